@@ -1,0 +1,260 @@
+"""Fragments in; live events, whole calls and the assistant's turn out.
+
+One accumulator serves every provider. A parser only reports what it saw and the vendor's key for
+it; what starts a call, what continues one and what may be delivered is decided here. It knows no
+wire format, socket or clock.
+
+Pieces are kept in lists and joined once, so the work is linear. No call is delivered before
+`finish`, because arguments that parse may still be continued, and a provider may void its turn.
+"""
+
+import re
+import secrets
+
+from gateway import jsonio
+from gateway.errors import Code, GatewayError
+from gateway.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
+from gateway.jsonio import JsonObject
+
+# Below jsonio.MAX_DEPTH, so that any call we deliver is accepted when it returns in a history.
+MAX_ARGUMENT_DEPTH = 100
+MAX_CALLS = 1024
+
+_JSON_MARKS = re.compile(r'\\.?|["{}]', re.DOTALL)
+
+
+class Text:
+    """Text that arrives in pieces, which may part between the halves of a surrogate pair."""
+
+    __slots__ = ("_half", "pieces")
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self._half = ""
+
+    def add(self, piece: str) -> str:
+        """Keep `piece`, and return the whole characters that are new."""
+        if not piece.isascii() or self._half:
+            piece, self._half = self._half + piece, ""
+            if "\ud800" <= piece[-1:] <= "\udbff":
+                piece, self._half = piece[:-1], piece[-1]
+            piece = jsonio.whole_characters(piece)
+        if piece:
+            self.pieces.append(piece)
+        return piece
+
+    def __str__(self) -> str:
+        return "".join(self.pieces)
+
+
+class _BraceCounter:
+    """Tells whether pieces form a closed JSON object, reading each piece once."""
+
+    def __init__(self) -> None:
+        self._read = self._depth = 0
+        self._opened = self._in_string = self._escaped = False
+
+    def closed(self, pieces: list[str]) -> bool:
+        for piece in pieces[self._read :]:
+            start, self._escaped = int(self._escaped), False
+            for mark in _JSON_MARKS.findall(piece, start):
+                self._escaped = mark == "\\"
+                if mark == '"':
+                    self._in_string = not self._in_string
+                elif mark in "{}" and not self._in_string:
+                    self._opened = True
+                    self._depth += 1 if mark == "{" else -1
+        self._read = len(pieces)
+        return self._opened and self._depth == 0
+
+
+class Call:
+    """A tool call in the making."""
+
+    def __init__(self, provider_id: str | None) -> None:
+        self.provider_id = provider_id
+        self.id = ""  # settled when a client first hears of the call
+        self.name = ""
+        self.arguments = Text()
+        self.metadata: JsonObject = {}
+        self.closed = False  # the provider said that this call is complete
+        self.fault: str | None = None  # why a parser knows it to be unusable
+        self.input: JsonObject | None = None  # set only if the call is delivered
+        self.size = 0
+        self.pieces_sent = 0
+        self._braces = _BraceCounter()
+
+    def is_whole(self) -> bool:
+        return self._braces.closed(self.arguments.pieces)
+
+    def parse(self, interruption: str | None) -> JsonObject:
+        """The call's input. Raises ValueError with the reason if it must not be delivered."""
+        if self.fault or not self.name:
+            raise ValueError(self.fault or "the call has no name")
+        if interruption and not self.closed and not self.is_whole():
+            raise ValueError(interruption)
+        try:
+            value = jsonio.loads(str(self.arguments).strip() or "null", MAX_ARGUMENT_DEPTH)
+        except ValueError as error:
+            raise ValueError(f"the arguments are not valid JSON: {error}") from None
+        if not isinstance(value, dict | None):
+            raise ValueError("the arguments are not a JSON object")
+        return value or {}
+
+
+class Accumulator:
+    def __init__(self, max_arguments_bytes: int, used_ids: frozenset[str] = frozenset()) -> None:
+        """`used_ids` are the call ids of earlier turns: some servers count from 0 in each."""
+        self.usage: Usage | None = None
+        self.calls: list[WholeCall] = []
+        self.invalid_calls: list[InvalidCall] = []
+        self._max_arguments_bytes = max_arguments_bytes
+        self._used_ids = used_ids
+        self._events: list[LiveEvent] = []
+        self._text = Text()
+        self._reasoning = Text()
+        self._open: list[Call] = []
+        self._by_index: dict[int | None, Call] = {}
+        self._by_provider_id: dict[str, Call] = {}
+        self._ids: set[str] = set()
+
+    def take_events(self) -> list[LiveEvent]:
+        events, self._events = self._events, []
+        return events
+
+    def add_text(self, piece: str) -> None:
+        if piece := self._text.add(piece):
+            self._events.append({"type": "delta", "content": piece})
+
+    def add_reasoning(self, piece: str) -> None:
+        if piece := self._reasoning.add(piece):
+            self._events.append({"type": "reasoning", "delta": piece})
+
+    def set_usage(self, usage: Usage, *, live: bool = False) -> None:
+        self.usage = usage
+        if live:
+            self._events.append({"type": "usage", "usage": usage})
+
+    def open_call(self, provider_id: str | None, name: str | None) -> Call:
+        """For wires that say when a call begins."""
+        if len(self._open) == MAX_CALLS:
+            raise GatewayError(Code.LIMIT_EXCEEDED, f"the model made over {MAX_CALLS} tool calls")
+        call = Call(provider_id)
+        call.name = jsonio.whole_characters(name or "")
+        self._open.append(call)
+        return call
+
+    def add_fragment(
+        self, index: int | None, provider_id: str | None, name: str | None, arguments: str
+    ) -> Call:
+        """For wires that leave it to the reader to tell which call a fragment belongs to."""
+        call = self._continued_call(index, provider_id, name, arguments)
+        if call is None:
+            call = self.open_call(provider_id, name)
+        elif name and not call.name:
+            call.name = jsonio.whole_characters(name)
+        if provider_id:
+            call.provider_id = call.provider_id or provider_id
+            self._by_provider_id[call.provider_id] = call
+        self._by_index[index] = self._by_index[None] = call  # no index means the latest
+        self.add_arguments(call, arguments)
+        return call
+
+    def add_arguments(self, call: Call, piece: str, *, live: bool = True) -> None:
+        piece = call.arguments.add(piece)
+        call.size += len(piece) if piece.isascii() else len(piece.encode())
+        if call.size > self._max_arguments_bytes:
+            raise GatewayError(
+                Code.LIMIT_EXCEEDED,
+                f"a tool call's arguments are over {self._max_arguments_bytes} bytes "
+                "(limits.max_arguments_bytes)",
+            )
+        pieces = call.arguments.pieces
+        if live and call.name and call.pieces_sent < len(pieces):  # held back until it has a name
+            delta = "".join(pieces[call.pieces_sent :])
+            call.pieces_sent = len(pieces)
+            call_id = call.id or self._settle_id(call)
+            self._events.append(
+                {"type": "tool-args", "callId": call_id, "name": call.name, "delta": delta}
+            )
+
+    def finish(self, *, interruption: str | None = None, void: str | None = None) -> None:
+        """Sort the calls into `calls` and `invalid_calls`.
+
+        After an `interruption`, empty arguments are cut short rather than `{}`. A `void` turn
+        delivers no call at all. Each is the reason to report.
+        """
+        for call in self._open:
+            call_id = call.id or self._settle_id(call)
+            call.fault = void or call.fault
+            try:
+                call.input = call.parse(interruption)
+            except ValueError as error:
+                arguments, reason = str(call.arguments), str(error)
+                self.invalid_calls.append(
+                    InvalidCall(id=call_id, name=call.name, arguments=arguments, reason=reason)
+                )
+                continue
+            whole = WholeCall(id=call_id, name=call.name, input=call.input)
+            if call.metadata:
+                whole["providerMetadata"] = call.metadata
+            self.calls.append(whole)
+
+    def turn(self) -> Turn:
+        turn = Turn(role="assistant", content=str(self._text))
+        if self.calls:
+            turn["toolCalls"] = self.calls
+        return turn
+
+    def _continued_call(
+        self, index: int | None, provider_id: str | None, name: str | None, arguments: str
+    ) -> Call | None:
+        current = self._by_index.get(index)
+        known = self._by_provider_id.get(provider_id or "")
+        if not name:
+            # Only a name can prove a new call: some servers give each fragment a fresh id.
+            if current is None or (known and provider_id != current.provider_id):
+                return known
+            call = current
+        elif current is None:
+            return None
+        elif provider_id and current.provider_id not in (None, "", provider_id):
+            if known or current.name or current.is_whole():
+                return known  # a reused index
+            call = current  # a late name under a fresh id
+        elif current.name not in ("", name):
+            return None
+        else:
+            call = current
+        # With index and id both repeated or absent, only the arguments show where a call ends.
+        is_new = name or (provider_id and not known)
+        restarts = arguments.lstrip().startswith("{") or not (arguments or known)
+        return None if is_new and restarts and call.is_whole() else call
+
+    def _settle_id(self, call: Call) -> str:
+        call_id = jsonio.whole_characters(call.provider_id or "")
+        if not call_id or call_id in self._ids or call_id in self._used_ids:
+            call_id = f"call_{secrets.token_hex(12)}"
+        call.id = call_id
+        self._ids.add(call_id)
+        return call_id
+
+
+def count_usage(
+    input_tokens: int | None,
+    output_tokens: int | None,
+    *,
+    cached: int | None = None,
+    cache_write: int | None = None,
+    reasoning: int | None = None,
+) -> Usage:
+    """Providers leave out or null the counts that are zero."""
+    tokens_in, tokens_out = int(input_tokens or 0), int(output_tokens or 0)
+    usage = Usage(input=tokens_in, output=tokens_out, total=tokens_in + tokens_out)
+    if cached:
+        usage["cachedTokens"] = int(cached)
+    if cache_write:
+        usage["cacheWriteTokens"] = int(cache_write)
+    if reasoning:
+        usage["reasoningTokens"] = int(reasoning)
+    return usage

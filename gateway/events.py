@@ -1,0 +1,210 @@
+"""The events that clients receive, in the shape they have on the wire.
+
+They are plain dicts, so that a token costs one allocation and one `dumps`. The OpenAPI document is
+derived from these types.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict  # pydantic refuses typing.TypedDict before Python 3.12
+
+from gateway.jsonio import JsonObject
+
+FinishReason = Literal[
+    "stop", "tool_calls", "length", "content_filter", "pause", "cancelled", "other"
+]
+
+
+class Usage(TypedDict):
+    """Token counts. `input` includes cached tokens and `output` includes reasoning."""
+
+    input: int
+    output: int
+    total: int
+    cachedTokens: NotRequired[int]
+    cacheWriteTokens: NotRequired[int]
+    reasoningTokens: NotRequired[int]
+
+
+class WholeCall(TypedDict):
+    id: str
+    name: str
+    input: JsonObject
+    providerMetadata: NotRequired[JsonObject]
+
+
+class InvalidCall(TypedDict):
+    id: str
+    name: str
+    arguments: str
+    reason: str
+
+
+class Turn(TypedDict):
+    """An assistant turn, ready to append to `messages`."""
+
+    role: Literal["assistant"]
+    content: str
+    toolCalls: NotRequired[list[WholeCall]]
+    blocks: NotRequired[JsonObject]
+
+
+class ToolResult(TypedDict):
+    role: Literal["tool"]
+    callId: str
+    content: str
+    isError: NotRequired[bool]
+
+
+class FailedAttempt(TypedDict):
+    provider: str
+    model: str
+    code: str
+    status: NotRequired[int]
+
+
+class Failure(TypedDict):
+    code: str
+    message: str
+    retryable: bool
+    status: NotRequired[int]
+    provider: NotRequired[str]
+    usage: NotRequired[Usage]
+    attempts: NotRequired[list[FailedAttempt]]
+
+
+class Start(TypedDict):
+    type: Literal["start"]
+    id: str
+
+
+class Delta(TypedDict):
+    type: Literal["delta"]
+    content: str
+
+
+class ReasoningDelta(TypedDict):
+    type: Literal["reasoning"]
+    delta: str
+
+
+class ToolArgs(TypedDict):
+    type: Literal["tool-args"]
+    callId: str
+    name: str
+    delta: str
+
+
+class RunningUsage(TypedDict):
+    type: Literal["usage"]
+    usage: Usage
+
+
+class ToolCallEvent(WholeCall):
+    type: Literal["tool-call"]
+
+
+class Done(TypedDict):
+    type: Literal["done"]
+    finishReason: FinishReason
+    rawFinishReason: str | None
+    usage: Usage | None
+    provider: str
+    model: str
+    message: Turn
+    invalidToolCalls: NotRequired[list[InvalidCall]]
+
+
+class Error(Failure):
+    type: Literal["error"]
+
+
+class _OfRun(TypedDict):
+    runId: str
+    rootRunId: str
+
+
+class _OfTrip(_OfRun):
+    tripIndex: int
+
+
+class _OfCall(_OfTrip):
+    callId: str
+    name: str
+
+
+class AgentStarting(_OfRun):
+    type: Literal["agent.starting"]
+    agent: str
+
+
+class TripStarted(_OfTrip):
+    type: Literal["agent.trip.started"]
+
+
+class TripDelta(_OfTrip):
+    type: Literal["agent.trip.streaming", "agent.trip.reasoning"]
+    delta: str
+
+
+class TripUsage(_OfTrip):
+    type: Literal["agent.trip.usage"]
+    usage: Usage
+
+
+class TripCompleted(_OfTrip):
+    type: Literal["agent.trip.completed"]
+    finishReason: FinishReason
+    usage: Usage | None
+
+
+class ToolStreaming(_OfCall):
+    type: Literal["agent.tool.streaming"]
+    delta: str
+
+
+class ToolCalling(_OfCall):
+    type: Literal["agent.tool.calling"]
+    input: JsonObject
+
+
+class ToolCalled(_OfCall):
+    type: Literal["agent.tool.called"]
+    output: str
+
+
+class ToolFailed(_OfCall):
+    type: Literal["agent.tool.failed"]
+    error: str
+
+
+class AgentCompleted(_OfRun):
+    type: Literal["agent.completed"]
+    finishReason: FinishReason
+    usage: Usage | None
+    messages: list[Turn | ToolResult]
+
+
+class AgentError(_OfRun, Failure):
+    type: Literal["agent.error"]
+    messages: list[Turn | ToolResult]
+
+
+LiveEvent = Delta | ReasoningDelta | ToolArgs | RunningUsage
+AgentEvent = (
+    AgentStarting
+    | TripStarted
+    | TripDelta
+    | TripUsage
+    | TripCompleted
+    | ToolStreaming
+    | ToolCalling
+    | ToolCalled
+    | ToolFailed
+)
+Ending = Done | Error | AgentCompleted | AgentError
+Event = Start | LiveEvent | ToolCallEvent | AgentEvent | Ending
+
+Emit = Callable[[list[Event]], None]
+"""Takes the events of one network read, so that they cost one write."""

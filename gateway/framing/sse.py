@@ -1,0 +1,57 @@
+"""Server-sent events, as providers really send them.
+
+A frame is the data of one event; the event's name is always repeated in there. The standard says to
+ignore what it does not define, but that would hide two kinds of failure, so these are frames too:
+the `error:` field of llama.cpp, and the bare, indented JSON object that Gemini ends a stream with.
+"""
+
+import codecs
+from collections.abc import Iterable, Iterator
+
+from gateway.framing import frame_too_large
+from gateway.framing.lines import LineFramer
+
+
+class SseFramer:
+    def __init__(self, max_frame_bytes: int) -> None:
+        self._max_bytes = max_frame_bytes
+        self._lines = LineFramer(max_frame_bytes)
+        self._data: list[bytes] = []
+        self._size = 0
+        self._in_bare_json = False
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        return self._frames(self._lines.feed(chunk))
+
+    def finish(self) -> Iterator[bytes]:
+        """Some servers leave out the last blank line. If the frame was cut, it will not parse."""
+        return self._frames([*self._lines.finish(), b""])
+
+    def _frames(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        data = self._data
+        for line in lines:
+            if line.startswith(b"data: "):
+                data.append(line[6:])
+            elif not line:
+                if frame := b"\n".join(data):
+                    yield frame
+                data.clear()
+                self._size, self._in_bare_json = 0, False
+                continue
+            elif line.startswith(b"event:") or (value := self._odd_line(line)) is None:
+                continue
+            else:
+                data.append(value)
+            self._size += len(line)
+            if self._size > self._max_bytes:
+                raise frame_too_large(self._max_bytes)
+
+    def _odd_line(self, line: bytes) -> bytes | None:
+        line = line.removeprefix(codecs.BOM_UTF8)
+        if self._in_bare_json or line.startswith(b"{"):
+            self._in_bare_json = True
+            return line
+        field, _, value = line.partition(b":")
+        if field == b"error":
+            return b'{"error":%b}' % value
+        return value.removeprefix(b" ") if field == b"data" else None

@@ -1,0 +1,17 @@
+"""How much the gateway takes from a client or a provider: the `[limits]` section."""
+
+from pydantic import PositiveInt
+
+from gateway.validation import Model
+
+MIB = 1024 * 1024
+
+
+class Limits(Model):
+    max_request_bytes: PositiveInt = 32 * MIB
+    max_frame_bytes: PositiveInt = 32 * MIB
+    max_arguments_bytes: PositiveInt = 8 * MIB
+    max_stream_bytes: PositiveInt = 128 * MIB
+    max_open_streams: PositiveInt = 10_000
+    requests_per_minute: PositiveInt | None = None
+    concurrent_streams: PositiveInt | None = None

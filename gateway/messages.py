@@ -1,0 +1,156 @@
+"""The history of a conversation, as a request carries it."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+
+from gateway import jsonio
+from gateway.jsonio import JsonObject
+from gateway.validation import Model
+
+BLOCKS_VERSION = 1
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
+
+
+class CamelModel(Model):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class TextPart(CamelModel):
+    type: Literal["text"]
+    text: str
+
+
+class MediaPart(CamelModel):
+    type: Literal["image", "file"]
+    media_type: str = Field(pattern=r"^[\w.+-]+/[\w.+-]+$", description="Such as `image/png`.")
+    data: str | None = Field(None, description="Base64.")
+    url: str | None = Field(None, description="Fetched by the provider, never by the gateway.")
+
+    @field_validator("data")
+    @classmethod
+    def _bare_base64(cls, data: str) -> str:
+        # Browsers hand out data URLs, and the `base64` command wraps its lines.
+        if data.startswith("data:"):
+            data = data.partition(";base64,")[2]
+        data = "".join(data.split())
+        if not _BASE64.fullmatch(data):
+            raise ValueError("should be base64; put a web address in `url`")
+        return data + "=" * (-len(data) % 4)
+
+    @field_validator("url")
+    @classmethod
+    def _remote(cls, url: str) -> str:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*://\S+", url):
+            raise ValueError("should be an address such as https://...; put inline bytes in `data`")
+        return url
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.data is None) == (self.url is None):
+            raise ValueError("give exactly one of `data` and `url`")
+        return self
+
+    @property
+    def as_url(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.data}"
+
+
+Part = Annotated[TextPart | MediaPart, Field(discriminator="type")]
+
+
+class SystemMessage(CamelModel):
+    role: Literal["system"]
+    content: str
+
+
+class UserMessage(CamelModel):
+    role: Literal["user"]
+    content: list[Part] = Field(min_length=1)
+
+    @field_validator("content", mode="before", json_schema_input_type=str | list[Part])
+    @classmethod
+    def _as_parts(cls, content: Any) -> Any:
+        if not isinstance(content, str | list):
+            raise ValueError("should be a string or a list of parts")
+        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+    @model_validator(mode="after")
+    def _not_blank(self) -> Self:
+        if all(isinstance(part, TextPart) and not part.text.strip() for part in self.content):
+            raise ValueError("the content is blank; give some text or a file")
+        return self
+
+
+class ToolCall(CamelModel):
+    id: str = Field(min_length=1)
+    name: str = Field(min_length=1)
+    input: JsonObject = {}
+    provider_metadata: JsonObject | None = None
+    type: Literal["tool-call"] | None = Field(None, description="So that an event can be reused.")
+
+
+class Blocks(CamelModel):
+    """A turn in its provider's own form, with signatures. Opaque: send it back as it came."""
+
+    version: int
+    origin: str
+    data: str  # JSON in a string, which JavaScript can carry without rounding its numbers
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != BLOCKS_VERSION:
+            raise ValueError(f"this gateway reads version {BLOCKS_VERSION}; upgrade it")
+        return version
+
+
+class AssistantMessage(CamelModel):
+    role: Literal["assistant"]
+    content: str = ""
+    tool_calls: list[ToolCall] = []
+    blocks: Blocks | None = None
+
+
+class ToolMessage(CamelModel):
+    role: Literal["tool"]
+    call_id: str
+    content: str = Field("", description="Any other JSON value is sent as its text.")
+    is_error: bool = False
+
+    @field_validator("content", mode="before", json_schema_input_type=Any)
+    @classmethod
+    def _as_text(cls, content: Any) -> str:
+        return content if isinstance(content, str) else jsonio.dumps(content).decode()
+
+
+Message = Annotated[
+    SystemMessage | UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")
+]
+
+
+def check_tool_results(messages: Sequence[Message]) -> None:
+    """Every provider wants each call answered once, directly after the turn that made it."""
+    waiting: dict[str, int] = {}
+    for position, message in enumerate(messages):
+        if isinstance(message, ToolMessage):
+            if waiting.pop(message.call_id, None) is None:
+                raise ValueError(
+                    f"messages[{position}].callId: no call {message.call_id[:80]!r} is waiting for "
+                    "a result; put the result directly after the assistant turn that has the call"
+                )
+        elif waiting:
+            break
+        elif isinstance(message, AssistantMessage):
+            waiting = {call.id: position for call in message.tool_calls}
+            if len(waiting) < len(message.tool_calls):
+                raise ValueError(f"messages[{position}].toolCalls: each call needs its own id")
+    for call_id, position in waiting.items():
+        raise ValueError(
+            f"messages[{position}].toolCalls: call {call_id[:80]!r} has no result; "
+            'follow it with {"role": "tool", "callId": ..., "content": ...}'
+        )

@@ -1,0 +1,160 @@
+"""The one request that every provider is asked in."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from gateway.errors import Code, GatewayError
+from gateway.jsonio import JsonObject
+from gateway.messages import (
+    CamelModel,
+    Message,
+    SystemMessage,
+    UserMessage,
+    check_tool_results,
+)
+from gateway.validation import Model, explain, unknown
+
+ProviderType = Literal[
+    "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"
+]
+ChoiceMode = Literal["auto", "none", "required"]
+TokenCount = Annotated[int, Field(gt=0, lt=2**31)]
+
+_M = TypeVar("_M", bound=Model)
+
+
+class Tool(CamelModel):
+    name: str = Field(pattern=r"^[!-~]{1,128}$")
+    description: str = ""
+    parameters: JsonObject = Field({"type": "object", "properties": {}}, description="JSON Schema.")
+
+
+class NamedTool(CamelModel):
+    name: str
+
+
+class Reasoning(CamelModel):
+    effort: Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    budget_tokens: TokenCount | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.effort and self.budget_tokens:
+            raise ValueError("give `effort` or `budgetTokens`, not both")
+        return self
+
+
+class StreamChunks(CamelModel):
+    reasoning: bool = False
+    tool_args: bool = False
+    usage: bool = False
+
+    @property
+    def event_types(self) -> frozenset[str]:
+        optional = {"reasoning": self.reasoning, "tool-args": self.tool_args, "usage": self.usage}
+        return frozenset({"delta", "tool-call", *(kind for kind, on in optional.items() if on)})
+
+
+class ProviderOptions(CamelModel):
+    body: JsonObject = {}
+
+
+class Request(CamelModel):
+    model: str | None = Field(None, description="`provider/model-id`, or an alias.")
+    agent: str | None = Field(None, description="An agent's name, in place of `model`.")
+    messages: list[Message] = []
+    prompt: str | None = Field(None, description="Short for one user message.")
+    system: str | None = None
+    tools: list[Tool] = []
+    tool_choice: ChoiceMode | NamedTool | None = None
+    reasoning: Reasoning | None = None
+    max_tokens: TokenCount | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    stop: list[str] = []
+    response_schema: JsonObject | None = None
+    provider_options: dict[ProviderType, ProviderOptions] = {}
+    stream_chunks: StreamChunks = StreamChunks.model_construct(
+        reasoning=True, tool_args=True, usage=True
+    )
+
+    @property
+    def history(self) -> list[Message]:
+        """`messages`, or the one that `prompt` stands for."""
+        return self.messages or [
+            UserMessage.model_validate({"role": "user", "content": self.prompt})
+        ]
+
+    @field_validator("model")
+    @classmethod
+    def _plain_model_id(cls, model: str) -> str:
+        model = model.strip()
+        if not (0 < len(model) <= 2048 and model.isprintable()):
+            raise ValueError("should be `provider/model-id` or an alias, on one line")
+        if {".", ".."} & set(model.split("/")):
+            raise ValueError("should have no `.` or `..` between its slashes")
+        return model
+
+    @field_validator("reasoning", mode="before", json_schema_input_type=bool | Reasoning)
+    @classmethod
+    def _reasoning_switch(cls, value: Any) -> Any:
+        if not isinstance(value, bool | dict):
+            raise ValueError('should be true, {"effort": ...} or {"budgetTokens": ...}')
+        return value if isinstance(value, dict) else {} if value else None
+
+    @field_validator("stream_chunks", mode="before", json_schema_input_type=bool | StreamChunks)
+    @classmethod
+    def _chunks_switch(cls, value: Any) -> Any:
+        if not isinstance(value, bool | dict):
+            raise ValueError("should be true, false or {reasoning, toolArgs, usage}")
+        if isinstance(value, bool):
+            return {"reasoning": value, "toolArgs": value, "usage": value}
+        return value
+
+    @field_validator("tool_choice", mode="before")
+    @classmethod
+    def _choice_form(cls, value: Any) -> Any:
+        named = isinstance(value, dict) and list(value) == ["name"] and type(value["name"]) is str
+        if not named and value not in ("auto", "none", "required"):
+            raise ValueError('should be "auto", "none", "required" or {"name": ...}')
+        return value
+
+    @field_validator("stop", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _stops_as_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.model is None) == (self.agent is None):
+            raise ValueError('give exactly one of `model`, such as "sandbox/demo", and `agent`')
+        if bool(self.messages) == bool(self.prompt and self.prompt.strip()):
+            raise ValueError(
+                "give exactly one of `messages` and `prompt`, and do not leave it empty"
+            )
+        if self.messages and all(isinstance(message, SystemMessage) for message in self.messages):
+            raise ValueError("messages: there is only a system message; add a user message")
+        if len({tool.name for tool in self.tools}) < len(self.tools):
+            raise ValueError("tools: each tool needs its own name")
+        if self.agent is None:  # an agent brings more tools
+            self.check_tool_choice()
+        check_tool_results(self.messages)
+        return self
+
+    def check_tool_choice(self) -> None:
+        names = [tool.name for tool in self.tools]
+        if isinstance(self.tool_choice, NamedTool) and self.tool_choice.name not in names:
+            raise ValueError(f"toolChoice: {unknown('tool', self.tool_choice.name, names)}")
+        if self.tool_choice == "required" and not names:
+            raise ValueError('toolChoice: "required" needs at least one entry in `tools`')
+
+
+def parse(model: type[_M], data: object) -> _M:
+    """Validate a client's JSON, or refuse it with the field and the fix."""
+    if not isinstance(data, dict):
+        raise GatewayError(Code.INVALID_REQUEST, "the request should be a JSON object")
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise GatewayError(Code.INVALID_REQUEST, explain(error, data)) from None

@@ -1,0 +1,56 @@
+"""Kinds of value that several sections of the configuration share."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo
+
+
+@dataclass(frozen=True)
+class Secret:
+    """The value of an environment variable, under a `repr` that shows only its name."""
+
+    variable: str
+    value: str = field(repr=False)
+
+    @classmethod
+    def find(cls, variable: str, env: Mapping[str, str]) -> "Secret | None":
+        value = env.get(variable, "").strip()
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"{variable} holds a line break or a character outside ASCII")
+        return cls(variable, value) if value else None
+
+
+def environment(info: ValidationInfo) -> Mapping[str, str]:
+    """The environment that the configuration is read in: its validation context."""
+    return info.context or {}
+
+
+def _read_secret(variable: object, info: ValidationInfo) -> Secret:
+    if isinstance(variable, str):
+        if secret := Secret.find(variable, environment(info)):
+            return secret
+        # Anything else may be a key pasted in place of its variable's name, so it is not repeated.
+        if re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", variable):
+            raise ValueError(f"{variable} is not set or is empty; export it or name another")
+    raise ValueError("should be the name of an environment variable that is set, not its value")
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url := url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("should be a URL that starts with http:// or https://")
+    if parts.username or parts.password:
+        raise ValueError("should hold no user or password; send them with headers_env")
+    return url
+
+
+FromEnv = Annotated[Secret, PlainValidator(_read_secret)]
+HttpUrl = Annotated[str, AfterValidator(_check_url)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+PositiveSeconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+HeaderValue = Annotated[str, Field(pattern=r"^[ -~]*$")]

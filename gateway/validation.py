@@ -1,0 +1,73 @@
+"""The base of request and configuration models, and their errors as one plain sentence."""
+
+import difflib
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = _keys(cls)
+        for key in data:
+            if key not in known:
+                raise ValueError(unknown("key", key, known))
+        # Many serialisers write null for a field that was never set.
+        return {key: value for key, value in data.items() if value is not None}
+
+
+@cache
+def _keys(model: type[BaseModel]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in model.model_fields.items())
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is not known, and offer the nearest that is."""
+    name = name[:80]
+    nearest = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0)
+    advice = f"the nearest known one is {nearest[0]!r}" if nearest else "there are none"
+    return f"unknown {kind} {name!r}; {advice}"
+
+
+def explain(error: ValidationError, data: object) -> str:
+    """The first fault as `path: what is wrong`. Values are left out: they may be secret."""
+    fault = error.errors(include_input=False, include_url=False)[0]
+    context = fault.get("ctx", {})
+    match fault["type"]:
+        case "missing":
+            message = "this field is required"
+        case "model_type" | "model_attributes_type" | "dict_type":
+            message = "should be an object of keys and values"
+        case "union_tag_not_found":
+            message = f"{context['discriminator']} is required"
+        case "union_tag_invalid":
+            message = f"{context['discriminator']} should be one of {context['expected_tags']}"
+        case _:
+            message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    path = _path(fault["loc"], data)
+    return f"{path}: {message}" if path else message
+
+
+def _path(location: Iterable[int | str], data: Any) -> str:
+    """Spell a location as its author wrote it, without pydantic's steps for union tags."""
+    path = ""
+    tags: tuple[object, ...] = ()
+    for step in location:
+        if step in (*tags, "[key]"):
+            tags = ()
+        elif isinstance(step, int):
+            path += f"[{step}]"
+            data = data[step] if isinstance(data, list) else None
+            tags = (data.get("role"), data.get("type")) if isinstance(data, dict) else ()
+        else:
+            path += f".{step[:80]}" if step.isprintable() else f".{step[:80]!r}"
+            data, tags = data.get(step) if isinstance(data, dict) else None, ()
+    return path.removeprefix(".")
