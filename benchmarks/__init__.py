@@ -1,0 +1,1 @@
+"""What the gateway costs, measured beside its peers. Start with `python -m benchmarks --help`."""

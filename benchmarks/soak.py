@@ -1,0 +1,173 @@
+"""The soak: `python -m benchmarks.soak`. Exits 1 on growing memory, a leak or a broken promise.
+
+Streams arrive at a steady rate from a seeded mix of well- and ill-behaved clients and providers.
+Memory is flat if, once retention has filled, its median over the last third of the time is within
+a tolerance of that over the first third. When the load has stopped, sockets, tasks, open streams
+and retained bytes must all return to what they were before it.
+"""
+
+import asyncio
+import random
+import statistics
+import sys
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+from dataclasses import asdict, dataclass, field, replace
+
+import click
+import uvloop
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.client import fetch, http_request
+from benchmarks.load import Stream
+from benchmarks.processes import BenchmarkError, ProcessTree, prepare_this_process
+from benchmarks.provider import Provider, fake_provider
+from benchmarks.report import table, verdict
+from benchmarks.scenarios import CASES, warm_up
+from benchmarks.subjects import AUTHORIZATION, Server, gateway
+from benchmarks.visitors import VISITORS, Visit, Visitor
+
+STREAMS_A_SECOND = 20
+VISIT_SECONDS = 45  # a stream that nobody has read is cancelled after 30 s
+FILLED_SECONDS = 60  # the longest visit, and then its retention
+QUIET_SECONDS = 40  # for retention to empty, at most
+SAMPLE_SECONDS = 2
+GROWTH_TOLERANCE_MB = 3
+
+Check = tuple[str, str, bool]  # what was checked, what was seen, and whether it held
+
+
+@dataclass(frozen=True)
+class Held:
+    """What the gateway is holding on to."""
+
+    sockets: int
+    tasks: int
+    open_streams: int
+    retained_bytes: int
+
+    def exceeds(self, other: "Held") -> bool:
+        return any(value > asdict(other)[name] for name, value in asdict(self).items())
+
+
+@dataclass
+class Soak:
+    provider: Provider
+    server: Server
+    tree: ProcessTree
+    until_the_end: AsyncExitStack
+    visits: Counter[str] = field(default_factory=Counter)
+    broken: Counter[str] = field(default_factory=Counter)
+
+    async def held(self) -> Held:
+        sockets = self.tree.open_sockets()
+        async with asyncio.timeout(10):
+            response = await fetch(self.server.port, http_request("GET", "/metrics", AUTHORIZATION))
+        gauges = {
+            family.name: int(sum(sample.value for sample in family.samples))
+            for family in text_string_to_metric_families(response.body.decode())
+        }
+        names = ("tasks", "open_streams", "retained_bytes")
+        return Held(sockets, *(gauges[f"gateway_{name}"] for name in names))
+
+    async def held_once_quiet(self, at_most: Held) -> Held:
+        for _ in range(QUIET_SECONDS):
+            self.provider.close_idle_connections()  # a pooled connection is no leak
+            await asyncio.sleep(1)
+            if not (held := await self.held()).exceeds(at_most):
+                break
+        return held
+
+    async def run(self, seconds: int) -> list[float]:
+        """Plays the visits to their ends, and returns the megabytes sampled meanwhile."""
+        rng = random.Random(0)
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+        shares = [visitor.share for visitor in VISITORS]
+        async with asyncio.TaskGroup() as group:
+            sampling = group.create_task(self._sample(seconds))
+            for index, visitor in enumerate(
+                rng.choices(VISITORS, shares, k=seconds * STREAMS_A_SECOND)
+            ):
+                await asyncio.sleep(began + index / STREAMS_A_SECOND - loop.time())
+                group.create_task(self._visit(visitor, random.Random(index)))
+        return sampling.result()
+
+    async def _visit(self, visitor: Visitor, rng: random.Random) -> None:
+        case = rng.choice(CASES)
+        script = replace(visitor.script, wire=case.wire, content=case.content)
+        kept = False
+        with self.provider.expecting(script) as generation, suppress(TimeoutError, ConnectionError):
+            stream = Stream.of(self.server, generation)
+            async with asyncio.timeout(VISIT_SECONDS):
+                kept = await visitor.play(Visit(self.server.port, stream, rng, self.until_the_end))
+        self.visits[visitor.name] += 1
+        self.broken[visitor.name] += not kept
+
+    async def _sample(self, seconds: int) -> list[float]:
+        megabytes = []
+        for second in range(0, seconds, SAMPLE_SECONDS):
+            megabytes.append(self.tree.rss_bytes() / 1e6)
+            if second % 10 == 0:
+                click.echo(f"{second:4} s {megabytes[-1]:6.1f} MB  {await self.held()}", err=True)
+            await asyncio.sleep(SAMPLE_SECONDS)
+        return megabytes
+
+
+def _flatness(megabytes: list[float]) -> Check:
+    filled = megabytes[FILLED_SECONDS // SAMPLE_SECONDS :]
+    third = len(filled) // 3
+    early, late = statistics.median(filled[:third]), statistics.median(filled[-third:])
+    seen = f"{early:.1f} MB, then {late:.1f} MB; peak {max(megabytes):.1f} MB"
+    return (
+        f"Memory grows by under {GROWTH_TOLERANCE_MB} MB",
+        seen,
+        late - early < GROWTH_TOLERANCE_MB,
+    )
+
+
+async def _soak(seconds: int) -> list[Check]:
+    async with (
+        fake_provider() as provider,
+        gateway(provider.port, config_name="soak.toml") as server,
+        AsyncExitStack() as until_the_end,
+    ):
+        assert server.tree
+        soak = Soak(provider, server, server.tree, until_the_end)
+        await warm_up(provider, server)
+        before = await soak.held_once_quiet(Held(sys.maxsize, sys.maxsize, 0, 0))
+        megabytes = await soak.run(seconds)
+        after = await soak.held_once_quiet(before)
+        tracebacks = server.tree.log.read_text().count("Traceback (most recent call last)")
+    return [
+        _flatness(megabytes),
+        *(
+            (f"No leak: {name.replace('_', ' ')}", f"{was:,} before, {now:,} after", now <= was)
+            for (name, was), now in zip(asdict(before).items(), asdict(after).values(), strict=True)
+        ),
+        ("No traceback in the log", f"{tracebacks:,} found", not tracebacks),
+        *(
+            (name, f"{soak.broken[name]:,} wrong of {count:,}", not soak.broken[name])
+            for name, count in sorted(soak.visits.items())
+        ),
+    ]
+
+
+@click.command()
+@click.option(
+    "--seconds", default=600, show_default=True, type=click.IntRange(FILLED_SECONDS + 12, 3600)
+)
+def main(seconds: int) -> None:
+    """Soaks the gateway in disconnects, stalled readers and provider failures."""
+    try:
+        prepare_this_process()
+        checks = uvloop.run(_soak(seconds))
+    except BenchmarkError as error:
+        raise click.ClickException(str(error)) from None
+    rows = [[name, seen, verdict(held)] for name, seen, held in checks]
+    click.echo(table([f"Soak of {seconds} s", "Seen", "Result"], rows))
+    sys.exit(0 if all(held for _, _, held in checks) else 1)
+
+
+if __name__ == "__main__":
+    main()
