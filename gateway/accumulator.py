@@ -106,17 +106,21 @@ class Accumulator:
     def __init__(self, max_arguments_bytes: int, used_ids: frozenset[str] = frozenset()) -> None:
         """`used_ids` are the call ids of earlier turns: some servers count from 0 in each."""
         self.usage: Usage | None = None
+        self.reasoning = Text()
         self.calls: list[WholeCall] = []
         self.invalid_calls: list[InvalidCall] = []
         self._max_arguments_bytes = max_arguments_bytes
         self._used_ids = used_ids
         self._events: list[LiveEvent] = []
         self._text = Text()
-        self._reasoning = Text()
         self._open: list[Call] = []
         self._by_index: dict[int | None, Call] = {}
         self._by_provider_id: dict[str, Call] = {}
         self._ids: set[str] = set()
+
+    @property
+    def has_text(self) -> bool:
+        return bool(str(self._text).strip())
 
     def take_events(self) -> list[LiveEvent]:
         events, self._events = self._events, []
@@ -127,7 +131,7 @@ class Accumulator:
             self._events.append({"type": "delta", "content": piece})
 
     def add_reasoning(self, piece: str) -> None:
-        if piece := self._reasoning.add(piece):
+        if piece := self.reasoning.add(piece):
             self._events.append({"type": "reasoning", "delta": piece})
 
     def set_usage(self, usage: Usage, *, live: bool = False) -> None:
@@ -249,7 +253,7 @@ def count_usage(
     reasoning: int | None = None,
 ) -> Usage:
     """Providers leave out or null the counts that are zero."""
-    tokens_in, tokens_out = int(input_tokens or 0), int(output_tokens or 0)
+    tokens_in, tokens_out = max(0, int(input_tokens or 0)), max(0, int(output_tokens or 0))
     usage = Usage(input=tokens_in, output=tokens_out, total=tokens_in + tokens_out)
     if cached:
         usage["cachedTokens"] = int(cached)

@@ -76,4 +76,6 @@ class GatewayError(Exception):
         failure = Failure(code=str(self.code), message=self.message, retryable=self.retryable)
         if self.status is not None:
             failure["status"] = self.status
+        if self.retry_after_seconds and self.retryable:
+            failure["retryAfterSeconds"] = round(self.retry_after_seconds, 3)
         return failure

@@ -69,6 +69,7 @@ class Failure(TypedDict):
     message: str
     retryable: bool
     status: NotRequired[int]
+    retryAfterSeconds: NotRequired[float]
     provider: NotRequired[str]
     usage: NotRequired[Usage]
     attempts: NotRequired[list[FailedAttempt]]

@@ -2,6 +2,7 @@
 
 from pydantic import PositiveInt
 
+from gateway.errors import Code, GatewayError
 from gateway.validation import Model
 
 MIB = 1024 * 1024
@@ -15,3 +16,7 @@ class Limits(Model):
     max_open_streams: PositiveInt = 10_000
     requests_per_minute: PositiveInt | None = None
     concurrent_streams: PositiveInt | None = None
+
+    def stream_too_large(self) -> GatewayError:
+        message = f"the stream is over {self.max_stream_bytes} bytes (limits.max_stream_bytes)"
+        return GatewayError(Code.LIMIT_EXCEEDED, message)

@@ -13,7 +13,7 @@ from gateway.validation import Model
 
 BLOCKS_VERSION = 1
 
-_BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]+")
 
 
 class CamelModel(Model):
@@ -38,7 +38,8 @@ class MediaPart(CamelModel):
         if data.startswith("data:"):
             data = data.partition(";base64,")[2]
         data = "".join(data.split())
-        if not _BASE64.fullmatch(data):
+        data = data.rstrip("=")
+        if not _BASE64.fullmatch(data) or len(data) % 4 == 1:
             raise ValueError("should be base64; put a web address in `url`")
         return data + "=" * (-len(data) % 4)
 
@@ -54,6 +55,10 @@ class MediaPart(CamelModel):
         if (self.data is None) == (self.url is None):
             raise ValueError("give exactly one of `data` and `url`")
         return self
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
 
     @property
     def as_url(self) -> str:
@@ -81,9 +86,20 @@ class UserMessage(CamelModel):
 
     @model_validator(mode="after")
     def _not_blank(self) -> Self:
-        if all(isinstance(part, TextPart) and not part.text.strip() for part in self.content):
+        if not self.parts:
             raise ValueError("the content is blank; give some text or a file")
         return self
+
+    @property
+    def parts(self) -> list[TextPart | MediaPart]:
+        """The content without blank text, which providers refuse."""
+        return [part for part in self.content if isinstance(part, MediaPart) or part.text.strip()]
+
+    @property
+    def plain_text(self) -> str | None:
+        """The content, if it is one piece of text."""
+        first, *others = self.parts
+        return first.text if isinstance(first, TextPart) and not others else None
 
 
 class ToolCall(CamelModel):

@@ -29,6 +29,11 @@ class Tool(CamelModel):
     description: str = ""
     parameters: JsonObject = Field({"type": "object", "properties": {}}, description="JSON Schema.")
 
+    @property
+    def declaration(self) -> JsonObject:
+        described = {"description": self.description} if self.description else {}
+        return {"name": self.name, **described, "parameters": self.parameters}
+
 
 class NamedTool(CamelModel):
     name: str

@@ -1,0 +1,152 @@
+"""Anthropic's stream: numbered content blocks, each with a start, deltas and a stop."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from gateway import jsonio
+from gateway.accumulator import Accumulator, Call, count_usage
+from gateway.framing.sse import SseFramer
+from gateway.jsonio import JsonObject
+from gateway.providers.faults import stream_fault
+from gateway.providers.parser import Parser
+
+_THINKING = ("thinking", "redacted_thinking")
+_PLAIN_KEYS = {"type", "text", "id", "name", "input"}
+
+
+@dataclass(slots=True)
+class _Block:
+    start: JsonObject
+    call: Call | None = None  # only for a tool that the client runs
+    pieces: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    closed: bool = False
+
+    def finished(self) -> JsonObject | None:
+        """The block as a request carries it, or None if it cannot go back."""
+        if self.call:
+            delivered = self.call.input is not None
+            return (
+                self.start | {"id": self.call.id, "input": self.call.input} if delivered else None
+            )
+        block = dict(self.start)
+        for key, pieces in self.pieces.items():
+            block[key] = (block.get(key) or "") + "".join(pieces)
+        if block["type"] == "text":
+            return block if block.get("text", "").strip() else None
+        if arguments := block.pop("partial_json", ""):
+            try:
+                block["input"] = jsonio.loads(arguments)
+            except ValueError:
+                return None
+        # The token limit can close a thinking block before it has been signed.
+        return block if self.closed and block.get("signature") != "" else None
+
+
+class AnthropicParser(Parser[bytes]):
+    framer = SseFramer
+    finish_reasons = {
+        "end_turn": "stop",
+        "stop_sequence": "stop",
+        "tool_use": "tool_calls",
+        "max_tokens": "length",
+        "model_context_window_exceeded": "length",
+        "refusal": "content_filter",
+        "pause_turn": "pause",
+    }
+    voiding_reasons = frozenset({"schema_enforcement_failed"})
+
+    def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
+        super().__init__(accumulator, max_frame_bytes)
+        self._blocks: list[_Block] = []
+        self._by_index: dict[int, _Block] = {}
+        self._counts: JsonObject = {}
+
+    def read(self, frame: bytes) -> None:
+        event = jsonio.loads_frame(frame)
+        match event.get("type"):
+            case "content_block_delta":
+                self._on_delta(self._by_index[event["index"]], event["delta"])
+            case "content_block_start":  # parsed again, since it may hold a tool's whole input
+                self._by_index[event["index"]] = self._open(jsonio.loads(frame)["content_block"])
+            case "content_block_stop" if event["index"] in self._by_index:
+                self._close(self._by_index[event["index"]])
+            case "message_start":
+                self._on_message_start(jsonio.loads(frame)["message"])
+            case "message_delta":
+                self._on_progress(event["delta"].get("stop_reason"), event.get("usage"))
+            case "message_stop":
+                self.complete = True
+            case "error" | None if "error" in event:
+                raise stream_fault(event)
+
+    def blocks(self) -> list[JsonObject] | None:
+        if self.raw_finish_reason in self.voiding_reasons:
+            return None
+        blocks = [finished for block in self._blocks if (finished := block.finished())]
+        if self.raw_finish_reason not in ("pause_turn", "tool_use"):
+            # A server tool without its result is unfinished, unless the turn is to be continued.
+            results = {block.get("tool_use_id") for block in blocks}
+            blocks = [
+                b for b in blocks if not b["type"].endswith("_tool_use") or b["id"] in results
+            ]
+        while blocks and blocks[-1]["type"] in _THINKING:  # a turn may not end on one
+            blocks.pop()
+        plain = all(b["type"] in ("text", "tool_use") and b.keys() <= _PLAIN_KEYS for b in blocks)
+        return None if plain else blocks
+
+    def _on_message_start(self, message: JsonObject) -> None:
+        self._on_progress(message.get("stop_reason"), message.get("usage"))
+        for start in message.get("content") or ():  # a call made by server-side code comes here
+            self._close(self._open(start))
+
+    def _open(self, start: JsonObject) -> _Block:
+        block = _Block(start)
+        self._blocks.append(block)
+        match start["type"]:
+            case "text":
+                self.accumulator.add_text(start.get("text") or "")
+            case "thinking":
+                self.accumulator.add_reasoning(start.get("thinking") or "")
+            case "tool_use":
+                block.call = self.accumulator.open_call(start.get("id"), start.get("name"))
+        return block
+
+    def _on_delta(self, block: _Block, delta: JsonObject) -> None:
+        match delta["type"]:
+            case "text_delta":
+                self.accumulator.add_text(delta["text"])
+                block.pieces["text"].append(delta["text"])
+            case "input_json_delta" if block.call:
+                self.accumulator.add_arguments(block.call, delta["partial_json"])
+            case "thinking_delta":
+                self.accumulator.add_reasoning(delta["thinking"])
+                block.pieces["thinking"].append(delta["thinking"])
+            case "citations_delta":
+                block.start["citations"] = citations = block.start.get("citations") or []
+                citations.append(delta["citation"])
+            case _:  # a signature, a server tool's input, a compaction: strings to keep for replay
+                for key, piece in delta.items():
+                    if key != "type" and isinstance(piece, str):
+                        block.pieces[key].append(piece)
+
+    def _close(self, block: _Block) -> None:
+        block.closed = True
+        if block.call and not block.call.size and (whole_input := block.start.get("input")):
+            self.accumulator.add_arguments(block.call, jsonio.dumps(whole_input).decode())
+
+    def _on_progress(self, stop_reason: str | None, counts: JsonObject | None) -> None:
+        self.raw_finish_reason = stop_reason or self.raw_finish_reason
+        if not counts:
+            return
+        # Counts are running totals, and null where they have not changed.
+        self._counts |= {key: count for key, count in counts.items() if count is not None}
+        cached = self._counts.get("cache_read_input_tokens", 0)
+        cache_write = self._counts.get("cache_creation_input_tokens", 0)
+        usage = count_usage(
+            self._counts.get("input_tokens", 0) + cached + cache_write,
+            self._counts.get("output_tokens"),
+            cached=cached,
+            cache_write=cache_write,
+            reasoning=self._counts.get("output_tokens_details", {}).get("thinking_tokens"),
+        )
+        self.accumulator.set_usage(usage, live=True)

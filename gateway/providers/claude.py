@@ -1,0 +1,28 @@
+"""How Claude is asked to think, through Anthropic's API or through Bedrock."""
+
+from gateway.jsonio import JsonObject
+from gateway.providers.adapter import given, thinking_budget, unsupported
+from gateway.request import Reasoning
+
+MIN_BUDGET = 1024
+ROOM_FOR_ANSWER = 8192
+
+
+def thinking_fields(reasoning: Reasoning, style: str | None, max_tokens: int | None) -> JsonObject:
+    # New models hide their thinking unless `display` asks for it.
+    if not reasoning.budget_tokens and style != "budget":
+        effort = "low" if reasoning.effort == "minimal" else reasoning.effort
+        thinking = {"type": "adaptive", "display": "summarized"}
+        return given(thinking=thinking, output_config=given(effort=effort))
+    budget = reasoning.budget_tokens or max(MIN_BUDGET, thinking_budget(reasoning, max_tokens))
+    if budget < MIN_BUDGET:
+        raise unsupported("reasoning.budgetTokens", f"Claude needs at least {MIN_BUDGET}")
+    if max_tokens and max_tokens <= budget:
+        raise unsupported("maxTokens", f"it includes thinking, so raise it above {budget}")
+    return {"thinking": {"type": "enabled", "budget_tokens": budget, "display": "summarized"}}
+
+
+def tokens_needed(fields: JsonObject) -> int:
+    """A token limit that leaves room for an answer after the budget, or 0 without a budget."""
+    budget: int = fields.get("thinking", {}).get("budget_tokens", 0)
+    return budget and budget + ROOM_FOR_ANSWER

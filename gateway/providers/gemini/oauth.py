@@ -1,0 +1,39 @@
+"""Vertex AI's bearer tokens, from Google's application default credentials."""
+
+import asyncio
+from typing import Any
+
+from gateway.errors import Code, GatewayError
+
+_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+
+
+class GoogleCredentials:
+    def __init__(self) -> None:
+        self._credentials: Any = None
+        self._refreshing = asyncio.Lock()
+
+    async def headers(self) -> dict[str, str]:
+        async with self._refreshing:
+            if self._credentials is None or not self._credentials.valid:
+                await asyncio.to_thread(self._refresh)
+        headers: dict[str, str] = {}
+        self._credentials.apply(headers)
+        return headers
+
+    def _refresh(self) -> None:
+        import google.auth  # the `vertex` extra
+        from google.auth.exceptions import GoogleAuthError, TransportError
+        from google.auth.transport.requests import Request
+
+        try:
+            if self._credentials is None:
+                self._credentials, _ = google.auth.default(scopes=[_SCOPE])
+            self._credentials.refresh(Request())
+        except GoogleAuthError as error:
+            raise GatewayError(
+                Code.PROVIDER_AUTH,
+                f"Google gave no access token ({type(error).__name__}); "
+                "check the gateway's application default credentials",
+                retryable=isinstance(error, TransportError) or error.retryable,
+            ) from error

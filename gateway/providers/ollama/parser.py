@@ -1,0 +1,47 @@
+"""Ollama's stream: one JSON object a line, with calls that arrive whole."""
+
+from gateway import jsonio
+from gateway.accumulator import count_usage
+from gateway.framing.lines import LineFramer
+from gateway.jsonio import JsonObject
+from gateway.providers.faults import stream_fault
+from gateway.providers.parser import Parser
+
+
+class OllamaParser(Parser[bytes]):
+    framer = LineFramer
+    finish_reasons = {"stop": "stop", "length": "length"}
+
+    def read(self, frame: bytes) -> None:
+        if not frame.strip():
+            return
+        line = jsonio.loads(frame) if b'"tool_calls"' in frame else jsonio.loads_frame(frame)
+        if "error" in line:
+            raise stream_fault(line)
+        if message := line.get("message"):
+            self._on_message(message)
+        if line.get("done"):
+            self.raw_finish_reason = line.get("done_reason")
+            self.complete = True
+            counts = line.get("prompt_eval_count"), line.get("eval_count")
+            if any(counts):
+                cached = line.get("prompt_eval_cached_count")
+                self.accumulator.set_usage(count_usage(*counts, cached=cached))
+
+    def blocks(self) -> list[JsonObject] | None:
+        # A model reads its thinking again only within a tool loop.
+        thinking = self.accumulator.calls and str(self.accumulator.reasoning)
+        return [{"thinking": thinking}] if thinking else None
+
+    def _on_message(self, message: JsonObject) -> None:
+        if thinking := message.get("thinking"):
+            self.accumulator.add_reasoning(thinking)
+        if content := message.get("content"):
+            self.accumulator.add_text(content)
+        for whole in message.get("tool_calls") or ():
+            function = whole["function"]
+            call = self.accumulator.open_call(whole.get("id"), function.get("name"))
+            call.closed = True
+            arguments = function.get("arguments")
+            text = arguments if isinstance(arguments, str) else jsonio.dumps(arguments).decode()
+            self.accumulator.add_arguments(call, text, live=False)

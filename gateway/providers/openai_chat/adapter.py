@@ -1,0 +1,121 @@
+"""Requests to Chat Completions, at OpenAI or any compatible server."""
+
+from collections.abc import Iterator
+
+from gateway import jsonio
+from gateway.jsonio import JsonObject
+from gateway.messages import MediaPart, TextPart, UserMessage
+from gateway.providers.adapter import given, refuse_budget, unsupported
+from gateway.providers.history import AssistantTurn, Conversation, Exchange
+from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
+from gateway.providers.openai_chat.dialects import DIALECTS, dialect_of
+from gateway.providers.openai_chat.parser import ChatParser
+from gateway.providers.settings import ProviderSettings
+from gateway.request import NamedTool, Request
+
+
+class ChatAdapter(OpenAIAdapter):
+    parser = ChatParser
+
+    def __init__(self, name: str, settings: ProviderSettings) -> None:
+        super().__init__(name, settings)
+        self._dialect = DIALECTS[settings.dialect] if settings.dialect else dialect_of(self.host)
+        self.call_id_pattern = self._dialect.call_id_pattern
+
+    def url(self, model: str) -> str:
+        return f"{self.base_url}/chat/completions"
+
+    def body(self, request: Request, model: str) -> JsonObject:
+        dialect = self._dialect
+        body = given(
+            model=model,
+            stream=True,
+            stream_options={"include_usage": True} if dialect.takes_stream_options else None,
+            messages=list(self._messages(self.conversation(request, model))),
+            tools=[{"type": "function", "function": tool.declaration} for tool in request.tools],
+            temperature=request.temperature,
+            top_p=request.top_p,
+            stop=request.stop,
+            **{self.settings.max_tokens_field or dialect.max_tokens_field: request.max_tokens},
+        )
+        if request.tools and (choice := request.tool_choice):
+            body["tool_choice"] = _named(choice) if isinstance(choice, NamedTool) else choice
+        if request.reasoning:
+            if not dialect.takes_budget:
+                refuse_budget(request.reasoning)
+            body |= dialect.reasoning_fields(request.reasoning)
+        if request.response_schema is not None:
+            if not dialect.takes_schema:
+                raise unsupported("responseSchema", "this provider cannot follow one; use a tool")
+            json_schema = schema_format(request.response_schema)
+            body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+        return body
+
+    @staticmethod
+    def is_inline(block: JsonObject) -> bool:
+        match block:
+            case {"type": "detail", "detail": {"type": "reasoning.text" | "reasoning.summary"}}:
+                return True
+            case {"type": "detail", "detail": {"type": "reasoning.encrypted", "data": str(data)}}:
+                return bool(data)
+        return block.get("type") in ("reasoning_content", "reasoning", "thinking", "call")
+
+    def _messages(self, conversation: Conversation) -> Iterator[JsonObject]:
+        if conversation.system:
+            yield {"role": "system", "content": conversation.system}
+        for turn in conversation.turns:
+            if isinstance(turn, UserMessage):  # some chat templates take only a string
+                yield {
+                    "role": "user",
+                    "content": turn.plain_text or list(map(self._part, turn.parts)),
+                }
+                continue
+            yield self._assistant(turn)
+            for e in turn.exchanges:
+                yield {"role": "tool", "tool_call_id": e.id, "content": e.result_text}
+
+    def _assistant(self, turn: AssistantTurn) -> JsonObject:
+        message: JsonObject = {"role": "assistant", "content": turn.text or None}
+        if self._dialect.needs_reasoning_back:
+            message["reasoning_content"] = ""
+        call_extras = {e.id: e.metadata.get("extras") for e in turn.exchanges}
+        for block in turn.blocks:
+            match block:
+                case {"type": "reasoning_content" | "reasoning" as field, "text": str(text)}:
+                    message[field] = text
+                case {"type": "detail", "detail": detail}:
+                    message.setdefault("reasoning_details", []).append(detail)
+                case {"type": "thinking", "text": str(text)}:
+                    thought = given(type="thinking", signature=block.get("signature"))
+                    message["content"] = [thought | {"thinking": [_text(text)]}]
+                    message["content"] += [_text(turn.text)] if turn.text else []
+                case {"type": "call", "id": str(call_id), "extras": extras}:
+                    call_extras[call_id] = extras
+        if turn.exchanges:
+            message["tool_calls"] = [_call(e, call_extras[e.id]) for e in turn.exchanges]
+        return message
+
+    def _part(self, part: TextPart | MediaPart) -> JsonObject:
+        if isinstance(part, TextPart):
+            return _text(part.text)
+        if part.is_image:
+            return {"type": "image_url", "image_url": {"url": part.as_url}}
+        if not self._dialect.takes_files:
+            raise unsupported("content", "this provider takes no files; send text or an image")
+        if part.url and not self._dialect.takes_file_urls:
+            raise unsupported("url", "this provider does not fetch files; send it as `data`")
+        return {"type": "file", "file": inline_file(part)}
+
+
+def _text(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
+
+
+def _named(choice: NamedTool) -> JsonObject:
+    return {"type": "function", "function": {"name": choice.name}}
+
+
+def _call(exchange: Exchange, extras: object) -> JsonObject:
+    function = {"name": exchange.name, "arguments": jsonio.dumps(exchange.input).decode()}
+    call = {"id": exchange.id, "type": "function", "function": function}
+    return extras | call if isinstance(extras, dict) else call

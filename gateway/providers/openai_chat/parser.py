@@ -1,0 +1,146 @@
+"""The Chat Completions stream, as its many servers send it: any field may be null or absent."""
+
+from gateway import jsonio
+from gateway.accumulator import Accumulator, Call, count_usage
+from gateway.events import Usage
+from gateway.framing.sse import SseFramer
+from gateway.jsonio import JsonObject
+from gateway.providers.faults import stream_fault
+from gateway.providers.openai_chat.reasoning import ReasoningRecord
+from gateway.providers.parser import Parser
+
+_FAILURES = ("error", "insufficient_system_resource", "network_error", "abort")
+_USUAL_CALL_KEYS = {"index", "id", "type", "function"}
+
+
+class ChatParser(Parser[bytes]):
+    framer = SseFramer
+    finish_reasons = {
+        "stop": "stop",
+        "eos": "stop",
+        "eos_token": "stop",
+        "end_turn": "stop",
+        "stop_sequence": "stop",
+        "tool_calls": "tool_calls",
+        "function_call": "tool_calls",
+        "length": "length",
+        "model_length": "length",
+        "content_filter": "content_filter",
+    }
+
+    def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
+        super().__init__(accumulator, max_frame_bytes)
+        self._reasoning = ReasoningRecord()
+        self._calls_with_extras: dict[Call, JsonObject] = {}
+        self._has_answered = False
+
+    def read(self, frame: bytes) -> None:
+        if frame.startswith(b"[DONE]"):
+            self.complete = self._has_answered
+            return
+        chunk = jsonio.loads_frame(frame)
+        failure = chunk.get("error") or (chunk.get("object") == "error" and chunk)
+        counts = chunk.get("usage")
+        if groq := chunk.get("x_groq"):
+            failure, counts = failure or groq.get("error"), counts or groq.get("usage")
+        for choice in chunk.get("choices") or ():
+            if not choice.get("index"):
+                self._on_choice(choice, frame)
+                failure = failure or choice.get("error")
+        if counts:
+            self._on_usage(_usage(counts))
+        if failure or self.raw_finish_reason in _FAILURES:
+            raise stream_fault(failure or {"code": self.raw_finish_reason})
+
+    def may_end_here(self) -> bool:
+        return self.raw_finish_reason is not None
+
+    def blocks(self) -> list[JsonObject] | None:
+        if not self.accumulator.calls and not self.accumulator.has_text:
+            return None
+        calls = (
+            {"type": "call", "id": call.id, "extras": extras}
+            for call, extras in self._calls_with_extras.items()
+            if call.input is not None
+        )
+        return [*self._reasoning.blocks(finished=self.complete or self.may_end_here()), *calls]
+
+    def _on_choice(self, choice: JsonObject, frame: bytes) -> None:
+        self._has_answered = True
+        if delta := choice.get("delta"):
+            content = delta.get("content")
+            if len(delta) == 1 and type(content) is str:  # nearly every chunk
+                self.accumulator.add_text(content)
+            else:
+                self._on_delta(delta, frame)
+        # A `stop` after the real reason, as some relays send with the usage, must not hide it.
+        reason = choice.get("finish_reason")
+        if reason and (reason != "stop" or self.raw_finish_reason is None):
+            self.raw_finish_reason = reason
+
+    def _on_delta(self, delta: JsonObject, frame: bytes) -> None:
+        if reasoning := self._reasoning.add_delta(delta):
+            self.accumulator.add_reasoning(reasoning)
+        content = delta.get("content") or delta.get("refusal")
+        if isinstance(content, list):
+            self._on_parts(content)
+        elif content:
+            self.accumulator.add_text(content)
+        if fragments := delta.get("tool_calls"):
+            for position, fragment in enumerate(fragments):
+                self._on_fragment(fragment, frame, position)
+        elif legacy_function := delta.get("function_call"):
+            self._on_fragment({"function": legacy_function}, frame, 0)
+
+    def _on_parts(self, parts: list[JsonObject]) -> None:
+        for part in parts:
+            if part["type"] == "text":
+                self.accumulator.add_text(part["text"])
+            elif part["type"] == "thinking":
+                self.accumulator.add_reasoning(self._reasoning.add_thinking_part(part))
+
+    def _on_fragment(self, fragment: JsonObject, frame: bytes, position: int) -> None:
+        function = fragment.get("function") or {}
+        call_id, name = fragment.get("id"), function.get("name")
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else _arguments_as_text(frame, position)
+        has_extras = not fragment.keys() <= _USUAL_CALL_KEYS
+        if not (call_id or name or arguments or has_extras):
+            return
+        call = self.accumulator.add_fragment(fragment.get("index"), call_id, name, arguments)
+        if has_extras:  # such as Gemini's thought signature
+            extras = {k: v for k, v in fragment.items() if v and k not in _USUAL_CALL_KEYS}
+            if extras:
+                call.metadata["extras"] = self._calls_with_extras.setdefault(call, {})
+                call.metadata["extras"] |= extras
+
+    def _on_usage(self, usage: Usage) -> None:
+        # Only a second, different set of counts shows that the server keeps a running total.
+        previous = self.accumulator.usage
+        running = previous is not None and previous != usage
+        self.accumulator.set_usage(usage, live=running)
+
+
+def _arguments_as_text(frame: bytes, position: int) -> str:
+    """Some servers send an object in place of its text. It is parsed again for its digits."""
+    choice = next(choice for choice in jsonio.loads(frame)["choices"] if not choice.get("index"))
+    fragments = choice["delta"].get("tool_calls")
+    function = fragments[position]["function"] if fragments else choice["delta"]["function_call"]
+    return jsonio.dumps(function["arguments"]).decode()
+
+
+def _usage(counts: JsonObject) -> Usage:
+    inputs = counts.get("prompt_tokens_details") or {}
+    outputs = counts.get("completion_tokens_details") or {}
+    prompt, completion = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
+    # xAI and Gemini leave reasoning out of `completion_tokens`, but not out of the total.
+    output = max(completion, (counts.get("total_tokens") or 0) - prompt)
+    cached = counts.get("prompt_cache_hit_tokens") or counts.get("cached_tokens")
+    return count_usage(
+        prompt,
+        output,
+        cached=inputs.get("cached_tokens") or cached or counts.get("num_cached_tokens"),
+        cache_write=inputs.get("cache_write_tokens"),
+        reasoning=outputs.get("reasoning_tokens") or counts.get("reasoning_tokens"),
+    )

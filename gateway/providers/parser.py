@@ -1,0 +1,107 @@
+"""What the six stream parsers share: the rhythm of feed and finish, and how a turn ends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from gateway.accumulator import Accumulator
+from gateway.errors import Code, GatewayError
+from gateway.events import FinishReason
+from gateway.jsonio import JsonObject
+
+FrameT = TypeVar("FrameT")
+_FrameT_co = TypeVar("_FrameT_co", covariant=True)
+
+# Frames are read as their wire defines them, without a validation pass for each token. These are
+# what a frame of any other shape raises.
+_WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
+
+
+class Framer(Protocol[_FrameT_co]):
+    def feed(self, chunk: bytes) -> Iterator[_FrameT_co]: ...
+    def finish(self) -> Iterator[_FrameT_co]: ...
+
+
+class Parser(ABC, Generic[FrameT]):
+    """Reads one response body, and reports what it holds to an accumulator."""
+
+    framer: Callable[[int], Framer[FrameT]]
+    finish_reasons: ClassVar[Mapping[str, FinishReason]]
+    voiding_reasons: ClassVar[frozenset[str]] = frozenset()
+    """After these, the provider wants none of the turn's calls run."""
+
+    def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
+        self.accumulator = accumulator
+        self.raw_finish_reason: str | None = None
+        self.complete = False  # the terminal marker came, so nothing more counts
+        self._framer = self.framer(max_frame_bytes)
+
+    def feed(self, chunk: bytes) -> None:
+        try:
+            self._read_all(self._framer.feed(chunk))
+        except _WRONG_SHAPE as error:
+            raise _malformed() from error
+
+    def finish(self) -> FinishReason:
+        """The body has ended. Raises unless the provider really finished its turn."""
+        try:
+            if not self.complete:
+                self._read_all(self._framer.finish())
+        except _WRONG_SHAPE as error:
+            raise _cut() from error
+        if not self.complete and not self.may_end_here():
+            raise _cut()
+        try:
+            return self._settle()
+        except _WRONG_SHAPE as error:
+            raise _malformed() from error
+
+    def cancel(self) -> None:
+        """End the turn where it stands."""
+        self.flush()
+        self.accumulator.finish(void="the stream was stopped")
+
+    @abstractmethod
+    def read(self, frame: FrameT) -> None: ...
+
+    @abstractmethod
+    def blocks(self) -> list[JsonObject] | None:
+        """The ended turn in the provider's own form; None if its text and calls say it all."""
+
+    def may_end_here(self) -> bool:
+        """Whether the end of the body can stand in for a terminal marker."""
+        return False
+
+    def flush(self) -> None:
+        """Report whatever was held back, because the turn is about to end."""
+
+    def _read_all(self, frames: Iterator[FrameT]) -> None:
+        for frame in frames:
+            self.read(frame)
+            if self.complete:
+                return
+
+    def _settle(self) -> FinishReason:
+        raw = self.raw_finish_reason
+        reason = self.finish_reasons.get(raw, "other") if raw else "stop"
+        ended_with = f"the turn ended with {raw}"
+        self.flush()
+        self.accumulator.finish(
+            interruption=None if reason in ("stop", "tool_calls") else f"cut short: {ended_with}",
+            void=ended_with if reason == "content_filter" or raw in self.voiding_reasons else None,
+        )
+        if self.accumulator.calls:
+            return "length" if reason == "length" else "tool_calls"
+        # A turn whose only calls are broken neither asks for tools nor is a finished answer.
+        if reason == "tool_calls" or (reason == "stop" and self.accumulator.invalid_calls):
+            return "other"
+        return reason
+
+
+def _cut() -> GatewayError:
+    return GatewayError(Code.INCOMPLETE, "the provider's stream ended before its answer did")
+
+
+def _malformed() -> GatewayError:
+    message = "the provider sent a frame that its wire format does not allow"
+    return GatewayError(Code.PROVIDER_ERROR, message)

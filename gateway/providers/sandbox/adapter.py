@@ -1,0 +1,19 @@
+"""The keyless provider: Anthropic's adapter, talking to a scripted server inside the process."""
+
+from gateway.errors import Code, GatewayError
+from gateway.jsonio import JsonObject
+from gateway.providers.anthropic.adapter import AnthropicAdapter
+from gateway.providers.sandbox.script import MODELS
+from gateway.request import Reasoning, Request
+from gateway.validation import unknown
+
+
+class SandboxAdapter(AnthropicAdapter):
+    default_base_url = "http://sandbox.invalid"
+
+    def body(self, request: Request, model: str) -> JsonObject:
+        if model not in MODELS:
+            raise GatewayError(Code.NOT_FOUND, f"model: {unknown('sandbox model', model, MODELS)}")
+        if request.reasoning:  # a script thinks the same on any budget
+            request = request.model_copy(update={"reasoning": Reasoning()})
+        return super().body(request, model)

@@ -1,0 +1,96 @@
+"""What the sandbox's models say, given a request in Anthropic's format."""
+
+import re
+import secrets
+from dataclasses import dataclass
+
+from gateway import jsonio
+from gateway.jsonio import JsonObject
+from gateway.providers.sandbox.examples import example
+
+MODELS = ("demo", "cut", "overloaded", "nameless-call", "endless-tools")
+
+_QUOTE_LENGTH = 200
+
+
+@dataclass
+class Reply:
+    thinking: str = ""
+    text: str = ""
+    call: JsonObject | None = None
+
+
+def reply_to(request: JsonObject) -> Reply:
+    last_turn = request["messages"][-1]["content"] if request.get("messages") else []
+    prompt = " ".join(block.get("text", "") for block in last_turn).strip()
+    results = [block for block in last_turn if block.get("type") == "tool_result"]
+    tool = _choose_tool(request, prompt, answered=bool(results))
+    if tool:
+        reply = _call(tool)
+    elif schema := request.get("output_config", {}).get("format"):
+        text = jsonio.dumps(example(schema["schema"])).decode()
+        reply = Reply("The answer has to fit a schema, so I will fill one in.", text)
+    else:
+        reply = _report(results) if results else _greet(prompt)
+    if "thinking" not in request:
+        reply.thinking = ""
+    return reply
+
+
+def _choose_tool(request: JsonObject, prompt: str, *, answered: bool) -> JsonObject | None:
+    tools: list[JsonObject] = request.get("tools", [])
+    choice = request.get("tool_choice", {"type": "auto"})
+    if request["model"] == "nameless-call":
+        return {"name": "", "input_schema": {"properties": {"city": {}}}}
+    if choice["type"] == "none":
+        return None
+    if choice["type"] == "tool":
+        return next(tool for tool in tools if tool["name"] == choice["name"])
+    if request["model"] == "endless-tools":
+        return tools[0] if tools else {"name": "try_again", "input_schema": {"type": "object"}}
+    if not tools or (answered and choice["type"] == "auto"):
+        return None
+    words = _words(prompt)
+    return max(tools, key=lambda tool: len(words & _words(tool["name"])))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", text.lower()))
+
+
+def _call(tool: JsonObject) -> Reply:
+    name = tool["name"] or "a tool"
+    return Reply(
+        f"I have been offered {name}. I will make up arguments that fit its schema.",
+        f"This is the sandbox, a script and not a model. Calling {name}.",
+        {
+            "id": f"toolu_{secrets.token_hex(12)}",
+            "name": tool["name"],
+            "input": example(tool["input_schema"]),
+        },
+    )
+
+
+def _report(results: list[JsonObject]) -> Reply:
+    sentences = [
+        f"The tool {'failed with' if result.get('is_error') else 'returned'}: "
+        f"{_quote(result.get('content', 'nothing'))}"
+        for result in results
+    ]
+    return Reply(
+        "The result is back, so I can answer.",
+        "\n".join(sentences) + "\n\nThis answer is scripted. A real model would use that result.",
+    )
+
+
+def _greet(prompt: str) -> Reply:
+    return Reply(
+        "No tool is needed here. I will say what I am and repeat the question.",
+        "This is the sandbox: a scripted reply, streamed through the same parser and accumulator "
+        f"as a real provider's. You said: “{_quote(prompt)}”\n\n"
+        "Offer a tool to watch its arguments arrive, or set a provider's key for real answers.",
+    )
+
+
+def _quote(text: str) -> str:
+    return text if len(text) <= _QUOTE_LENGTH else text[:_QUOTE_LENGTH] + "…"
