@@ -1,0 +1,52 @@
+"""From a file and the environment to a `Config`, or to one line that says what is wrong."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gateway.config.defaults import default_sections
+from gateway.config.schema import Config
+from gateway.errors import ConfigError
+from gateway.jsonio import JsonObject, deep_merge
+from gateway.validation import explain
+
+_OVERRIDE_PREFIX = "GATEWAY__"
+
+
+def load_config(path: Path | None, env: Mapping[str, str]) -> Config:
+    data = _read(path) if path else {}
+    if not data.get("providers"):
+        data = deep_merge(default_sections(env), data)
+    for variable in sorted(name for name in env if name.startswith(_OVERRIDE_PREFIX)):
+        data = deep_merge(data, _override(variable, env[variable]))
+    try:
+        return Config.model_validate(data, context=env)
+    except ValidationError as error:
+        raise ConfigError(f"{path or 'configuration'}: {explain(error, data)}") from None
+
+
+def _read(path: Path) -> JsonObject:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8, which TOML requires; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+
+
+def _override(variable: str, text: str) -> JsonObject:
+    """`GATEWAY__STREAMS__STORE=x` stands for `streams.store = "x"`."""
+    value: Any
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text  # a string needs no quotes
+    section, *keys = variable.removeprefix(_OVERRIDE_PREFIX).lower().split("__")
+    for key in reversed(keys):
+        value = {key: value}
+    return {section: value}

@@ -1,0 +1,126 @@
+"""The configuration, section by section."""
+
+import re
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from gateway.agents.settings import AgentSettings, ToolSettings
+from gateway.limits import MIB, Limits
+from gateway.providers.settings import ProviderSettings
+from gateway.settings import FromEnv, PositiveSeconds, Seconds, environment
+from gateway.validation import Model, unknown
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
+
+_AUTH_VARIABLES = {"api_keys_env": "GATEWAY_API_KEYS", "token_secret_env": "GATEWAY_TOKEN_SECRET"}
+
+
+class ServerSettings(Model):
+    cors_origins: list[str] = []
+    drain_seconds: Seconds = 30
+    log_format: Literal["auto", "text", "json"] = "auto"
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
+        origins = [origin.strip().lower().rstrip("/") for origin in origins]
+        for origin in origins:
+            if not re.fullmatch(r"\*|[a-z][a-z+.-]*://[^/?#*@\s]+", origin):
+                raise ValueError(f"{origin!r} should be an origin, such as https://app.example.com")
+        return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", o) for o in origins]
+
+
+class AuthSettings(Model):
+    key_list: FromEnv | None = Field(None, alias="api_keys_env")
+    token_secret: FromEnv | None = Field(None, alias="token_secret_env")
+    allow_unauthenticated: bool = False
+    tokens_may_use_urls: bool = False
+
+    @property
+    def api_keys(self) -> list[str]:
+        listed = self.key_list.value.split(",") if self.key_list else []
+        return [key.strip() for key in listed if key.strip()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_variables(cls, data: Any, info: ValidationInfo) -> Any:
+        env = environment(info)
+        usual = {key: name for key, name in _AUTH_VARIABLES.items() if env.get(name, "").strip()}
+        return usual | data if isinstance(data, dict) else data
+
+    @model_validator(mode="after")
+    def _has_a_key(self) -> Self:
+        if self.key_list and not self.api_keys:
+            raise ValueError(f"{self.key_list.variable} holds commas but no key")
+        return self
+
+
+class StreamSettings(Model):
+    store: str = Field("memory", repr=False)  # a URL may hold a password
+    heartbeat_seconds: PositiveSeconds = 15
+    disconnect_grace_seconds: Seconds = 30
+    retention_seconds: Seconds = 300
+    stalled_reader_seconds: PositiveSeconds = 60
+    max_retained_bytes: PositiveInt = 512 * MIB
+
+    @property
+    def redis_url(self) -> str | None:
+        return None if self.store == "memory" else self.store
+
+    @field_validator("store")
+    @classmethod
+    def _known_store(cls, store: str) -> str:
+        if (store := store.strip()) == "memory":
+            return store
+        if urlsplit(store).scheme not in ("redis", "rediss", "unix"):
+            raise ValueError('should be "memory" or a redis:// URL')
+        if not find_spec("redis"):
+            raise ValueError("Redis needs the `redis` extra; install it")
+        return store
+
+
+class AliasSettings(Model):
+    targets: list[str] = Field(min_length=1)
+    skip_after_failures: PositiveInt = 3
+    skip_seconds: Seconds = 30
+
+
+class Config(Model):
+    server: ServerSettings = ServerSettings.model_construct()
+    auth: AuthSettings = Field({}, validate_default=True)
+    streams: StreamSettings = StreamSettings.model_construct()
+    limits: Limits = Limits.model_construct()
+    providers: dict[Name, ProviderSettings]
+    models: dict[Name, AliasSettings] = {}
+    agents: dict[Name, AgentSettings] = {}
+    tools: dict[Name, ToolSettings] = {}
+
+    @property
+    def needs_guarding(self) -> bool:
+        """Whether anyone who can reach the gateway could spend a key or run a tool."""
+        real = self.tools or any(p.type != "sandbox" for p in self.providers.values())
+        return bool(real) and not self.auth.api_keys and not self.auth.allow_unauthenticated
+
+    @model_validator(mode="after")
+    def _models_exist(self) -> Self:
+        for name, alias in self.models.items():
+            for target in alias.targets:
+                self._check_target(f"models.{name}.targets", target)
+        for name, agent in self.agents.items():
+            if "/" in agent.model:
+                self._check_target(f"agents.{name}.model", agent.model)
+            elif agent.model not in self.models:
+                raise ValueError(
+                    f"agents.{name}.model: {unknown('alias', agent.model, self.models)}"
+                )
+        return self
+
+    def _check_target(self, where: str, target: str) -> None:
+        provider, _, model = target.partition("/")
+        if not model or not target.isprintable() or target != target.strip():
+            raise ValueError(f"{where}: {target!r} should be provider/model-id")
+        if provider not in self.providers:
+            raise ValueError(f"{where}: {unknown('provider', provider, self.providers)}")
