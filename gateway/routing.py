@@ -1,0 +1,73 @@
+"""From a model's name to the targets that may answer for it."""
+
+import time
+from dataclasses import dataclass
+
+from gateway.config.schema import AliasSettings, Config
+from gateway.errors import Code, GatewayError
+from gateway.providers.sandbox.script import MODELS as SANDBOX_MODELS
+from gateway.upstream import Provider
+from gateway.validation import unknown
+
+
+@dataclass
+class Target:
+    provider: Provider
+    model: str
+    alias: AliasSettings | None = None
+    _failures: int = 0
+    _skipped_until: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.provider.name}/{self.model}"
+
+    def is_skipped(self) -> bool:
+        return time.monotonic() < self._skipped_until
+
+    def succeeded(self) -> None:
+        self._failures, self._skipped_until = 0, 0
+
+    def failed(self) -> None:
+        self._failures += 1
+        if self.alias and self._failures >= self.alias.skip_after_failures:
+            self._skipped_until = time.monotonic() + self.alias.skip_seconds
+
+
+class Router:
+    def __init__(self, config: Config) -> None:
+        self.providers = {
+            name: Provider(name, settings, config.limits)
+            for name, settings in config.providers.items()
+        }
+        self._aliases = {
+            name: [self._target(target, alias) for target in alias.targets]
+            for name, alias in config.models.items()
+        }
+
+    def targets(self, model: str) -> list[Target]:
+        """In the order to try them: one that keeps failing goes last."""
+        if model in self._aliases:
+            return sorted(self._aliases[model], key=Target.is_skipped)
+        return [self._target(model)]
+
+    def listed_models(self) -> list[str]:
+        models = list(self._aliases)
+        for name, provider in self.providers.items():
+            settings = provider.settings
+            ids = SANDBOX_MODELS if settings.type == "sandbox" else settings.models
+            models += [f"{name}/{model}" for model in ids]
+        return models
+
+    async def aclose(self) -> None:
+        for provider in self.providers.values():
+            await provider.aclose()
+
+    def _target(self, name: str, alias: AliasSettings | None = None) -> Target:
+        provider, _, model = name.partition("/")
+        if not model:
+            known = [*self._aliases, *(f"{provider}/<model-id>" for provider in self.providers)]
+            raise GatewayError(Code.NOT_FOUND, f"model: {unknown('alias', name, known)}")
+        if provider not in self.providers:
+            message = f"model: {unknown('provider', provider, self.providers)}"
+            raise GatewayError(Code.NOT_FOUND, message)
+        return Target(self.providers[provider], model, alias)

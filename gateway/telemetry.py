@@ -1,0 +1,90 @@
+"""Logs and metrics. Neither holds content, and no label takes a value that a client chooses."""
+
+import logging
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+from prometheus_client.process_collector import ProcessCollector
+from structlog.typing import Processor
+
+WORKERS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+
+logger: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+def configure_logging(log_format: str) -> None:
+    on_terminal = sys.stderr.isatty()
+    renderer: Processor = structlog.processors.JSONRenderer()
+    if log_format == "text" or (log_format == "auto" and on_terminal):
+        renderer = structlog.dev.ConsoleRenderer(
+            colors=on_terminal,
+            sort_keys=False,
+            repr_native_str=True,
+            pad_event_to=0,
+            exception_formatter=structlog.dev.plain_traceback,
+        )
+    steps: list[Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure([*steps, renderer], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
+    # Libraries are heard only from warnings up: below that, they log URLs.
+    handler = logging.StreamHandler()
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self.open_streams = self._gauge("open_streams", "Generations in progress")
+        self.retained_bytes = self._gauge("retained_bytes", "Events held in memory for resume")
+        self.tasks = self._gauge("tasks", "Asyncio tasks, as of each worker's last scrape")
+        self.streams = self._counter("streams", "Streams that ended", "provider", "outcome")
+        self.tokens = self._counter("tokens", "Tokens that providers counted", "provider", "kind")
+        self.retries = self._counter("retries", "Requests sent again to one target", "provider")
+        self.fallbacks = self._counter("fallbacks", "Moves on from a failed target", "provider")
+        self.resumes = self._counter("resumes", "Readers that came back with an event id")
+        self.invalid_tool_calls = self._counter(
+            "invalid_tool_calls", "Calls that were nameless or broken", "provider"
+        )
+        self.first_token = Histogram(
+            "gateway_time_to_first_token_seconds",
+            "From a request to the first content for it",
+            ["provider"],
+            buckets=(0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120),
+            registry=self._registry,
+        )
+
+    def render(self) -> bytes:
+        folder = os.environ.get(WORKERS_FOLDER_VARIABLE)
+        if folder is None:
+            return generate_latest(self._registry)
+        _forget_dead_workers(Path(folder))
+        registry = CollectorRegistry()
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        return generate_latest(registry)
+
+    def _gauge(self, name: str, text: str) -> Gauge:
+        return Gauge(f"gateway_{name}", text, registry=self._registry, multiprocess_mode="livesum")
+
+    def _counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"gateway_{name}", text, labels, registry=self._registry)
+
+
+def _forget_dead_workers(folder: Path) -> None:
+    """A worker that was killed could not take its own streams off the gauges."""
+    for path in folder.glob("gauge_livesum_*.db"):
+        pid = int(path.stem.rpartition("_")[2])
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            with suppress(FileNotFoundError):  # another worker was quicker
+                mark_process_dead(pid)  # type: ignore[no-untyped-call]

@@ -1,0 +1,204 @@
+"""One request to one provider: the thin shell that awaits bytes and hands them to a parser."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import aclosing, suppress
+from typing import cast
+
+import httpx
+
+from gateway import jsonio
+from gateway.accumulator import Accumulator
+from gateway.errors import Code, GatewayError
+from gateway.events import Done, FinishReason, LiveEvent
+from gateway.limits import Limits
+from gateway.messages import BLOCKS_VERSION
+from gateway.network import NETWORK_ERRORS, transport_to
+from gateway.providers.faults import http_fault
+from gateway.providers.registry import ADAPTERS
+from gateway.providers.sandbox.server import SandboxTransport
+from gateway.providers.settings import ProviderSettings
+from gateway.request import Request
+from gateway.watchdog import Watchdog
+
+_MAX_REFUSAL_BYTES = 64 * 1024
+_MAX_MESSAGE_LENGTH = 1000
+_LINGER_SECONDS = 0.2  # for the end of a body whose answer is complete: it frees the connection
+_MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI repeats both ends of a bad key
+_HEADERS = {
+    "content-type": "application/json",
+    "accept-encoding": "identity",  # compression holds tokens back
+    "user-agent": "llm-stream-gateway",
+}
+
+
+class Provider:
+    """An adapter with its connections."""
+
+    def __init__(self, name: str, settings: ProviderSettings, limits: Limits) -> None:
+        self.name = name
+        self.settings = settings
+        self.limits = limits
+        self.adapter = ADAPTERS[settings.type](name, settings)
+        self.secret_headers = {key: s.value for key, s in settings.secret_headers.items()}
+        self._transport = (
+            SandboxTransport(settings.tokens_per_second)
+            if settings.type == "sandbox"
+            else transport_to(self.adapter.base_url)
+        )
+
+    def encode(self, request: Request, model: str) -> bytes:
+        body = self.adapter.body(request, model)
+        if options := request.provider_options.get(self.settings.type):
+            body = jsonio.deep_merge(body, options.body)
+        return jsonio.dumps(body)
+
+    async def post(self, url: str, credentials: dict[str, str], body: bytes) -> httpx.Response:
+        headers = httpx.Headers(_HEADERS | self.adapter.wire_headers | credentials)
+        headers.update(self.settings.headers | self.secret_headers)
+        extensions = {"timeout": {"connect": self.settings.connect_timeout_seconds}}
+        request = httpx.Request("POST", url, headers=headers, content=body, extensions=extensions)
+        # Straight to the transport: a client would add only cookies and redirects, both unwanted.
+        return await self._transport.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+class Attempt:
+    def __init__(self, provider: Provider, model: str, used_call_ids: frozenset[str]) -> None:
+        self.provider = provider
+        self.model = model
+        self.request_id: str | None = None
+        limits = provider.limits
+        self.accumulator = Accumulator(limits.max_arguments_bytes, used_call_ids)
+        self._parser = provider.adapter.parser(self.accumulator, limits.max_frame_bytes)
+        self._credentials: dict[str, str] = {}
+
+    async def run(self, body: bytes, emit: Callable[[list[LiveEvent]], None]) -> Done:
+        try:
+            await self._receive(body, emit)
+            reason = self._parser.finish()
+        except GatewayError as error:
+            secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
+            error.message = _redact(error.message, secrets)[:_MAX_MESSAGE_LENGTH]
+            raise
+        finally:  # what came before a failure is still delivered
+            if events := self.accumulator.take_events():
+                emit(events)
+        return self._done(reason)
+
+    def cancel(self) -> Done:
+        self._parser.cancel()
+        return self._done("cancelled")
+
+    async def _receive(self, body: bytes, emit: Callable[[list[LiveEvent]], None]) -> None:
+        settings = self.provider.settings
+        watchdog = Watchdog(settings.idle_timeout_seconds, settings.total_timeout_seconds)
+        response = None
+        try:
+            async with watchdog.watching():
+                response = await self._post(body)
+                async with aclosing(response):
+                    await _check_status(response)
+                    await self._pump(_chunks(response), watchdog, emit)
+        except TimeoutError:
+            if not self._parser.complete:
+                raise _timeout(settings, total=watchdog.ran_too_long) from None
+        except NETWORK_ERRORS as error:
+            if not self._parser.complete:
+                raise _network_fault(error, connected=response is not None) from error
+
+    async def _post(self, body: bytes) -> httpx.Response:
+        adapter = self.provider.adapter
+        url = adapter.url(self.model)
+        self._credentials = await adapter.credentials(url, body)
+        response = await self.provider.post(url, self._credentials, body)
+        self.request_id = response.headers.get(adapter.request_id_header)
+        return response
+
+    async def _pump(
+        self,
+        chunks: AsyncIterator[bytes],
+        watchdog: Watchdog,
+        emit: Callable[[list[LiveEvent]], None],
+    ) -> None:
+        parser, accumulator = self._parser, self.accumulator
+        bytes_left = self.provider.limits.max_stream_bytes
+        async for chunk in chunks:
+            watchdog.heard()
+            bytes_left -= len(chunk)
+            if bytes_left < 0:
+                raise self.provider.limits.stream_too_large()
+            parser.feed(chunk)
+            if events := accumulator.take_events():
+                emit(events)
+            if parser.complete:
+                watchdog.allow_only(_LINGER_SECONDS)
+                async for _ in chunks:
+                    pass
+
+    def _done(self, reason: FinishReason) -> Done:
+        origin = self.provider.adapter.origin(self.model)
+        for call in self.accumulator.calls:
+            if "providerMetadata" in call:
+                call["providerMetadata"]["origin"] = origin
+        turn = self.accumulator.turn()
+        if blocks := self._parser.blocks():
+            data = jsonio.dumps(blocks).decode()
+            turn["blocks"] = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
+        done = Done(
+            type="done",
+            finishReason=reason,
+            rawFinishReason=None if reason == "cancelled" else self._parser.raw_finish_reason,
+            usage=self.accumulator.usage,
+            provider=self.provider.name,
+            model=self.model,
+            message=turn,
+        )
+        if self.accumulator.invalid_calls:
+            done["invalidToolCalls"] = self.accumulator.invalid_calls
+        return done
+
+
+def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    if "content-encoding" in response.headers or response.is_stream_consumed:
+        return response.aiter_bytes()
+    return aiter(cast(httpx.AsyncByteStream, response.stream))  # two generators fewer
+
+
+async def _check_status(response: httpx.Response) -> None:
+    if response.is_success:
+        return
+    body = bytearray()
+    with suppress(*NETWORK_ERRORS):  # the status says enough
+        async for chunk in _chunks(response):
+            body += chunk
+            if len(body) > _MAX_REFUSAL_BYTES:
+                break
+    raise http_fault(response.status_code, response.headers, bytes(body))
+
+
+def _timeout(settings: ProviderSettings, *, total: bool) -> GatewayError:
+    if total:
+        what = f"did not finish in {settings.total_timeout_seconds:g} s (total_timeout_seconds)"
+    else:
+        what = f"was silent for {settings.idle_timeout_seconds:g} s (idle_timeout_seconds)"
+    return GatewayError(Code.TIMEOUT, f"the provider {what}")
+
+
+def _network_fault(error: Exception, *, connected: bool) -> GatewayError:
+    # Only the error's kind is named: its text would tell clients the provider's address.
+    kind = type(error.__cause__ or error).__name__
+    if connected:
+        return GatewayError(Code.INCOMPLETE, f"the connection to the provider broke ({kind})")
+    if isinstance(error, httpx.TimeoutException):
+        return GatewayError(Code.TIMEOUT, "connecting to the provider timed out")
+    return GatewayError(Code.PROVIDER_ERROR, f"could not reach the provider ({kind})")
+
+
+def _redact(text: str, secrets: Iterable[str]) -> str:
+    """Providers repeat a key in their complaint about it."""
+    for secret in secrets:
+        text = text.replace(secret.rpartition(" ")[2], "[redacted]")  # without its `Bearer`
+    return _MASKED_KEY.sub("[redacted]", text[: 2 * _MAX_MESSAGE_LENGTH])

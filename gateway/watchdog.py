@@ -1,0 +1,43 @@
+"""Idle and total timeouts that cost a clock reading for each chunk, not a new timer."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Watchdog:
+    def __init__(self, idle_seconds: float, total_seconds: float) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._idle_seconds = idle_seconds
+        self._heard_at = self._loop.time()
+        self._deadline = self._heard_at + total_seconds
+
+    @property
+    def ran_too_long(self) -> bool:
+        """Which of the two limits is the nearer one."""
+        return self._deadline <= self._heard_at + self._idle_seconds
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """Raises TimeoutError when either limit is reached."""
+        async with asyncio.timeout(None) as self._timeout:
+            self._check()
+            try:
+                yield
+            finally:
+                self._timer.cancel()
+
+    def heard(self) -> None:
+        self._heard_at = self._loop.time()
+
+    def allow_only(self, seconds: float) -> None:
+        self._deadline = min(self._deadline, self._loop.time() + seconds)
+        self._timer.cancel()
+        self._check()
+
+    def _check(self) -> None:
+        due = min(self._heard_at + self._idle_seconds, self._deadline)
+        if due > self._loop.time():
+            self._timer: asyncio.Handle = self._loop.call_at(due, self._check)
+        else:
+            self._timer = self._loop.call_soon(self._timeout.reschedule, 0)
