@@ -1,0 +1,54 @@
+"""Events as SSE frames, and the ids that let a reader come back.
+
+An event's id is `<stream id>.<number>`, but the ending's is `<stream id>.end`. So a reader that has
+seen the ending is known from its id alone, even after the stream has expired, and no other event
+can be mistaken for it when a replica is lost with events that it never shared.
+"""
+
+import re
+from typing import NamedTuple
+
+from gateway import jsonio
+from gateway.errors import Code, GatewayError
+from gateway.events import Ending, Event
+
+RETRY = b"retry: 1000\n"
+
+_EVENT_ID = re.compile(r"([\w-]{1,64})\.([0-9]{1,12}|end)", re.ASCII)
+
+
+class Position(NamedTuple):
+    stream_id: str
+    next_number: int | None  # None after the ending
+
+
+def position_after(event_id: str) -> Position:
+    found = _EVENT_ID.fullmatch(event_id)
+    if found is None:
+        message = "Last-Event-ID: should be the `id:` of the last event received, unchanged"
+        raise GatewayError(Code.INVALID_REQUEST, message)
+    return Position(found[1], None if found[2] == "end" else int(found[2]) + 1)
+
+
+def encode(stream_id: bytes, number: int, event: Event) -> bytes:
+    kind = event["type"].encode()
+    return b"id: %b.%d\nevent: %b\ndata: %b\n\n" % (stream_id, number, kind, jsonio.dumps(event))
+
+
+def encode_ending(stream_id: bytes, event: Ending) -> bytes:
+    kind = event["type"].encode()
+    return b"id: %b.end\nevent: %b\ndata: %b\n\n" % (stream_id, kind, jsonio.dumps(event))
+
+
+def data_of(frame: bytes) -> bytes:
+    return frame.partition(b"\ndata: ")[2].rstrip()
+
+
+def decode(frame: bytes) -> Event:
+    event: Event = jsonio.loads(data_of(frame))
+    return event
+
+
+def split(frames: bytes) -> list[bytes]:
+    """The inverse of joining frames."""
+    return [frame + b"\n\n" for frame in frames.split(b"\n\n")[:-1]]

@@ -1,0 +1,114 @@
+"""Copying this replica's logs to Redis.
+
+Readers here never wait for it. One script call carries the new frames of every stream, and answers
+with what Redis holds of each, so after an outage or a loss of data the copy catches up by itself.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gateway.streams.log import Log
+from gateway.streams.redis.link import ENDED, Batch, Link
+from gateway.streams.store import UNREAD_SECONDS
+
+_GATHER_SECONDS = 0.1  # only for streams that nobody follows from another replica
+_RENEW_SECONDS = 20
+_MAX_FRAMES_A_BATCH = 1000
+_MAX_BYTES_A_CALL = 4 * 1024 * 1024
+
+
+@dataclass(slots=True)
+class _Copy:
+    log: Log
+    sent: int = 0
+    sent_at: float = 0
+    expires_at: float | None = None  # once the log has ended
+
+
+class Publisher:
+    def __init__(self, link: Link, retention_seconds: float) -> None:
+        self._link = link
+        self._retention_seconds = retention_seconds
+        self._copies: dict[str, _Copy] = {}
+        self._behind: dict[str, _Copy] = {}
+        self._has_work = asyncio.Event()
+        self._is_urgent = asyncio.Event()
+        self._flushing = asyncio.Lock()
+
+    async def announce(self, log: Log) -> None:
+        """Write a new log's start, so that its id is known everywhere before a client has it."""
+        await self._link.append([self._batch(_Copy(log))])
+
+    def add(self, log: Log) -> None:
+        # If the start was not announced, the first batch finds that out.
+        self._copies[log.id] = _Copy(log, len(log.frames), time.monotonic())
+
+    def forget(self, stream_id: str) -> None:
+        del self._copies[stream_id]
+
+    def notice(self, log: Log) -> None:
+        copy = self._copies[log.id]
+        if log.ended and copy.expires_at is None:
+            seconds = max(self._retention_seconds, 1 if log.ever_read else UNREAD_SECONDS)
+            copy.expires_at = time.monotonic() + seconds
+        if self._link.is_up:
+            self._behind[log.id] = copy
+            self._has_work.set()
+            if log.ended or log.read_elsewhere:
+                self._is_urgent.set()
+
+    def check_all(self) -> None:
+        """Redis may have lost anything."""
+        for copy in self._copies.values():
+            self.notice(copy.log)
+
+    def renew_quiet_streams(self) -> None:
+        stale = time.monotonic() - _RENEW_SECONDS
+        for copy in self._copies.values():
+            if copy.sent_at < stale and not copy.log.ended:
+                self.notice(copy.log)
+
+    async def run(self) -> None:
+        while True:
+            await self._has_work.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GATHER_SECONDS):
+                    await self._is_urgent.wait()
+            self._has_work.clear()
+            self._is_urgent.clear()
+            await self.flush()
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            waiting, self._behind = list(self._behind.values()), {}
+            with self._link.watching_for_outage():
+                while waiting:
+                    await self._send_some(waiting)
+
+    async def _send_some(self, waiting: list[_Copy]) -> None:
+        """Take a call's worth from `waiting`, and put back those that need another."""
+        copies, batches, size = [], [], 0
+        while waiting and size < _MAX_BYTES_A_CALL:
+            copies.append(waiting.pop())
+            batches.append(self._batch(copies[-1]))
+            size += sum(map(len, batches[-1].frames))
+        counts = await self._link.append(batches)
+        now = time.monotonic()
+        for copy, batch, held in zip(copies, batches, counts, strict=True):
+            if held == ENDED:
+                copy.sent, copy.sent_at = len(copy.log.frames), now
+                continue
+            copy.sent, copy.sent_at = held, now
+            if held != batch.first + len(batch.frames) or len(batch.frames) == _MAX_FRAMES_A_BATCH:
+                waiting.append(copy)
+
+    def _batch(self, copy: _Copy) -> Batch:
+        log = copy.log
+        frames = log.frames[copy.sent : copy.sent + _MAX_FRAMES_A_BATCH]
+        ends = log.ended and copy.sent + len(frames) == len(log.frames)
+        ttl_seconds = self._retention_seconds + 3 * _RENEW_SECONDS
+        if ends and copy.expires_at:
+            ttl_seconds = max(1, copy.expires_at - time.monotonic())
+        return Batch(log, copy.sent, frames, ends, ttl_seconds)

@@ -1,0 +1,161 @@
+"""The store for several replicas.
+
+A stream's own replica keeps its log in memory as usual, and copies it to Redis. Any other replica
+reads that copy into a mirror. So readers only ever see a local log, and while Redis is away only
+the crossing between replicas stops.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING
+
+from gateway.config.schema import StreamSettings
+from gateway.errors import Code, GatewayError
+from gateway.streams.log import Log
+from gateway.streams.redis.audience import RemoteAudience
+from gateway.streams.redis.follower import Follower
+from gateway.streams.redis.link import PREFIX, Link, Mirror, hashed_key, key
+from gateway.streams.redis.publisher import Publisher
+from gateway.streams.store import MemoryStore, too_many_open
+from gateway.telemetry import Metrics, logger
+
+if TYPE_CHECKING:
+    from limits.aio.storage import Storage
+
+_TICK_SECONDS = 1
+_SETTLING_SECONDS = 5  # after an outage, until owners have written their streams again
+_HOLD_READERS_SECONDS = 10  # of an outage, before readers are sent to look for the owner
+_NAME_SECONDS = 86_400
+
+
+class RedisStore(MemoryStore):
+    def __init__(self, settings: StreamSettings, metrics: Metrics) -> None:
+        super().__init__(settings, metrics)
+        self._link = Link(settings.store)
+        self._publisher = Publisher(self._link, settings.retention_seconds)
+        self._follower = Follower(self._link, settings.retention_seconds, self._on_message)
+        self._audience = RemoteAudience(self._on_remote_audience)
+        self._tasks: list[asyncio.Task[None]] = []
+
+    @property
+    def is_ready(self) -> bool:
+        return self._link.is_up
+
+    async def start(self) -> None:
+        with self._link.watching_for_outage():
+            await self._link.renew_lease()
+        loops = self._tick, self._publisher.run, self._follower.read, self._follower.report
+        self._tasks = [asyncio.create_task(_keep_running(loop)) for loop in loops]
+
+    async def add(self, log: Log, name: str | None, max_open: int | None) -> None:
+        self._admit(log, max_open)
+        if self._link.is_up:
+            with self._link.watching_for_outage():
+                await self._publisher.announce(log)
+                if max_open is not None and not await self._link.claim(log, max_open):
+                    raise too_many_open(max_open)
+                if name:
+                    await self._link.redis.set(hashed_key("name", name), log.id, ex=_NAME_SECONDS)
+        self._publisher.add(log)
+        self._keep(log, name)
+
+    async def find(self, stream_id: str) -> Log | None:
+        if log := await super().find(stream_id):
+            return log
+        if self._link.is_up:
+            with self._link.watching_for_outage():
+                mirror = await self._follower.find(stream_id)
+                if mirror or await self._can_be_believed():
+                    return mirror
+        raise _unreachable()
+
+    async def resolve(self, name: str) -> str | None:
+        if self._link.is_up:
+            with self._link.watching_for_outage():
+                stream_id = await self._link.redis.get(hashed_key("name", name))
+                if isinstance(stream_id, bytes):
+                    return stream_id.decode()
+        return await super().resolve(name)
+
+    async def stop(self, log: Log) -> None:
+        if not isinstance(log, Mirror):
+            return await super().stop(log)
+        with self._link.watching_for_outage():
+            return await self._link.tell([(log.replica, {"stop": log.id})])
+        raise _unreachable()
+
+    def shared_counters(self) -> "Storage":
+        from limits.aio.storage import RedisStorage  # slow to import, and off by default
+
+        return RedisStorage(
+            "async+redis://",
+            implementation="redispy",
+            connection_pool=self._link.pool,  # type: ignore[arg-type]
+            key_prefix=f"{PREFIX}:rate",
+            wrap_exceptions=True,
+        )
+
+    async def leave(self) -> None:
+        await self._publisher.flush()
+        self._follower.release_readers()
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.wait(self._tasks)
+        await super().aclose()
+        await self._link.redis.aclose()
+
+    async def _can_be_believed(self) -> bool:
+        """Whether a stream that is not in Redis is gone, and not about to be written anew."""
+        settled = time.monotonic() - self._link.changed_at > _SETTLING_SECONDS
+        return settled and bool(await self._link.redis.exists(key("replica", self._link.replica)))
+
+    async def _tick(self) -> None:
+        link = self._link
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            with link.watching_for_outage():
+                if not await link.renew_lease() or not link.is_up:
+                    link.came_up()
+                    self._publisher.check_all()
+                self._audience.forget_silent_replicas()
+                self._publisher.renew_quiet_streams()
+                self._follower.report_again()
+                await self._follower.end_lost_streams()
+            if not link.is_up and time.monotonic() - link.changed_at > _HOLD_READERS_SECONDS:
+                self._follower.release_readers()
+                self._audience.forget_silent_replicas()
+
+    def _on_message(self, fields: dict[bytes, bytes]) -> None:
+        if b"reading" in fields:
+            self._audience.hear(fields[b"from"].decode(), set(fields[b"reading"].decode().split()))
+        elif log := self._logs.get(fields.get(b"stop", b"").decode()):
+            log.on_stop()
+
+    def _on_remote_audience(self, stream_id: str, is_read: bool) -> None:
+        if log := self._logs.get(stream_id):
+            log.set_read_elsewhere(is_read)
+            self._publisher.notice(log)
+
+    def _on_growth(self, log: Log, growth: int) -> None:
+        self._publisher.notice(log)
+        super()._on_growth(log, growth)
+
+    def _forget(self, stream_id: str) -> None:
+        self._publisher.forget(stream_id)
+        super()._forget(stream_id)
+
+
+async def _keep_running(loop: Callable[[], Coroutine[None, None, None]]) -> None:
+    while True:
+        try:
+            await loop()
+        except Exception:  # noqa: BLE001 - one odd entry must not stop every stream from crossing
+            logger.exception("internal error in the Redis store")
+            await asyncio.sleep(_TICK_SECONDS)
+
+
+def _unreachable() -> GatewayError:
+    return GatewayError(Code.UNAVAILABLE, "the stream store cannot be reached just now; try again")
