@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test test-live lint bench soak constraints
+
+run: .venv/runtime
+	$(BIN)/gateway serve $(ARGS)
+
+test: .venv/dev
+	$(BIN)/pytest --numprocesses 4 $(ARGS)
+
+test-live: .venv/dev
+	$(BIN)/pytest -m live tests/live $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.parsers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear .cache/constraints
+	.cache/constraints/bin/pip install --quiet '.[dev]'
+	.cache/constraints/bin/pip freeze --exclude llm-stream-gateway > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/runtime

@@ -1,0 +1,88 @@
+"""The `gateway` command."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from gateway import server
+from gateway.config.loading import load_config
+from gateway.config.schema import Config
+from gateway.errors import ConfigError
+from gateway.providers.registry import ADAPTERS
+
+_config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    envvar="GATEWAY_CONFIG",
+    show_envvar=True,
+    help="A TOML file. Without one: the sandbox, and each provider whose usual key is set.",
+)
+
+
+@click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="llm-stream-gateway")
+def main() -> None:
+    """One resumable SSE stream from any LLM provider."""
+
+
+@main.command()
+@_config_option
+@click.option("--host", default="127.0.0.1", envvar="GATEWAY_HOST", show_envvar=True)
+# Not GATEWAY_PORT, which Kubernetes sets to a URL when a Service is named `gateway`.
+@click.option(
+    "--port",
+    default=8080,
+    type=click.IntRange(0, 65535),
+    envvar="GATEWAY_HTTP_PORT",
+    show_envvar=True,
+)
+@click.option(
+    "--workers",
+    default=1,
+    type=click.IntRange(1),
+    envvar="GATEWAY_WORKERS",
+    show_envvar=True,
+    help="Processes. More than one needs the Redis store.",
+)
+def serve(config: Path | None, host: str, port: int, workers: int) -> None:
+    """Run the gateway."""
+    with _one_line_errors():
+        server.serve(load_config(config, os.environ), host, port, workers)
+
+
+@main.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@_config_option
+def check(file: Path | None, config: Path | None) -> None:
+    """Validate a configuration, and list what it offers."""
+    with _one_line_errors():
+        click.echo("\n".join(_describe(load_config(file or config, os.environ))))
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _describe(config: Config) -> Iterator[str]:
+    for name, settings in config.providers.items():
+        details: list[str] = [settings.type]
+        if settings.type != "sandbox":
+            details.append(ADAPTERS[settings.type](name, settings).base_url)
+            details.append(
+                f"key from {settings.api_key.variable}" if settings.api_key else "no key"
+            )
+        yield f"provider {name}: {', '.join(details)}"
+    for name, alias in config.models.items():
+        yield f"alias {name}: {', then '.join(alias.targets)}"
+    for name, agent in config.agents.items():
+        yield f"agent {name}: {agent.model}, with {', '.join(agent.tools) or 'no tools'}"
+    keys = len(config.auth.api_keys)
+    yield f"access: {f'{keys} API key(s)' if keys else 'keyless'}"
+    yield f"store: {'redis' if config.streams.redis_url else 'memory'}"

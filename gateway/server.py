@@ -1,0 +1,136 @@
+"""Running the application under uvicorn: the socket, the workers and the drain."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import FrameType
+from typing import Any, cast
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
+
+from gateway.access.keyless import is_loopback
+from gateway.config.schema import Config
+from gateway.errors import ConfigError
+from gateway.service import Service
+from gateway.telemetry import WORKERS_FOLDER_VARIABLE, configure_logging, logger
+from gateway.web.app import create_app
+from gateway.web.protocol import StallAwareProtocol
+
+_BACKLOG = 4096
+_LAST_WRITES_SECONDS = 3  # after the drain, for readers to take their endings
+_KEEP_ALIVE_SECONDS = 75  # above a proxy's 60 s, so that it never reuses a closing connection
+_SHORT_SECRET = 32
+
+
+def serve(config: Config, host: str, port: int, workers: int) -> None:
+    _check(config, host, workers)
+    configure_logging(config.server.log_format)
+    _raise_file_limit()
+    options = uvicorn_config(config, partial(_worker_app, config), workers)
+    with _listen(host, port) as listener:
+        _announce(config, host, listener.getsockname()[1])
+        if workers == 1:
+            with suppress(KeyboardInterrupt):
+                uvicorn.Server(options).run([listener])
+            return
+        with tempfile.TemporaryDirectory(prefix="gateway-metrics-") as folder:
+            os.environ[WORKERS_FOLDER_VARIABLE] = folder
+            Multiprocess(options, [listener]).run()
+
+
+def uvicorn_config(
+    config: Config, factory: Callable[[], ASGIApp], workers: int = 1
+) -> uvicorn.Config:
+    protocol = partial(StallAwareProtocol, stalled_seconds=config.streams.stalled_reader_seconds)
+    return uvicorn.Config(
+        factory,
+        factory=True,
+        workers=workers,
+        http=cast(Any, protocol),
+        ws="none",
+        lifespan="on",
+        backlog=_BACKLOG,
+        log_config=None,
+        access_log=False,  # it would print query strings, and so tokens and prompts
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_LAST_WRITES_SECONDS,
+    )
+
+
+def _check(config: Config, host: str, workers: int) -> None:
+    if workers > 1 and config.streams.redis_url is None:
+        raise ConfigError(
+            '--workers needs streams.store = "redis://...": workers share no memory, '
+            "so a resume or Stop that reached another one would not find its stream"
+        )
+    if config.needs_guarding and not is_loopback(host):
+        raise ConfigError(
+            f"listening on {host} without keys would let anyone spend yours; "
+            "set GATEWAY_API_KEYS, or auth.allow_unauthenticated = true if something else guards it"
+        )
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server(
+            (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
+        )
+    except OSError as error:
+        raise ConfigError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+
+
+def _announce(config: Config, host: str, port: int) -> None:
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    logger.info("listening", url=url, providers=list(config.providers))
+    if (secret := config.auth.token_secret) and len(secret.value) < _SHORT_SECRET:
+        logger.warning(f"{secret.variable} can be guessed; use {_SHORT_SECRET} random characters")
+
+
+def _raise_file_limit() -> None:
+    """A stream takes two sockets, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # macOS refuses its own "unlimited"
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _worker_app(config: Config) -> ASGIApp:
+    """Runs in each worker, once uvicorn has its loop and its signal handlers."""
+    configure_logging(config.server.log_format)
+    service = Service(config)
+    _drain_on(signal.SIGTERM, service, config.server.drain_seconds)
+    _drain_on(signal.SIGINT, service, 0)
+    app = create_app(service)
+    # A full collection over thousands of open streams would delay every one of them.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    return app
+
+
+def _drain_on(number: signal.Signals, service: Service, seconds: float) -> None:
+    """Drain first, and only then let uvicorn close the port: resumes and Stop still need it."""
+    loop = asyncio.get_running_loop()
+    uvicorn_exit = cast(Callable[[int, FrameType | None], None], signal.getsignal(number))
+
+    async def drain() -> None:
+        logger.info("draining", seconds=seconds)
+        try:
+            await service.hub.drain(seconds)
+        finally:
+            uvicorn_exit(number, None)
+
+    signal.signal(number, lambda *_: asyncio.run_coroutine_threadsafe(drain(), loop))

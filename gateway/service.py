@@ -1,0 +1,108 @@
+"""The gateway without its HTTP: the parts wired together, and the rules for starting a stream."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from gateway.access.callers import Authenticator, Caller
+from gateway.access.grants import restrict
+from gateway.completion import Completion
+from gateway.config.schema import Config
+from gateway.errors import Code, GatewayError
+from gateway.job import Job
+from gateway.request import Request
+from gateway.routing import Router
+from gateway.streams.hub import Hub
+from gateway.streams.log import Log
+from gateway.streams.store import MemoryStore
+from gateway.telemetry import Metrics
+from gateway.validation import unknown
+
+if TYPE_CHECKING:
+    from gateway.access.rate import RateLimit
+
+
+class Service:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.metrics = Metrics()
+        self.authenticator = Authenticator(config.auth)
+        self.router = Router(config)
+        self.store = _store(config, self.metrics)
+        self.hub = Hub(config, self.store, self.metrics)
+        self._rate_limit = _rate_limit(config, self.store)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.router.aclose)
+            stack.push_async_callback(self.store.aclose)
+            await self.store.start()
+            stack.push_async_callback(self.hub.drain, 0)
+            yield
+
+    async def start(
+        self,
+        caller: Caller,
+        request: Request,
+        *,
+        live: bool = True,
+        resumable: bool = True,
+        name: str | None = None,
+        capability: str | None = None,
+    ) -> Log:
+        """Check the request against every rule, and start its generation.
+
+        A stream that is not `live` has only its ending, so any failure can still be retried.
+        `name` lets this caller find it again, and `capability` lets anyone who holds that.
+        """
+        caller.check_current()
+        self.hub.check_room()
+        if caller.grant:
+            may_use_urls = self.config.auth.tokens_may_use_urls
+            request = restrict(request, caller.grant, may_use_urls=may_use_urls)
+        job = self._job(caller, request, live=live)
+        if self._rate_limit:
+            await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
+        name = _scoped(caller, name) if name else None
+        return await self.hub.start(
+            job, caller.as_owner(capability), name=name, resumable=resumable
+        )
+
+    async def find(self, caller: Caller, stream_id: str) -> Log:
+        log = await self.store.find(stream_id)
+        if log is None:
+            raise GatewayError(Code.NOT_FOUND, "this stream is unknown or has expired")
+        caller.check_may_read(log.owner)
+        return log
+
+    async def find_named(self, caller: Caller, name: str) -> Log:
+        """The latest stream that this caller started under `name`."""
+        return await self.find(caller, await self.store.resolve(_scoped(caller, name)) or "")
+
+    def _job(self, caller: Caller, request: Request, *, live: bool) -> Job:
+        if request.model is None:
+            message = f"agent: {unknown('agent', request.agent or '', ())}"
+            raise GatewayError(Code.NOT_FOUND, message)
+        event_types = request.stream_chunks.event_types if live else frozenset()
+        return Completion(request, self.router.targets(request.model), event_types, self.metrics)
+
+
+def _scoped(caller: Caller, name: str) -> str:
+    return f"{caller.id}\n{name}"
+
+
+def _store(config: Config, metrics: Metrics) -> MemoryStore:
+    if config.streams.redis_url is None:
+        return MemoryStore(config.streams, metrics)
+    from gateway.streams.redis.store import RedisStore  # the `redis` extra
+
+    return RedisStore(config.streams, metrics)
+
+
+def _rate_limit(config: Config, store: MemoryStore) -> "RateLimit | None":
+    if config.limits.requests_per_minute is None:
+        return None
+    from gateway.access.rate import RateLimit  # slow to import, and off by default
+
+    return RateLimit(config.limits.requests_per_minute, store.shared_counters())

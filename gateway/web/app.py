@@ -1,0 +1,81 @@
+"""The Starlette application."""
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gateway.access import keyless
+from gateway.config.schema import Config
+from gateway.errors import Code, GatewayError
+from gateway.service import Service
+from gateway.web import service_routes, stream_routes
+from gateway.web.responses import json_response, refusal
+
+_HEALTH_PATHS = ("/healthz", "/readyz")
+
+
+def create_app(service: Service) -> Starlette:
+    app = Starlette(
+        routes=[*stream_routes.ROUTES, *service_routes.ROUTES],
+        middleware=_middleware(service.config),
+        exception_handlers=dict.fromkeys((GatewayError, HTTPException, Exception), _on_error),
+        lifespan=lambda _: service.running(),
+    )
+    app.router.redirect_slashes = False  # behind a proxy, the redirect would name the wrong origin
+    app.state.service = service
+    return app
+
+
+def _middleware(config: Config) -> list[Middleware]:
+    middleware = []
+    if config.server.cors_origins:
+        cors = Middleware(
+            CORSMiddleware,
+            allow_origins=config.server.cors_origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["*"],  # SDKs add their own
+            expose_headers=["Location", "Retry-After"],
+            allow_private_network=True,
+        )
+        middleware.append(cors)
+    if not config.auth.api_keys:
+        middleware.append(Middleware(_KeylessGuard, config))
+    return middleware
+
+
+class _KeylessGuard:
+    def __init__(self, app: ASGIApp, config: Config) -> None:
+        self._app = app
+        self._origins = config.server.cors_origins
+        self._local_only = config.needs_guarding
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._refusal(HttpRequest(scope)) if scope["type"] == "http" else None
+        await (app or self._app)(scope, receive, send)
+
+    def _refusal(self, http: HttpRequest) -> Response | None:
+        path = http.scope["path"]
+        try:
+            if self._local_only and path not in _HEALTH_PATHS:
+                keyless.check_local(http.headers)
+            if path != "/":  # a link to the playground is harmless
+                keyless.check_site(http.headers, self._origins)
+        except GatewayError as error:
+            return refusal(http, error)
+        return None
+
+
+async def _on_error(http: HttpRequest, error: Exception) -> Response:
+    match error:
+        case GatewayError():
+            return refusal(http, error)
+        case HTTPException(status_code=405, headers={"Allow": methods}):
+            wrong = GatewayError(Code.INVALID_REQUEST, f"this route takes {methods}")
+            return json_response({"error": wrong.failure()}, 405, {"allow": methods})
+        case HTTPException():
+            return refusal(http, GatewayError(Code.NOT_FOUND, "no such route; see /openapi.json"))
+    return refusal(http, GatewayError(Code.INTERNAL, "the gateway failed; see its log"))

@@ -1,0 +1,84 @@
+"""Reading what an HTTP request says: who sent it, its JSON, and where it wants to resume."""
+
+from typing import Any
+
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+
+from gateway import jsonio
+from gateway.access.callers import Caller
+from gateway.errors import Code, GatewayError
+from gateway.request import Request, parse
+from gateway.service import Service
+from gateway.streams.frames import Position, position_after
+from gateway.validation import unknown
+
+_REQUEST_PARAMETERS = ("model", "agent", "prompt", "system")
+_QUERY_PARAMETERS = (*_REQUEST_PARAMETERS, "request", "token", "lastEventId")
+
+
+def service_of(http: HttpRequest) -> Service:
+    service: Service = http.app.state.service
+    return service
+
+
+def caller_of(http: HttpRequest) -> Caller:
+    authenticator = service_of(http).authenticator
+    return authenticator.authenticate(
+        http.headers.get("authorization"), http.query_params.get("token")
+    )
+
+
+async def read_json(http: HttpRequest) -> Any:
+    """The body, whatever its `Content-Type`: a bare `curl -d` calls it a form."""
+    limit = service_of(http).config.limits.max_request_bytes
+    too_large = f"the request is over {limit} bytes (limits.max_request_bytes); send less"
+    if int(http.headers.get("content-length", 0)) > limit:
+        raise GatewayError(Code.TOO_LARGE, too_large)
+    chunks, size = [], 0
+    try:
+        async for chunk in http.stream():
+            size += len(chunk)
+            if size > limit:
+                raise GatewayError(Code.TOO_LARGE, too_large)
+            chunks.append(chunk)
+    except ClientDisconnect:
+        raise GatewayError(Code.INVALID_REQUEST, "the body was cut short") from None
+    return _decode(b"".join(chunks), "the body")
+
+
+async def request_from_body(http: HttpRequest) -> Request:
+    return parse(Request, await read_json(http))
+
+
+def request_from_query(http: HttpRequest) -> Request:
+    query = http.query_params
+    for name in query:
+        if name not in _QUERY_PARAMETERS:
+            advice = "put other fields in `request=<JSON>`"
+            raise _invalid(f"{unknown('query parameter', name, _QUERY_PARAMETERS)}; {advice}")
+        if len(query.getlist(name)) > 1:
+            raise _invalid(f"{name}: given more than once in the query")
+    data = _decode(query["request"], "`request`") if "request" in query else {}
+    for name in _REQUEST_PARAMETERS:
+        if name in query and isinstance(data, dict):
+            if name in data:
+                raise _invalid(f"{name}: given both in the query and in `request`")
+            data[name] = query[name]
+    return parse(Request, data)
+
+
+def resume_position(http: HttpRequest) -> Position | None:
+    event_id = http.headers.get("last-event-id") or http.query_params.get("lastEventId")
+    return position_after(event_id) if event_id else None
+
+
+def _decode(text: bytes | str, what: str) -> Any:
+    try:
+        return jsonio.loads(text)
+    except ValueError as error:
+        raise _invalid(f"{what} is not valid JSON: {error}") from None
+
+
+def _invalid(message: str) -> GatewayError:
+    return GatewayError(Code.INVALID_REQUEST, message)

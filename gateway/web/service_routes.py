@@ -1,0 +1,96 @@
+"""The routes about the gateway itself: tokens, models, health and metrics."""
+
+import asyncio
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.access.tokens import TokenRequest
+from gateway.errors import Code, GatewayError
+from gateway.request import parse
+from gateway.validation import unknown
+from gateway.web.inputs import caller_of, read_json, service_of
+from gateway.web.openapi import openapi_document
+from gateway.web.responses import json_response
+
+
+async def mint_token(http: HttpRequest) -> Response:
+    _require_api_key(http)
+    service = service_of(http)
+    tokens = service.authenticator.tokens
+    request = parse(TokenRequest, await read_json(http))
+    for model in request.models:
+        service.router.targets(model)  # a typo is better found now than by a page
+    for agent in request.agents:
+        if agent not in service.config.agents:
+            message = f"agents: {unknown('agent', agent, service.config.agents)}"
+            raise GatewayError(Code.NOT_FOUND, message)
+    return json_response(tokens.mint(request))
+
+
+async def models(http: HttpRequest) -> Response:
+    """OpenAI's list of models, with the agents and providers beside it."""
+    caller, service = caller_of(http), service_of(http)
+    caller.check_current()
+    grant, config = caller.grant, service.config
+    data = [
+        {"id": model, "object": "model", "created": 0, "owned_by": _owner(model)}
+        for model in (grant.models if grant else service.router.listed_models())
+    ]
+    agents = [
+        {"name": name, "description": agent.description}
+        for name, agent in config.agents.items()
+        if grant is None or name in grant.agents
+    ]
+    providers = [
+        {"name": name, "type": p.type} for name, p in config.providers.items() if not grant
+    ]
+    return json_response({"object": "list", "data": data, "agents": agents, "providers": providers})
+
+
+async def health(http: HttpRequest) -> Response:
+    return json_response({"status": "ok"})
+
+
+async def readiness(http: HttpRequest) -> Response:
+    service = service_of(http)
+    if service.hub.draining:
+        return json_response({"status": "draining"}, 503)
+    if not service.store.is_ready:
+        return json_response({"status": "redis unreachable"}, 503)
+    return json_response({"status": "ready"})
+
+
+async def metrics(http: HttpRequest) -> Response:
+    _require_api_key(http)
+    registry = service_of(http).metrics
+    registry.tasks.set(len(asyncio.all_tasks()))
+    return Response(registry.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+async def openapi(http: HttpRequest) -> Response:
+    return json_response(openapi_document())
+
+
+def _require_api_key(http: HttpRequest) -> None:
+    caller = caller_of(http)
+    caller.check_current()
+    if caller.grant:
+        raise GatewayError(Code.FORBIDDEN, "this route needs an API key, not a token")
+
+
+def _owner(model: str) -> str:
+    provider, slash, _ = model.partition("/")
+    return provider if slash else "gateway"
+
+
+ROUTES = [
+    Route("/v1/tokens", mint_token, methods=["POST"]),
+    Route("/v1/models", models),
+    Route("/healthz", health),
+    Route("/readyz", readiness),
+    Route("/metrics", metrics),
+    Route("/openapi.json", openapi),
+]
