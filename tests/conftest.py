@@ -1,0 +1,84 @@
+import itertools
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.provider import FakeProvider
+from tests.support.servers import GatewayProcess, RedisServer, gateway_in_thread
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI may skip nothing: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def provider(cleanup):
+    return cleanup.enter_context(FakeProvider())
+
+
+@pytest.fixture
+def write_config(tmp_path):
+    numbers = itertools.count()
+
+    def write(text):
+        path = tmp_path / f"config-{next(numbers)}.toml"
+        path.write_text(text)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def serve(cleanup, write_config):
+    """`serve(toml, **env)` runs a gateway in a thread, and gives a client of it."""
+    return lambda toml="", **env: cleanup.enter_context(gateway_in_thread(write_config(toml), env))
+
+
+@pytest.fixture
+def spawn(cleanup, write_config):
+    """`spawn(toml, *arguments, **env)` runs `gateway serve`, and gives a client of it."""
+
+    def start(toml="", *arguments, **env):
+        gateway = GatewayProcess(write_config(toml), env, arguments)
+        cleanup.callback(gateway.close)
+        return gateway
+
+    return start
+
+
+@pytest.fixture
+def gateway(serve, provider):
+    """A keyless gateway with a provider named after each wire, all of them `provider`."""
+    return serve(provider.sections())
+
+
+@pytest.fixture
+def redis(cleanup, tmp_path):
+    server = RedisServer(tmp_path)
+    server.start()
+    cleanup.callback(server.stop)
+    return server

@@ -1,0 +1,128 @@
+"""Real servers on loopback: the gateway in a thread or as a process, and Redis."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+import uvicorn
+
+from gateway.config.loading import load_config
+from gateway.server import uvicorn_config
+from gateway.service import Service
+from gateway.web.app import create_app
+from tests.support.client import Client
+from tests.support.provider import PROVIDER_KEY
+
+API_KEY = "gateway-key-0123456789"
+KEYS = {"GATEWAY_API_KEYS": API_KEY, "GATEWAY_TOKEN_SECRET": "0123456789abcdef" * 2}
+BASE_ENV = {"PROVIDER_KEY": PROVIDER_KEY, "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def program(name):
+    """Its path. Without it the test is skipped, which CI counts as a failure."""
+    search = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    return shutil.which(name, path=search) or pytest.skip(f"{name} is not installed")
+
+
+def eventually(condition, seconds=20):
+    """For state that announces no change, such as another process's."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+def _first_key(env):
+    return env.get("GATEWAY_API_KEYS", "").partition(",")[0]
+
+
+@contextmanager
+def gateway_in_thread(config_file, env):
+    config = load_config(config_file, BASE_ENV | env)
+    server = uvicorn.Server(uvicorn_config(config, lambda: create_app(Service(config))))
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            eventually(lambda: server.started or not thread.is_alive())
+            assert server.started
+            with Client(url, _first_key(env)) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class GatewayProcess(Client):
+    """`gateway serve`, for tests of signals, logs and workers."""
+
+    def __init__(self, config_file, env, arguments):
+        self._log_file = config_file.with_suffix(".log")
+        command = [sys.executable, "-m", "gateway", "serve", "--config", config_file]
+        with self._log_file.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, "--port", "0", *arguments],
+                env={"PATH": os.environ["PATH"]} | BASE_ENV | env,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        eventually(lambda: "\n" in self.log or self.process.poll() is not None)
+        assert '"listening"' in self.log, self.log
+        super().__init__(self.log_lines("listening")[0]["url"], _first_key(env))
+        self.get("/healthz").raise_for_status()
+
+    @property
+    def log(self):
+        return self._log_file.read_text()
+
+    def log_lines(self, event):
+        lines = map(json.loads, self.log.rpartition("\n")[0].splitlines())
+        return [line for line in lines if line["event"] == event]
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, 9)
+        self.process.wait()
+
+    def close(self):
+        super().close()
+        self.kill()
+
+
+class RedisServer:
+    """It saves nothing, so a restart loses every key."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self._command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port)]
+        self._command += ["--save", "", "--dir", folder]
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        eventually(lambda: is_listening(self.port))
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
