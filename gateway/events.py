@@ -57,6 +57,16 @@ class ToolResult(TypedDict):
     isError: NotRequired[bool]
 
 
+class Notice(TypedDict):
+    """Tells a model of an invalid call that its signed turn has no place for."""
+
+    role: Literal["user"]
+    content: str
+
+
+NewMessage = Turn | ToolResult | Notice
+
+
 class FailedAttempt(TypedDict):
     provider: str
     model: str
@@ -138,6 +148,8 @@ class _OfCall(_OfTrip):
 class AgentStarting(_OfRun):
     type: Literal["agent.starting"]
     agent: str
+    parentRunId: NotRequired[str]
+    callId: NotRequired[str]  # with `parentRunId`: the call that a nested run answers
 
 
 class TripStarted(_OfTrip):
@@ -184,12 +196,12 @@ class AgentCompleted(_OfRun):
     type: Literal["agent.completed"]
     finishReason: FinishReason
     usage: Usage | None
-    messages: list[Turn | ToolResult]
+    messages: list[NewMessage]
 
 
 class AgentError(_OfRun, Failure):
     type: Literal["agent.error"]
-    messages: list[Turn | ToolResult]
+    messages: list[NewMessage]
 
 
 LiveEvent = Delta | ReasoningDelta | ToolArgs | RunningUsage

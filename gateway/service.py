@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 
 from gateway.access.callers import Authenticator, Caller
 from gateway.access.grants import restrict
+from gateway.agents.budget import Budget
+from gateway.agents.run import Run, Runtime, Scope
+from gateway.agents.toolbox import Toolbox
 from gateway.completion import Completion
 from gateway.config.schema import Config
 from gateway.errors import Code, GatewayError
@@ -16,7 +19,6 @@ from gateway.streams.hub import Hub
 from gateway.streams.log import Log
 from gateway.streams.store import MemoryStore
 from gateway.telemetry import Metrics
-from gateway.validation import unknown
 
 if TYPE_CHECKING:
     from gateway.access.rate import RateLimit
@@ -30,6 +32,7 @@ class Service:
         self.router = Router(config)
         self.store = _store(config, self.metrics)
         self.hub = Hub(config, self.store, self.metrics)
+        self._runtime = Runtime(config.agents, Toolbox(config), self.router, self.metrics)
         self._rate_limit = _rate_limit(config, self.store)
 
     @asynccontextmanager
@@ -38,6 +41,8 @@ class Service:
             stack.push_async_callback(self.router.aclose)
             stack.push_async_callback(self.store.aclose)
             await self.store.start()
+            stack.push_async_callback(self._runtime.toolbox.aclose)
+            self._runtime.toolbox.start()
             stack.push_async_callback(self.hub.drain, 0)
             yield
 
@@ -58,9 +63,6 @@ class Service:
         """
         caller.check_current()
         self.hub.check_room()
-        if caller.grant:
-            may_use_urls = self.config.auth.tokens_may_use_urls
-            request = restrict(request, caller.grant, may_use_urls=may_use_urls)
         job = self._job(caller, request, live=live)
         if self._rate_limit:
             await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
@@ -81,11 +83,15 @@ class Service:
         return await self.find(caller, await self.store.resolve(_scoped(caller, name)) or "")
 
     def _job(self, caller: Caller, request: Request, *, live: bool) -> Job:
-        if request.model is None:
-            message = f"agent: {unknown('agent', request.agent or '', ())}"
-            raise GatewayError(Code.NOT_FOUND, message)
+        grant, may_use_urls = caller.grant, self.config.auth.tokens_may_use_urls
+        capped = restrict(request, grant, may_use_urls=may_use_urls) if grant else request
         event_types = request.stream_chunks.event_types if live else frozenset()
-        return Completion(request, self.router.targets(request.model), event_types, self.metrics)
+        if request.model is not None:
+            return Completion(capped, self.router.targets(request.model), event_types, self.metrics)
+        # A run spreads the cap over its trips, and must tell it from the request's own `maxTokens`.
+        budget = Budget(grant.max_tokens if grant else None)
+        scope = Scope(event_types, budget, grant.subject if grant else None)
+        return Run(self._runtime, request.agent or "", request, scope)
 
 
 def _scoped(caller: Caller, name: str) -> str:

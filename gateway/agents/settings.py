@@ -1,10 +1,42 @@
 """The `[agents.<name>]` and `[tools.<name>]` sections."""
 
-from pydantic import PositiveInt
+import re
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
+from pydantic.alias_generators import to_snake
 
 from gateway.jsonio import JsonObject
-from gateway.settings import HttpUrl
-from gateway.validation import Model
+from gateway.request import Reasoning, StreamChunks, TokenCount
+from gateway.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds
+from gateway.validation import Model, unknown
+
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+_KINDS = ("url", "mcp_url", "mcp_command", "agent", "builtin")
+_MCP = ("mcp_url", "mcp_command")
+_ONLY_FOR = {
+    "description": ("url", "agent"),
+    "parameters": ("url", "agent"),
+    "headers": ("url", "mcp_url"),
+    "headers_env": ("url", "mcp_url"),
+    "allow": _MCP,
+    "prefix": _MCP,
+    "connect_timeout_seconds": _MCP,
+    "env": ("mcp_command",),
+    "secrets_env": ("mcp_command",),
+}
+_AGENT_TIMEOUT_SECONDS = 300
+
+
+class ReasoningSettings(Reasoning):
+    model_config = ConfigDict(alias_generator=to_snake)
+
+
+class ChunkSettings(StreamChunks):
+    model_config = ConfigDict(alias_generator=to_snake)
 
 
 class AgentSettings(Model):
@@ -13,9 +45,133 @@ class AgentSettings(Model):
     system: str | None = None
     tools: list[str] = []
     max_trips: PositiveInt = 5
+    reasoning: ReasoningSettings | None = None
+    max_tokens: TokenCount | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    stream_chunks: ChunkSettings = Field(True, validate_default=True)
+
+    @field_validator("reasoning", mode="before")
+    @classmethod
+    def _reasoning_switch(cls, value: Any) -> Any:
+        if not isinstance(value, bool | dict):
+            raise ValueError("should be true, { effort = ... } or { budget_tokens = ... }")
+        return value if isinstance(value, dict) else {} if value else None
+
+    @field_validator("stream_chunks", mode="before")
+    @classmethod
+    def _chunks_switch(cls, value: Any) -> Any:
+        if not isinstance(value, bool | dict):
+            raise ValueError("should be true, false or a table of reasoning, tool_args and usage")
+        return dict.fromkeys(StreamChunks.model_fields, value) if isinstance(value, bool) else value
 
 
 class ToolSettings(Model):
-    url: HttpUrl
+    url: HttpUrl | None = None
+    mcp_url: HttpUrl | None = None
+    mcp_command: list[str] | None = Field(None, min_length=1)
+    agent: str | None = None
+    builtin: Literal["word_count"] | None = None
+
+    timeout_seconds: PositiveSeconds = 30
+    max_result_bytes: PositiveInt = 256 * 1024
+
     description: str = ""
-    parameters: JsonObject = {"type": "object", "properties": {}}
+    parameters: JsonObject | None = None
+    headers: dict[HeaderName, HeaderValue] = {}
+    secret_headers: dict[HeaderName, FromEnv] = Field({}, alias="headers_env")
+    allow: list[Annotated[str, Field(min_length=1)]] = []
+    prefix: str = ""
+    connect_timeout_seconds: PositiveSeconds = 30
+    env: dict[VariableName, str] = {}
+    secret_env: dict[VariableName, FromEnv] = Field({}, alias="secrets_env")
+
+    @property
+    def is_mcp(self) -> bool:
+        return bool(self.mcp_url or self.mcp_command)
+
+    @property
+    def reaches_outside(self) -> bool:
+        return bool(self.url) or self.is_mcp
+
+    @property
+    def all_headers(self) -> dict[str, str]:
+        return self.headers | {name: s.value for name, s in self.secret_headers.items()}
+
+    def offered_names(self, section: str) -> list[str]:
+        """What a model calls this section's tools."""
+        return [portable_name(self.prefix + name) for name in self.allow or [section]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_kind(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        kinds = [kind for kind in _KINDS if kind in data]
+        if len(kinds) != 1:
+            cls._known_keys_only(data)  # type: ignore[operator]  # a misspelt kind says more
+            raise ValueError(f"give exactly one of {', '.join(_KINDS)}")
+        for key, its_kinds in _ONLY_FOR.items():
+            if key in data and kinds[0] not in its_kinds:
+                raise ValueError(f"{key} applies only beside {' or '.join(its_kinds)}")
+        return {"timeout_seconds": _AGENT_TIMEOUT_SECONDS} | data if "agent" in data else data
+
+    @field_validator("parameters")
+    @classmethod
+    def _valid_schema(cls, parameters: JsonObject) -> JsonObject:
+        from gateway.agents.schemas import check_schema  # jsonschema is slow to import
+
+        check_schema(parameters)
+        return parameters
+
+    @model_validator(mode="after")
+    def _can_connect(self) -> Self:
+        if self.is_mcp and not self.allow:
+            raise ValueError("list the server's tools that agents may call in `allow`")
+        if self.is_mcp and not find_spec("mcp"):
+            raise ValueError("MCP needs the `mcp` extra; install it")
+        return self
+
+
+def portable_name(name: str) -> str:
+    """A tool's name in the only form that every provider accepts."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
+
+
+def with_agents_as_tools(
+    tools: dict[str, ToolSettings], agents: dict[str, AgentSettings]
+) -> dict[str, ToolSettings]:
+    """Everything that an agent's `tools` may name. A tool hides an agent of the same name."""
+    return {name: ToolSettings.model_validate({"agent": name}) for name in agents} | tools
+
+
+def check_references(tools: dict[str, ToolSettings], agents: dict[str, AgentSettings]) -> None:
+    for name, tool in tools.items():
+        if tool.agent is not None and tool.agent not in agents:
+            raise ValueError(f"tools.{name}.agent: {unknown('agent', tool.agent, agents)}")
+    tools = with_agents_as_tools(tools, agents)
+    for name, agent in agents.items():
+        _check_names(f"agents.{name}.tools", agent.tools, tools)
+    callees = {
+        name: [callee for section in agent.tools if (callee := tools[section].agent)]
+        for name, agent in agents.items()
+    }
+    try:
+        TopologicalSorter(callees).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"agents.{cycle[0]}.tools: agents may not call in a cycle: {' -> '.join(cycle)}"
+        raise ValueError(message) from None
+
+
+def _check_names(where: str, sections: list[str], tools: dict[str, ToolSettings]) -> None:
+    origins: dict[str, str] = {}
+    for section in sections:
+        if section not in tools:
+            raise ValueError(f"{where}: {unknown('tool or agent', section, tools)}")
+        for name in tools[section].offered_names(section):
+            if name in origins:
+                raise ValueError(
+                    f"{where}: {origins[name]} and {section} both offer a tool named {name!r}; "
+                    "drop one, or give an MCP server a `prefix`"
+                )
+            origins[name] = section

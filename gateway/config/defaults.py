@@ -18,6 +18,12 @@ _WELL_KNOWN = {
     "xai": ("XAI_API_KEY", "openai-chat", "https://api.x.ai/v1"),
 }
 _OLLAMA_PORT = 11434
+_SANDBOX_AGENT = {
+    "model": "sandbox/demo",
+    "description": "A scripted model with a harmless tool, to show the whole loop.",
+    "reasoning": True,
+    "tools": ["sandbox_word_count"],
+}
 
 
 def default_sections(env: Mapping[str, str]) -> JsonObject:
@@ -34,7 +40,11 @@ def default_sections(env: Mapping[str, str]) -> JsonObject:
             "base_url": _ollama_url(host),
             "api_key_env": key_variable,
         }
-    return {"providers": providers}
+    return {
+        "providers": providers,
+        "agents": {"sandbox": _SANDBOX_AGENT},
+        "tools": {"sandbox_word_count": {"builtin": "word_count"}},
+    }
 
 
 def _ollama_url(host: str) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from gateway.agents.settings import AgentSettings, ToolSettings
+from gateway.agents.settings import AgentSettings, ToolSettings, check_references
 from gateway.limits import MIB, Limits
 from gateway.providers.settings import ProviderSettings
 from gateway.settings import FromEnv, PositiveSeconds, Seconds, environment
@@ -101,8 +101,9 @@ class Config(Model):
     @property
     def needs_guarding(self) -> bool:
         """Whether anyone who can reach the gateway could spend a key or run a tool."""
-        real = self.tools or any(p.type != "sandbox" for p in self.providers.values())
-        return bool(real) and not self.auth.api_keys and not self.auth.allow_unauthenticated
+        real_tool = any(tool.reaches_outside for tool in self.tools.values())
+        real = real_tool or any(p.type != "sandbox" for p in self.providers.values())
+        return real and not self.auth.api_keys and not self.auth.allow_unauthenticated
 
     @model_validator(mode="after")
     def _models_exist(self) -> Self:
@@ -116,6 +117,11 @@ class Config(Model):
                 raise ValueError(
                     f"agents.{name}.model: {unknown('alias', agent.model, self.models)}"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _tools_exist(self) -> Self:
+        check_references(self.tools, self.agents)
         return self
 
     def _check_target(self, where: str, target: str) -> None:

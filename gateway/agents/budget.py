@@ -1,0 +1,62 @@
+"""What a run has used, and how many output tokens its caller's token still allows.
+
+Nested runs that go in parallel each get a share of what is left, so that together they cannot
+overspend it. Whatever one uses is also charged to every run above it.
+"""
+
+from collections import Counter
+from typing import cast
+
+from gateway import jsonio
+from gateway.events import Done, Usage
+from gateway.request import Request
+
+_SMALLEST_TRIP = 16  # OpenAI refuses a lower limit
+
+
+class Budget:
+    def __init__(self, tokens: int | None, parent: "Budget | None" = None) -> None:
+        self.usage: Usage | None = None
+        self._left = tokens
+        self._parent = parent
+        self.is_reduced = parent is not None and tokens is not None
+
+    @property
+    def is_spent(self) -> bool:
+        return self._left is not None and self.is_reduced and self._left < _SMALLEST_TRIP
+
+    def share(self, nested_runs: int) -> int | None:
+        """The tokens for each of them. One share stays here, to make use of their answers."""
+        return None if self._left is None else self._left // (nested_runs + 1)
+
+    def cap(self, request: Request) -> Request:
+        if self._left is None:
+            return request
+        max_tokens = min(request.max_tokens or self._left, self._left)
+        reasoning = request.reasoning
+        if reasoning and reasoning.budget_tokens and reasoning.budget_tokens >= self._left:
+            # Thinking counts towards the cap, so half is left for the answer.
+            reasoning = reasoning.model_copy(update={"budget_tokens": max(1, max_tokens // 2)})
+        return request.model_copy(update={"max_tokens": max_tokens, "reasoning": reasoning})
+
+    def charge(self, usage: Usage | None, tokens: int) -> None:
+        if usage:
+            self.usage = _sum(self.usage, usage) if self.usage else usage
+        if self._left is not None and tokens:
+            self._left -= tokens
+            self.is_reduced = True
+        if self._parent:
+            self._parent.charge(usage, tokens)
+
+
+def output_tokens(done: Done) -> int:
+    """The provider's count, or else the size of what it wrote: no token is less than a byte."""
+    if (usage := done["usage"]) and usage["output"]:
+        return usage["output"]
+    return len(jsonio.dumps([done["message"], done.get("invalidToolCalls")]))
+
+
+def _sum(first: Usage, second: Usage) -> Usage:
+    counts = Counter(cast(dict[str, int], first))
+    counts.update(cast(dict[str, int], second))
+    return cast(Usage, dict(counts))

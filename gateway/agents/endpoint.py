@@ -1,0 +1,61 @@
+"""A tool that is an HTTP endpoint. A call is sent once: it may have acted even if it failed."""
+
+from contextlib import aclosing
+from urllib.parse import quote
+
+import httpx
+
+from gateway import jsonio
+from gateway.agents.settings import ToolSettings
+from gateway.agents.tool import Invocation, ToolError, check_size
+from gateway.network import NETWORK_ERRORS, transport_to
+
+_HEADERS = {
+    "content-type": "application/json",
+    "accept-encoding": "identity",  # a small body could inflate far past the limit in one step
+    "user-agent": "llm-stream-gateway",
+}
+
+
+class Endpoint:
+    def __init__(self, name: str, url: str, settings: ToolSettings) -> None:
+        self._name = name
+        self._url = url
+        self._settings = settings
+        self._transport = transport_to(url)
+
+    async def post(self, invocation: Invocation) -> str:
+        try:
+            response = await self._transport.handle_async_request(self._request(invocation))
+            async with aclosing(response):
+                return await self._read(response)
+        except NETWORK_ERRORS as error:
+            kind = type(error.__cause__ or error).__name__  # its text would give the address
+            raise ToolError(f"the connection to the tool failed ({kind})") from error
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    def _request(self, invocation: Invocation) -> httpx.Request:
+        headers = httpx.Headers(_HEADERS)
+        headers.update(self._settings.all_headers)
+        if invocation.subject is not None:
+            headers["x-gateway-subject"] = quote(invocation.subject, safe="@:/|")
+        body = {
+            "name": self._name,
+            "input": invocation.input,
+            "callId": invocation.call_id,
+            "runId": invocation.run_id,
+        }
+        return httpx.Request("POST", self._url, headers=headers, content=jsonio.dumps(body))
+
+    async def _read(self, response: httpx.Response) -> str:
+        if not response.is_success:  # an error page may hold a trace, an address or a header
+            raise ToolError(f"the tool answered with status {response.status_code}")
+        pieces = []
+        size = 0
+        async for piece in response.aiter_text():
+            size += len(piece.encode())
+            check_size(size, self._settings)
+            pieces.append(piece)
+        return "".join(pieces)

@@ -1,0 +1,63 @@
+"""The `agent.*` events of one run."""
+
+import secrets
+from typing import Any, cast
+
+from gateway.events import AgentEvent, Done, Emit, Event, InvalidCall, WholeCall
+
+_RENAMED = {
+    "delta": "agent.trip.streaming",
+    "reasoning": "agent.trip.reasoning",
+    "tool-args": "agent.tool.streaming",
+    "usage": "agent.trip.usage",
+}
+
+
+class Reporter:
+    def __init__(self, event_types: frozenset[str], root_run_id: str | None = None) -> None:
+        """`event_types` are those of a plain stream. With none, nothing at all is reported."""
+        self.event_types = event_types.intersection(_RENAMED)
+        self.run_id = f"run_{secrets.token_urlsafe(12)}"
+        self.root_run_id = root_run_id or self.run_id
+        self._ids: dict[str, Any] = {"runId": self.run_id, "rootRunId": self.root_run_id}
+        self.saw_reasoning = False
+
+    def starting(self, emit: Emit, agent: str, **origin: str) -> None:
+        self.emit = emit
+        self._report("agent.starting", agent=agent, **origin)
+
+    def trip_started(self, index: int) -> None:
+        self._ids["tripIndex"] = index
+        self._report("agent.trip.started")
+
+    def relay(self, events: list[Event]) -> None:
+        """Pass on what a trip emits."""
+        self.emit([self._renamed(event) for event in events])
+
+    def trip_completed(self, done: Done) -> None:
+        self._report("agent.trip.completed", finishReason=done["finishReason"], usage=done["usage"])
+
+    def calling(self, call: WholeCall) -> None:
+        self._report("agent.tool.calling", **_named(call), input=call["input"])
+
+    def called(self, call: WholeCall, output: str) -> None:
+        self._report("agent.tool.called", **_named(call), output=output)
+
+    def failed(self, call: WholeCall | InvalidCall, error: str) -> None:
+        self._report("agent.tool.failed", **_named(call), error=error)
+
+    def _renamed(self, event: Event) -> Event:
+        if event["type"] == "delta":
+            renamed = {"type": _RENAMED["delta"], "delta": event["content"], **self._ids}
+        else:
+            self.saw_reasoning |= event["type"] == "reasoning"
+            renamed = {**event, "type": _RENAMED[event["type"]], **self._ids}
+        return cast(AgentEvent, renamed)
+
+    def _report(self, kind: str, **fields: object) -> None:
+        if self.event_types:
+            self.emit([cast(AgentEvent, {"type": kind, **fields, **self._ids})])
+
+
+def _named(call: WholeCall | InvalidCall) -> dict[str, str]:
+    return {"callId": call["id"], "name": call["name"]}

@@ -1,0 +1,40 @@
+"""From a client's request and an agent's settings to what the agent's model is asked."""
+
+from gateway.agents.settings import AgentSettings
+from gateway.errors import Code, GatewayError
+from gateway.messages import SystemMessage
+from gateway.request import Request
+from gateway.request import Tool as Declaration
+
+_OVERRIDABLE = frozenset({"reasoning", "max_tokens", "temperature"})
+
+
+def with_settings(request: Request, agent: AgentSettings, tool_names: list[str]) -> Request:
+    """The agent's tools come first, and by name only: a server may have yet to describe them."""
+    _refuse_what_the_agent_owns(request, tool_names)
+    defaults = {key: getattr(agent, key) for key in _OVERRIDABLE - request.model_fields_set}
+    tools = [*(Declaration(name=name) for name in tool_names), *request.tools]
+    merged = request.model_copy(update={"system": agent.system, "tools": tools, **defaults})
+    try:
+        merged.check_tool_choice()
+    except ValueError as error:
+        raise GatewayError(Code.INVALID_REQUEST, str(error)) from None
+    return merged
+
+
+def _refuse_what_the_agent_owns(request: Request, tool_names: list[str]) -> None:
+    if request.system is not None:
+        raise _refusal("system", "an agent has its own; leave it out")
+    if request.provider_options:
+        raise _refusal("providerOptions", "these cannot be used with an agent; leave them out")
+    for position, message in enumerate(request.messages):
+        if isinstance(message, SystemMessage):
+            raise _refusal(f"messages[{position}]", "an agent has its own system message")
+    for position, tool in enumerate(request.tools):
+        if tool.name in tool_names:
+            why = f"the agent has a tool named {tool.name!r}; rename yours"
+            raise _refusal(f"tools[{position}].name", why)
+
+
+def _refusal(field: str, why: str) -> GatewayError:
+    return GatewayError(Code.INVALID_REQUEST, f"{field}: {why}")

@@ -1,0 +1,67 @@
+"""JSON Schema, for tools' input. A `$ref` is looked up in its own schema, and never fetched."""
+
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from gateway.jsonio import JsonObject
+
+_NOTHING_REMOTE: Registry[Any] = Registry()  # jsonschema's default would download
+_FAULTS_TO_WEIGH = 20
+_MAX_FAULT_LENGTH = 400
+
+
+def check_schema(schema: JsonObject) -> None:
+    """Raises ValueError unless `schema` can describe a tool's input."""
+    try:
+        _dialect(schema).check_schema(schema)
+    except SchemaError as error:
+        fault = _shortened(f"{error.json_path}: {error.message}")
+        raise ValueError(f"not a valid JSON Schema: {fault}") from None
+    if schema.get("type", "object") != "object":
+        raise ValueError('a tool takes an object, so `type` should be "object"')
+    root = Resource.from_contents(schema, DRAFT202012)
+    _check_references(root, _NOTHING_REMOTE.resolver_with_root(root))
+
+
+def fault_in(value: JsonObject, schema: JsonObject) -> str | None:
+    """Why `value` does not fit `schema`, if it does not."""
+    validator = _dialect(schema)(schema, registry=_NOTHING_REMOTE)
+    try:
+        error = best_match(islice(validator.iter_errors(value), _FAULTS_TO_WEIGH))
+    except RecursionError:
+        return "it is nested too deeply to check"
+    except OverflowError:
+        return "a number is too large to check"
+    return _shortened(f"{error.json_path}: {error.message}") if error else None
+
+
+def _dialect(schema: JsonObject) -> type[Validator]:
+    if not isinstance(schema.get("$schema"), str):
+        return Draft202012Validator
+    return validator_for(schema, Draft202012Validator)
+
+
+def _check_references(resource: Resource[Any], resolver: Any) -> None:
+    keywords = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in filter(None, map(keywords.get, ("$ref", "$dynamicRef"))):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            message = f"$ref {reference[:80]!r} is not in this schema; put its target under $defs"
+            raise ValueError(message) from None
+    for part in resource.subresources():
+        _check_references(part, resolver.in_subresource(part))
+
+
+def _shortened(fault: str) -> str:
+    """Without its middle, which quotes the value: the reason comes last."""
+    half = _MAX_FAULT_LENGTH // 2
+    return fault if len(fault) <= _MAX_FAULT_LENGTH else f"{fault[:half]}…{fault[-half:]}"

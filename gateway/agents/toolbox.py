@@ -1,0 +1,91 @@
+"""The configured tools, with the connections that they hold."""
+
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gateway import jsonio
+from gateway.agents import builtin
+from gateway.agents.endpoint import Endpoint
+from gateway.agents.settings import AgentSettings, ToolSettings, portable_name, with_agents_as_tools
+from gateway.agents.tool import Invocation, Tool
+from gateway.config.schema import Config
+from gateway.jsonio import JsonObject
+from gateway.request import Tool as Declaration
+
+if TYPE_CHECKING:
+    from gateway.agents.mcp_server import McpServer
+
+_PROMPT = {
+    "type": "object",
+    "properties": {"prompt": {"type": "string", "description": "The task, with all its context."}},
+    "required": ["prompt"],
+}
+
+
+class Toolbox:
+    def __init__(self, config: Config) -> None:
+        self._agents = config.agents
+        self._sections = with_agents_as_tools(config.tools, config.agents)
+        self._tools: dict[str, Tool] = {}
+        self._servers: dict[str, McpServer] = {}
+        self._connections = AsyncExitStack()
+        for section in {section for agent in config.agents.values() for section in agent.tools}:
+            settings = self._sections[section]
+            if settings.is_mcp:
+                self._servers[section] = self._server(section, settings)
+            else:
+                self._tools[section] = self._tool(section, settings)
+
+    def start(self) -> None:
+        """Begin to connect to MCP servers, without waiting for any."""
+        for server in self._servers.values():
+            server.connect()
+
+    async def aclose(self) -> None:
+        await self._connections.aclose()
+
+    def names(self, agent: AgentSettings) -> list[str]:
+        """Those of the agent's tools, which are known even while a server is down."""
+        return [name for s in agent.tools for name in self._sections[s].offered_names(s)]
+
+    async def tools(self, agent: AgentSettings) -> dict[str, Tool]:
+        tools: list[Tool] = []
+        for section in agent.tools:
+            server = self._servers.get(section)
+            tools += await server.tools() if server else [self._tools[section]]
+        return {tool.declaration.name: tool for tool in tools}
+
+    def _server(self, section: str, settings: ToolSettings) -> "McpServer":
+        from gateway.agents.mcp_server import McpServer  # the `mcp` extra
+
+        server = McpServer(section, settings)
+        self._connections.push_async_callback(server.aclose)
+        return server
+
+    def _tool(self, section: str, settings: ToolSettings) -> Tool:
+        if settings.url:
+            endpoint = Endpoint(section, settings.url, settings)
+            self._connections.push_async_callback(endpoint.aclose)
+            declaration = _declare(section, settings.description, settings.parameters)
+            return Tool(declaration, settings, endpoint.post)
+        if settings.agent:
+            description = settings.description or self._agents[settings.agent].description
+            declaration = _declare(section, description, settings.parameters or _PROMPT)
+            ask = _ask_in_json if settings.parameters else _ask
+            return Tool(declaration, settings, partial(ask, settings.agent))
+        declaration = _declare(section, builtin.DESCRIPTION, builtin.PARAMETERS)
+        return Tool(declaration, settings, builtin.word_count)
+
+
+def _declare(section: str, description: str, parameters: JsonObject | None) -> Declaration:
+    fields = {"name": portable_name(section), "description": description, "parameters": parameters}
+    return Declaration.model_validate(fields)
+
+
+async def _ask(agent: str, invocation: Invocation) -> str:
+    return await invocation.delegate(agent, invocation.input["prompt"])
+
+
+async def _ask_in_json(agent: str, invocation: Invocation) -> str:
+    return await invocation.delegate(agent, jsonio.dumps(invocation.input).decode())

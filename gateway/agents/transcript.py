@@ -1,0 +1,76 @@
+"""The turns that a run adds to a conversation, in a form that every provider accepts.
+
+A result has to answer a call, and the turn that a provider's parser gives holds no invalid call. So
+such a call is put back with an empty input. A signed turn cannot be changed, though, and there the
+model is told in a user's message.
+"""
+
+from pydantic import TypeAdapter
+
+from gateway.agents.settings import portable_name
+from gateway.events import InvalidCall, NewMessage, Notice, ToolResult, Turn, WholeCall
+from gateway.messages import Message
+
+# The blocks of these wires hold only reasoning, and the calls are sent beside them.
+_CALLS_ARE_UNSIGNED = ("openai-chat/", "ollama/")
+_QUOTE_LENGTH = 500
+
+_MESSAGES = TypeAdapter(list[Message], config={"defer_build": True})
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self._earlier: list[NewMessage] = []
+        self._turn = Turn(role="assistant", content="")
+        self._results: dict[str, ToolResult] = {}
+        self._notices: list[str] = []
+
+    @property
+    def unanswered(self) -> list[WholeCall]:
+        return [call for call in self._calls if call["id"] not in self._results]
+
+    @property
+    def answer(self) -> str:
+        """What the model has written since it was last given anything."""
+        pieces = []
+        for message in reversed(self.messages()):
+            if message["role"] != "assistant":
+                break
+            pieces.append(message["content"])
+        return "".join(reversed(pieces))
+
+    def add_turn(self, turn: Turn) -> None:
+        self._earlier = self.messages()
+        self._turn, self._results, self._notices = turn, {}, []
+
+    def add_result(self, call_id: str, content: str, *, failed: bool = False) -> None:
+        self._results[call_id] = ToolResult(role="tool", callId=call_id, content=content)
+        if failed:
+            self._results[call_id]["isError"] = True
+
+    def add_invalid_call(self, call: InvalidCall, *, reasoned: bool) -> None:
+        """A turn that `reasoned` may have lost its signature together with its only call."""
+        fault = f"{call['reason']}. The arguments were: {call['arguments'][:_QUOTE_LENGTH]}"
+        name = portable_name(call["name"]) or "unnamed"
+        blocks = self._turn.get("blocks")
+        if blocks["origin"].startswith(_CALLS_ARE_UNSIGNED) if blocks else not reasoned:
+            self._turn["toolCalls"] = [*self._calls, WholeCall(id=call["id"], name=name, input={})]
+            self.add_result(call["id"], fault, failed=True)
+        else:
+            self._notices.append(f"Error: your call of the tool {name} was not run: {fault}")
+
+    def messages(self) -> list[NewMessage]:
+        turn, messages = self._turn, list(self._earlier)
+        if turn["content"] or "toolCalls" in turn or "blocks" in turn:
+            messages.append(turn)
+        messages += [self._results[c["id"]] for c in self._calls if c["id"] in self._results]
+        if self._notices and not self.unanswered:  # the client's results must come next
+            messages.append(Notice(role="user", content="\n".join(self._notices)))
+        return messages
+
+    def as_history(self) -> list[Message]:
+        return _MESSAGES.validate_python(self.messages())
+
+    @property
+    def _calls(self) -> list[WholeCall]:
+        return self._turn.get("toolCalls", [])
