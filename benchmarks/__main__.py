@@ -9,6 +9,7 @@ import gc
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
@@ -26,14 +27,29 @@ from benchmarks.wires import Content, Wire
 Turn = tuple[str, Case, str]  # scenario, case and subject
 
 
-def _turns(scenarios: Sequence[str], cases: Sequence[Case], subjects: Sequence[str]) -> list[Turn]:
-    return [
-        (name, case, subject)
-        for name in scenarios
-        for case in SCENARIOS[name].cases
-        for subject in subjects
-        if case in cases and subject not in SCENARIOS[name].without
-    ]
+@dataclass(frozen=True)
+class Plan:
+    scenarios: Sequence[str]
+    cases: Sequence[Case]
+    subjects: Sequence[str]
+    by_name: bool  # both scenarios and subjects were named, so no pair is skipped
+
+    def rounds(self, run: int) -> list[list[Turn]]:
+        """A run's turns, grouped by those that share a process."""
+        first = run % len(self.subjects)
+        subjects = [*self.subjects[first:], *self.subjects[:first]]
+        apart = [name for name in self.scenarios if SCENARIOS[name].needs_fresh_process]
+        together = [name for name in self.scenarios if name not in apart]
+        return [self._turns(names, subjects) for names in (together, *([name] for name in apart))]
+
+    def _turns(self, scenarios: Sequence[str], subjects: Sequence[str]) -> list[Turn]:
+        return [
+            (name, case, subject)
+            for name in scenarios
+            for case in SCENARIOS[name].cases
+            for subject in subjects
+            if case in self.cases and SCENARIOS[name].includes(subject, case, by_name=self.by_name)
+        ]
 
 
 async def _take_turns(provider: Provider, turns: Sequence[Turn], results: Results) -> None:
@@ -54,21 +70,15 @@ async def _take_turns(provider: Provider, turns: Sequence[Turn], results: Result
             click.echo(f"  {name}, {case}, {subject} ({seconds:.0f} s): {figures}", err=True)
 
 
-async def _measure(
-    scenarios: Sequence[str], cases: Sequence[Case], subjects: Sequence[str], runs: int
-) -> Results:
+async def _measure(plan: Plan, runs: int) -> Results:
     results = Results()
-    apart = [name for name in scenarios if SCENARIOS[name].needs_fresh_process]
-    groups = [[name for name in scenarios if name not in apart], *([name] for name in apart)]
     gc.freeze()
     gc.disable()  # a collection in the load's process would pass for the subject's delay
     async with fake_provider() as provider:
         for run in range(runs):
             click.echo(f"run {run + 1} of {runs}", err=True)
-            first = run % len(subjects)
-            order = [*subjects[first:], *subjects[:first]]
-            for group in groups:
-                await _take_turns(provider, _turns(group, cases, order), results)
+            for turns in plan.rounds(run):
+                await _take_turns(provider, turns, results)
     return results
 
 
@@ -89,21 +99,28 @@ def main(
 ) -> None:
     """Measures the gateway beside its peers: everything, unless options narrow it.
 
+    -s and -u may be repeated. The default skips some slow pairs of scenario and subject; naming
+    both runs them.
+
     \b
-    -s and -u may be repeated. One figure, quickly:
+    One figure, quickly:
       python -m benchmarks -s paced -u gateway -u nginx -w openai-chat -c text -r 1
     """
-    scenarios = [name for name in SCENARIOS if name in (scenarios or SCENARIOS)]
-    subjects = [name for name in SUBJECTS if name in (*(subjects or SUBJECTS), "direct")]
-    cases = [c for c in CASES if wire in (None, c.wire) and content in (None, c.content)]
-    if not _turns(scenarios, cases, subjects):
+    plan = Plan(
+        [name for name in SCENARIOS if name in (scenarios or SCENARIOS)],
+        [case for case in CASES if wire in (None, case.wire) and content in (None, case.content)],
+        [name for name in SUBJECTS if name in (*(subjects or SUBJECTS), "direct")],
+        by_name=bool(scenarios and subjects),
+    )
+    subjects = [subject for turns in plan.rounds(0) for _, _, subject in turns]
+    if not subjects:
         raise click.UsageError("those scenarios do not run with that subject, wire and content")
     for name in subjects:
         if peer := SUBJECTS[name].peer:
             peer.install()
     try:
         prepare_this_process()
-        results = uvloop.run(_measure(scenarios, cases, subjects, runs))
+        results = uvloop.run(_measure(plan, runs))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from None
     click.echo(report.markdown(results, subjects, runs))

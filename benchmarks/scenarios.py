@@ -139,8 +139,16 @@ class Scenario:
     measure: Callable[[Trial], Awaitable[Sample]]
     columns: tuple[str, ...]
     cases: tuple[Case, ...] = CASES
-    without: tuple[str, ...] = ()
     needs_fresh_process: bool = False  # memory, once taken, is seldom given back
+    # These keep the whole benchmark under a quarter of an hour.
+    without: tuple[str, ...] = ()
+    text_only: tuple[str, ...] = ()
+
+    def includes(self, subject: str, case: Case, *, by_name: bool) -> bool:
+        if subject == "direct":
+            return any(column.startswith("added_") for column in self.columns)
+        skipped = subject in self.without or (subject in self.text_only and case.content != "text")
+        return by_name or not skipped
 
 
 _COST = ("cpu_us", "tokens_a_second", "subject_busy", "load_busy", "whole")
@@ -151,14 +159,13 @@ SCENARIOS = {
         _at_rest,
         ("rss_mb", "start_s"),
         CASES[:1],
-        without=("direct",),
     ),
     "open-500": Scenario(
         "500 open streams, a token every 2 s",
         partial(_open_slow_streams, 500),
         ("stream_kb", "whole"),
         CASES[:1],
-        without=("direct",),
+        without=("gateway-redis",),
     ),
     "short": Scenario(
         "Time to first token, short request",
@@ -176,26 +183,28 @@ SCENARIOS = {
         "100 streams at 50 tokens/s",
         partial(_throughput, Load(Script(150, interval_seconds=1 / 50), 100, arrival_seconds=0.5)),
         ("cpu_us", "added_p50_ms", "added_p99_ms", "subject_busy", "load_busy", "whole"),
+        text_only=("litellm",),
     ),
     "unpaced": Scenario(
         "20 unpaced streams, one token a write",
         partial(_throughput, Load(Script(2000), 20)),
         _COST,
-        without=("direct", "litellm"),  # LiteLLM is already flat out on the paced load
+        without=("litellm",),  # it is already flat out on the paced load
     ),
-    # One write a token is more than the load's core can keep a fast subject busy with.
+    # At one token a write the load's core can fill before the subject's, which then pays for
+    # many small reads. This load leaves only the work done on each token.
     "burst": Scenario(
         "20 unpaced streams, 50 tokens a write",
         partial(_throughput, Load(Script(2000, tokens_a_write=50), 20)),
         _COST,
-        without=("direct", "litellm"),
+        without=("gateway-redis", "tensorzero", "litellm"),
     ),
     "open-5000": Scenario(
         "5,000 open streams, a token every 2 s",
         partial(_open_slow_streams, 5000),
         ("stream_kb", "whole"),
         CASES[:1],
-        without=("direct", "litellm"),  # LiteLLM cannot open them in the time allowed
+        without=("gateway-redis", "litellm"),
         needs_fresh_process=True,
     ),
 }
