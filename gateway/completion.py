@@ -35,7 +35,6 @@ class Completion:
         self._request = request
         self._event_types = event_types
         self._metrics = metrics
-        self._started_at = time.monotonic()
         self._first_token_seconds: float | None = None
         self._content_sent = False
         self._failures: list[FailedAttempt] = []
@@ -51,7 +50,7 @@ class Completion:
             raise refusal
 
     async def run(self, emit: Emit) -> Done:
-        self._emit = emit
+        self._emit, self._started_at = emit, time.monotonic()
         while True:
             target = self._target
             try:

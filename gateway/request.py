@@ -9,7 +9,6 @@ from gateway.jsonio import JsonObject
 from gateway.messages import (
     CamelModel,
     Message,
-    SystemMessage,
     UserMessage,
     check_tool_results,
 )
@@ -138,8 +137,8 @@ class Request(CamelModel):
             raise ValueError(
                 "give exactly one of `messages` and `prompt`, and do not leave it empty"
             )
-        if self.messages and all(isinstance(message, SystemMessage) for message in self.messages):
-            raise ValueError("messages: there is only a system message; add a user message")
+        if self.messages and not any(isinstance(message, UserMessage) for message in self.messages):
+            raise ValueError("messages: there is nothing to answer; add a user message")
         if len({tool.name for tool in self.tools}) < len(self.tools):
             raise ValueError("tools: each tool needs its own name")
         if self.agent is None:  # an agent brings more tools

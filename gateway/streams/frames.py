@@ -41,7 +41,7 @@ def encode_ending(stream_id: bytes, event: Ending) -> bytes:
 
 
 def data_of(frame: bytes) -> bytes:
-    return frame.partition(b"\ndata: ")[2].rstrip()
+    return frame.partition(b"\ndata: ")[2].partition(b"\n")[0]
 
 
 def decode(frame: bytes) -> Event:
