@@ -11,6 +11,9 @@ from gateway.access.tokens import MintedToken, TokenRequest
 from gateway.events import AgentCompleted, Done, Event, Failure
 from gateway.jsonio import JsonObject
 from gateway.request import Request
+from gateway.web.formats.ai_sdk.schema import ChatRequest
+from gateway.web.formats.openai.failures import OpenAIRefusal
+from gateway.web.formats.openai.schema import ChatCompletionRequest
 
 
 class Refusal(TypedDict):
@@ -30,6 +33,9 @@ _TYPES: dict[str, Any] = {
     "created": CreatedStream,
     "token request": TokenRequest,
     "token": MintedToken,
+    "openai request": ChatCompletionRequest,
+    "openai refusal": OpenAIRefusal,
+    "ai-sdk request": ChatRequest,
 }
 
 
@@ -58,8 +64,10 @@ def _paths(schemas: dict[str, JsonObject]) -> JsonObject:
     def content(name: str | None, media_type: str = "application/json") -> JsonObject:
         return {"content": {media_type: {"schema": schemas[name] if name else {}}}}
 
-    def operation(summary: str, responses: JsonObject, **more: object) -> JsonObject:
-        refused = {"default": {"description": "Refused", **content("refusal")}}
+    def operation(
+        summary: str, responses: JsonObject, refusal: str = "refusal", **more: object
+    ) -> JsonObject:
+        refused = {"default": {"description": "Refused", **content(refusal)}}
         return {"summary": summary, "responses": responses | refused, **more}
 
     def ok(
@@ -70,7 +78,12 @@ def _paths(schemas: dict[str, JsonObject]) -> JsonObject:
     def body(name: str | None) -> JsonObject:
         return {"required": True, **content(name)}
 
-    events = ok("event", media="text/event-stream") | {"204": {"description": "Nothing is left"}}
+    nothing_left = {"204": {"description": "Nothing is left"}}
+    stopped = {"204": {"description": "Stopped"}}
+    events = ok("event", media="text/event-stream") | nothing_left
+    chunks = ok(media="text/event-stream")
+    whole_or_chunks = ok()
+    whole_or_chunks["200"]["content"] |= chunks["200"]["content"]
     request = body("request")
     resume = [_parameter("Last-Event-ID", "header"), _parameter("lastEventId", "query")]
     query = [
@@ -88,10 +101,33 @@ def _paths(schemas: dict[str, JsonObject]) -> JsonObject:
         "/v1/streams/{id}": {
             "parameters": [_parameter("id", "path")],
             "get": operation("Replay a stream, then follow it", events, parameters=resume),
-            "delete": operation("Stop a stream", {"204": {"description": "Stopped"}}),
+            "delete": operation("Stop a stream", stopped),
         },
         "/v1/complete": {
             "post": operation("Get an answer in one piece", ok("result"), requestBody=request),
+        },
+        "/v1/chat/completions": {
+            "post": operation(
+                "Answer in OpenAI's Chat Completions format",
+                whole_or_chunks,
+                "openai refusal",
+                requestBody=body("openai request"),
+            ),
+        },
+        "/v1/ai-sdk/chat": {
+            "post": operation(
+                "Answer `useChat` with a UI message stream",
+                chunks,
+                parameters=[_parameter("model", "query"), _parameter("agent", "query")],
+                requestBody=body("ai-sdk request"),
+            ),
+        },
+        "/v1/ai-sdk/chat/{chatId}/stream": {
+            "parameters": [_parameter("chatId", "path")],
+            "get": operation(
+                "Replay a chat's latest stream, then follow it", chunks | nothing_left
+            ),
+            "delete": operation("Stop a chat's latest stream", stopped),
         },
         "/v1/tokens": {
             "post": operation(

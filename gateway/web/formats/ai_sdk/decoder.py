@@ -1,0 +1,120 @@
+"""From what `useChat` posts to the unified request.
+
+A UI message holds a whole tool loop. Each of its steps becomes a turn, followed by its results.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+
+from gateway import jsonio
+from gateway.jsonio import JsonObject
+from gateway.messages import MediaPart
+from gateway.request import Request, parse
+from gateway.web.formats.ai_sdk import steps
+from gateway.web.formats.ai_sdk.schema import ChatRequest, UIMessage, UIPart
+from gateway.web.formats.decoding import invalid, media, respelled
+
+_OPTIONS = {field.alias for field in Request.model_fields.values()} - {"messages", "prompt"}
+_CHOOSERS = ("model", "agent")
+_IN_A_MESSAGE = re.compile(r"messages\[(\d+)\](\.blocks)?")
+_ADVICE = {"`blocks`": "it"}
+
+
+class Decoder:
+    def __init__(self, data: JsonObject, query: Mapping[str, str]) -> None:
+        self.chat = parse(ChatRequest, data)
+        self._options = {key: value for key, value in data.items() if key in _OPTIONS}
+        if all(data.get(key) is None for key in _CHOOSERS):
+            self._options |= {key: query.get(key) for key in _CHOOSERS}
+        self._sources: list[str] = []  # for each unified message, the UI message that it is from
+
+    def request(self) -> Request:
+        history = []
+        for position, message in enumerate(self.chat.messages):
+            field = f"messages[{position}]"
+            for unified in _messages(message, field):
+                history.append(unified)
+                self._sources.append(field)
+        if not history:
+            raise invalid("messages", "nothing here is for a model to read; add a user message")
+        with self.in_its_words():
+            return parse(Request, self._options | {"messages": history})
+
+    def in_its_words(self) -> AbstractContextManager[None]:
+        """Refusals of the decoded request will name the fields that were posted."""
+        return respelled(self._spell, _ADVICE)
+
+    def _spell(self, field: str) -> str:
+        if found := _IN_A_MESSAGE.match(field):
+            inside = f".metadata.{steps.KEY}" if found[2] else ".parts"
+            return self._sources[int(found[1])] + inside
+        return "messages" if field in ("content", "url", "mediaType") else field
+
+
+def _messages(message: UIMessage, field: str) -> Iterator[JsonObject]:
+    match message.role:
+        case "system":
+            yield {"role": "system", "content": _text(message.parts)}
+        case "user":
+            yield _question(message.parts, field)
+        case "assistant":
+            yield from _answer(message, field)
+
+
+def _text(parts: list[UIPart]) -> str:
+    return "".join(part.text for part in parts if part.type == "text")
+
+
+def _question(parts: list[UIPart], field: str) -> JsonObject:
+    content: list[JsonObject | MediaPart] = []
+    for position, part in enumerate(parts):
+        if part.type == "text":
+            content.append({"type": "text", "text": part.text})
+        elif part.type == "file":
+            content.append(media(f"{field}.parts[{position}].url", part.url, part.media_type))
+    return {"role": "user", "content": content or ""}
+
+
+def _answer(message: UIMessage, field: str) -> Iterator[JsonObject]:
+    step: list[UIPart] = []
+    for position, part in enumerate(message.parts):
+        if part.type == "file":
+            raise invalid(f"{field}.parts[{position}]", "only a user's message can have a file")
+        if part.type in ("step-start", "steering-message"):
+            yield from _step(step, message, field)
+            step = []
+        if part.type == "steering-message":
+            yield _question(part.parts, f"{field}.parts[{position}]")
+        step.append(part)
+    yield from _step(step, message, field)
+
+
+def _step(parts: list[UIPart], message: UIMessage, field: str) -> Iterator[JsonObject]:
+    text, calls = _text(parts), [part for part in parts if part.is_whole_call]
+    if not text and not calls:
+        return
+    step = steps.recall(message.metadata_object, text, (c.tool_call_id for c in calls), field)
+    if step is None:
+        as_shown = [{"id": c.tool_call_id, "name": c.name, "input": c.input} for c in calls]
+        yield {"role": "assistant", "content": text, "toolCalls": as_shown}
+        yield from map(_result, calls)
+        return
+    yield {
+        "role": "assistant",
+        "content": text,
+        "toolCalls": step.tool_calls,
+        "blocks": step.blocks,
+    }
+    call_ids = {call.id for call in step.tool_calls}
+    yield from (_result(part) for part in parts if part.tool_call_id in call_ids)
+    yield from ({"role": "user", "content": notice} for notice in step.notices)
+
+
+def _result(call: UIPart) -> JsonObject:
+    """Providers want a result for every call, also one that the user moved on from."""
+    result = {"role": "tool", "callId": call.tool_call_id}
+    if call.failure is not None:
+        return result | {"content": call.failure, "isError": True}
+    is_text = isinstance(call.output, str)
+    return result | {"content": call.output if is_text else jsonio.dumps(call.output).decode()}

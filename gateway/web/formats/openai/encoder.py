@@ -1,0 +1,142 @@
+"""From events to a chat completion, whole or in chunks.
+
+The SDKs take a call to be complete once its arguments parse or the next call begins, but ours are
+known to be whole only at the ending. So the first call streams live without its closing brace, and
+the ending brings that brace and the other calls.
+"""
+
+import time
+from collections.abc import Iterator
+
+from gateway import jsonio
+from gateway.events import Done, Event, ToolArgs, Turn, Usage, WholeCall
+from gateway.jsonio import JsonObject
+from gateway.streams.log import Log
+from gateway.web.formats.encoding import DONE, data_lines, event_of
+from gateway.web.formats.openai import failures
+
+
+def completion(log: Log, model: str, done: Done) -> JsonObject:
+    turn = done["message"]
+    calls = [_call(c["id"], c["name"], _arguments(c)) for c in turn.get("toolCalls", ())]
+    message: JsonObject = {"role": "assistant", "content": turn["content"], "refusal": None}
+    events = map(event_of, log.frames[:-1])
+    if reasoning := "".join(event["delta"] for event in events if event["type"] == "reasoning"):
+        message["reasoning_content"] = reasoning
+    if calls:
+        message |= {"content": turn["content"] or None, "tool_calls": calls}
+    (calls[0] if calls else message).update(_signed(turn))
+    choice = {"index": 0, "message": message, "logprobs": None, **_finish(done)}
+    envelope = _envelope("chat.completion", log.id, model)
+    return envelope | {"choices": [choice], "usage": _usage(done["usage"])}
+
+
+class ChunkEncoder:
+    def __init__(self, stream_id: str, model: str, *, include_usage: bool) -> None:
+        self._envelope = _envelope("chat.completion.chunk", stream_id, model)
+        if include_usage:
+            self._envelope["usage"] = None
+        self._first_call_id: str | None = None
+        self._begun = False  # whether the client has heard of the first call
+        self._held: list[str] = []
+        self._finished = False
+
+    def __call__(self, frames: list[bytes]) -> bytes:
+        lines = data_lines(chunk for frame in frames for chunk in self._chunks(event_of(frame)))
+        return lines + DONE if self._finished else lines
+
+    def _chunks(self, event: Event) -> Iterator[JsonObject]:
+        if event["type"] == "delta":
+            yield self._chunk({"content": event["content"]})
+        elif event["type"] == "reasoning":
+            yield self._chunk({"reasoning_content": event["delta"]})
+        elif event["type"] == "tool-args":
+            yield from self._on_arguments(event)
+        elif event["type"] == "start":
+            yield self._chunk({"role": "assistant", "content": ""})
+        elif event["type"] == "done":
+            yield from self._on_done(event)
+        elif event["type"] == "error":
+            yield dict(failures.of_failure(event).body)
+
+    def _on_arguments(self, event: ToolArgs) -> Iterator[JsonObject]:
+        piece = event["delta"]
+        if self._first_call_id is None and piece.strip():
+            piece = piece.lstrip()
+            # Arguments such as `null` will be `{}`, so only an object can go out as it comes.
+            self._first_call_id = event["callId"] if piece[0] == "{" else ""
+        if event["callId"] != self._first_call_id:
+            return
+        self._held.append(piece)
+        if piece.rstrip()[-1:] in ("", "}"):
+            return
+        if not self._begun:
+            self._begun = True
+            yield self._call_chunk(0, _call(event["callId"], event["name"], ""))
+        yield self._call_chunk(0, {"function": {"arguments": "".join(self._held)}})
+        self._held.clear()
+
+    def _on_done(self, done: Done) -> Iterator[JsonObject]:
+        begun_id = self._first_call_id if self._begun else None
+        if fault := failures.of_done(done, begun_id):
+            yield dict(fault.body)
+            return
+        turn = done["message"]
+        calls = sorted(turn.get("toolCalls", ()), key=lambda call: call["id"] != begun_id)
+        for index, call in enumerate(calls):
+            if call["id"] != begun_id:
+                yield self._call_chunk(index, _call(call["id"], call["name"], ""))
+            rest = "".join(self._held).rstrip() if call["id"] == begun_id else _arguments(call)
+            signed = {} if index else _signed(turn)
+            yield self._call_chunk(index, {"function": {"arguments": rest}, **signed})
+        choice = {"index": 0, "delta": {} if calls else _signed(turn), **_finish(done)}
+        yield self._envelope | {"choices": [choice]}
+        if "usage" in self._envelope:
+            yield self._envelope | {"choices": [], "usage": _usage(done["usage"])}
+        self._finished = True
+
+    def _chunk(self, delta: JsonObject) -> JsonObject:
+        return self._envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+
+    def _call_chunk(self, index: int, fields: JsonObject) -> JsonObject:
+        return self._chunk({"tool_calls": [{"index": index, **fields}]})
+
+
+def _envelope(kind: str, stream_id: str, model: str) -> JsonObject:
+    created = int(time.time())
+    return {"id": f"chatcmpl-{stream_id}", "object": kind, "created": created, "model": model}
+
+
+def _call(call_id: str, name: str, arguments: str) -> JsonObject:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def _arguments(call: WholeCall) -> str:
+    return jsonio.dumps(call["input"]).decode()
+
+
+def _signed(turn: Turn) -> JsonObject:
+    """It rides on the first call if there is one, since many loops keep only `tool_calls`."""
+    return {"extra_content": {"gateway": {"blocks": turn["blocks"]}}} if "blocks" in turn else {}
+
+
+def _finish(done: Done) -> JsonObject:
+    finish: JsonObject = {"finish_reason": done["finishReason"]}
+    if "invalidToolCalls" in done:
+        finish["invalid_tool_calls"] = done["invalidToolCalls"]
+    return finish
+
+
+def _usage(usage: Usage | None) -> JsonObject | None:
+    if usage is None:
+        return None
+    return {
+        "prompt_tokens": usage["input"],
+        "completion_tokens": usage["output"],
+        "total_tokens": usage["total"],
+        "prompt_tokens_details": {
+            "cached_tokens": usage.get("cachedTokens", 0),
+            "cache_write_tokens": usage.get("cacheWriteTokens", 0),
+        },
+        "completion_tokens_details": {"reasoning_tokens": usage.get("reasoningTokens", 0)},
+    }

@@ -1,0 +1,218 @@
+"""A Chat Completions request, as far as the gateway can honour one."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from gateway.jsonio import JsonObject
+from gateway.request import TokenCount
+from gateway.validation import Model
+from gateway.web.formats.decoding import Tolerant
+
+# The values with which these parameters ask for nothing. No other can be honoured.
+_NEUTRAL: dict[str, object] = {
+    "n": 1,
+    "frequency_penalty": 0,
+    "presence_penalty": 0,
+    "logit_bias": {},
+    "logprobs": False,
+    "top_logprobs": 0,
+    "modalities": ["text"],
+    "verbosity": "medium",
+}
+
+
+class Text(Tolerant):
+    type: Literal["text"]
+    text: str
+
+
+class RefusalText(Tolerant):
+    type: Literal["refusal"]
+    text: str = Field(alias="refusal")
+
+
+class ImageUrl(Tolerant):
+    url: str
+
+
+class Image(Tolerant):
+    type: Literal["image_url"]
+    image_url: ImageUrl
+
+
+class FileData(Tolerant):
+    file_data: str = Field(description="The gateway stores no files, so `file_id` is of no use.")
+    filename: str = ""
+
+
+class File(Tolerant):
+    type: Literal["file"]
+    file: FileData
+
+
+class AudioData(Tolerant):
+    data: str
+    format: Literal["wav", "mp3"]
+
+
+class Audio(Tolerant):
+    type: Literal["input_audio"]
+    input_audio: AudioData
+
+
+class _HasContent(Tolerant):
+    @field_validator("content", mode="before", check_fields=False, json_schema_input_type=Any)
+    @classmethod
+    def _as_parts(cls, content: Any) -> Any:
+        if not isinstance(content, str | list):
+            raise ValueError("should be a string or a list of parts")
+        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+class Instruction(_HasContent):
+    role: Literal["system", "developer"]
+    content: list[Text]
+
+
+class Question(_HasContent):
+    role: Literal["user"]
+    content: list[Annotated[Text | Image | File | Audio, Field(discriminator="type")]]
+
+
+class Carried(Tolerant):
+    blocks: JsonObject | None = None
+
+
+class ExtraContent(Tolerant):
+    gateway: Carried | None = None
+
+
+class FunctionCall(Tolerant):
+    name: str = Field(min_length=1)
+    arguments: str = ""
+
+
+class Call(Tolerant):
+    id: str
+    function: FunctionCall
+    extra_content: ExtraContent | None = None
+
+
+class Answer(_HasContent):
+    role: Literal["assistant"]
+    content: list[Annotated[Text | RefusalText, Field(discriminator="type")]] = []
+    refusal: str = ""
+    tool_calls: list[Call] = []
+    extra_content: ExtraContent | None = None
+    audio: None = None
+    function_call: None = None
+
+    @field_validator("audio", "function_call", mode="before")
+    @classmethod
+    def _absent(cls, _: object) -> None:
+        raise ValueError("cannot be sent to a model; use `content` or `tool_calls`")
+
+
+class Result(_HasContent):
+    role: Literal["tool"]
+    tool_call_id: str
+    content: list[Text] = []
+
+
+class Function(Tolerant):
+    name: str
+    description: str | None = None
+    parameters: JsonObject | None = None
+
+
+class FunctionTool(Tolerant):
+    type: Literal["function"]
+    function: Function
+
+
+class NamedSchema(Tolerant):
+    description: str | None = None
+    definition: JsonObject = Field(alias="schema")
+
+
+class ResponseFormat(Tolerant):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+
+class StreamOptions(Tolerant):
+    include_usage: bool = False
+
+
+class ChatCompletionRequest(Model):
+    model: str = Field(description="`provider/model-id`, or an alias.")
+    messages: list[
+        Annotated[Instruction | Question | Answer | Result, Field(discriminator="role")]
+    ] = Field(min_length=1)
+    stream: bool = False
+    stream_options: StreamOptions | None = None
+    tools: list[FunctionTool] = []
+    tool_choice: str | JsonObject | None = None
+    parallel_tool_calls: bool = True
+    response_format: ResponseFormat | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] = "none"
+    max_completion_tokens: TokenCount | None = None
+    max_tokens: TokenCount | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    stop: Any = Field(None, description="A string, or a list of them.")
+    provider_options: JsonObject | None = Field(None, description="As `providerOptions`.")
+
+    # Accepted, because they do not change the answer.
+    metadata: Any = None
+    prediction: Any = None
+    prompt_cache_key: Any = None
+    prompt_cache_options: Any = None
+    prompt_cache_retention: Any = None
+    safety_identifier: Any = None
+    service_tier: Any = None
+    store: Any = None
+    user: Any = None
+
+    # Refused, unless they have their neutral value.
+    audio: Any = None
+    frequency_penalty: Any = None
+    function_call: Any = None
+    functions: Any = None
+    logit_bias: Any = None
+    logprobs: Any = None
+    modalities: Any = None
+    moderation: Any = None
+    n: Any = None
+    presence_penalty: Any = None
+    seed: Any = None
+    top_logprobs: Any = None
+    verbosity: Any = None
+    web_search_options: Any = None
+
+    @field_validator(*_NEUTRAL, "audio", "moderation", "seed", "web_search_options")
+    @classmethod
+    def _asks_for_nothing(cls, value: object, info: ValidationInfo) -> object:
+        if value != _NEUTRAL.get(info.field_name or ""):
+            raise ValueError("this would change the answer, and cannot be honoured; leave it out")
+        return value
+
+    @field_validator("functions", "function_call")
+    @classmethod
+    def _superseded(cls, _: object) -> None:
+        raise ValueError("this older form is not read; use `tools` and `tool_choice`")
+
+    @field_validator("tool_choice", mode="before")
+    @classmethod
+    def _choice_form(cls, choice: object) -> object:
+        match choice:
+            case "auto" | "none" | "required" | {"type": "function", "function": {"name": str()}}:
+                return choice
+        raise ValueError('should be "auto", "none", "required" or one named function')
+
+    @property
+    def limit_field(self) -> str:
+        """The spelling of the token limit that counts: with both, that of the lower."""
+        older, newer = self.max_tokens, self.max_completion_tokens
+        return "max_tokens" if older and not (newer and newer <= older) else "max_completion_tokens"
