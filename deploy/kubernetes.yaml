@@ -1,0 +1,93 @@
+# Kubernetes 1.30 or later. Needs your image, a Redis and the Secret `gateway`.
+# See docs/deployment.md.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gateway
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+  selector:
+    matchLabels: { app.kubernetes.io/name: gateway }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: gateway }
+    spec:
+      terminationGracePeriodSeconds: 135 # preStop, the drain, and time for the last writes
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: gateway }
+      containers:
+        - name: gateway
+          image: registry.example.com/llm-stream-gateway:0.1.0
+          ports:
+            - { name: http, containerPort: 8080 }
+          envFrom:
+            - secretRef: { name: gateway }
+          env:
+            - name: GATEWAY__SERVER__DRAIN_SECONDS
+              value: "120"
+            # By name too, so that a pod cannot start on the memory store by accident.
+            - name: GATEWAY__STREAMS__STORE
+              valueFrom:
+                secretKeyRef: { name: gateway, key: GATEWAY__STREAMS__STORE }
+          # A new pod must reach Redis once, so a rollout with a wrong address stops here.
+          startupProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          # Not /readyz: it fails on every pod at once while Redis is away, though they still serve.
+          # The drain needs no probe, since a terminating pod leaves its Service anyway.
+          readinessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Routes to the pod take a moment to go, and from SIGTERM on it refuses new streams.
+          lifecycle:
+            preStop:
+              sleep: { seconds: 5 }
+          resources:
+            requests: { cpu: 500m, memory: 1Gi }
+            limits: { memory: 2Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp } # workers share their metrics here
+      volumes:
+        - name: tmp
+          emptyDir: {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gateway
+spec:
+  selector: { app.kubernetes.io/name: gateway }
+  ports:
+    - { name: http, port: 80, targetPort: http }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gateway
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: { app.kubernetes.io/name: gateway }
