@@ -4,7 +4,7 @@ One accumulator serves every provider. A parser only reports what it saw and the
 it; what starts a call, what continues one and what may be delivered is decided here. It knows no
 wire format, socket or clock.
 
-Pieces are kept in lists and joined once, so the work is linear. No call is delivered before
+Pieces are appended to a buffer and parsed once, so the work is linear. No call is delivered before
 `finish`, because arguments that parse may still be continued, and a provider may void its turn.
 """
 
@@ -20,16 +20,16 @@ from gateway.jsonio import JsonObject
 MAX_ARGUMENT_DEPTH = 100
 MAX_CALLS = 1024
 
-_JSON_MARKS = re.compile(r'\\.?|["{}]', re.DOTALL)
+_JSON_MARKS = re.compile(rb'\\.|["{}]', re.DOTALL)
 
 
 class Text:
     """Text that arrives in pieces, which may part between the halves of a surrogate pair."""
 
-    __slots__ = ("_half", "pieces")
+    __slots__ = ("_half", "utf8")
 
     def __init__(self) -> None:
-        self.pieces: list[str] = []
+        self.utf8 = bytearray()  # a list of short strings would take ten times the room
         self._half = ""
 
     def add(self, piece: str) -> str:
@@ -39,32 +39,30 @@ class Text:
             if "\ud800" <= piece[-1:] <= "\udbff":
                 piece, self._half = piece[:-1], piece[-1]
             piece = jsonio.whole_characters(piece)
-        if piece:
-            self.pieces.append(piece)
+        self.utf8 += piece.encode()
         return piece
 
     def __str__(self) -> str:
-        return "".join(self.pieces)
+        return self.utf8.decode()
 
 
 class _BraceCounter:
-    """Tells whether pieces form a closed JSON object, reading each piece once."""
+    """Tells whether a growing text is a closed JSON object, reading each byte once."""
 
     def __init__(self) -> None:
         self._read = self._depth = 0
-        self._opened = self._in_string = self._escaped = False
+        self._opened = self._in_string = False
 
-    def closed(self, pieces: list[str]) -> bool:
-        for piece in pieces[self._read :]:
-            start, self._escaped = int(self._escaped), False
-            for mark in _JSON_MARKS.findall(piece, start):
-                self._escaped = mark == "\\"
-                if mark == '"':
-                    self._in_string = not self._in_string
-                elif mark in "{}" and not self._in_string:
-                    self._opened = True
-                    self._depth += 1 if mark == "{" else -1
-        self._read = len(pieces)
+    def closed(self, text: bytearray) -> bool:
+        end = self._read
+        for found in _JSON_MARKS.finditer(text, self._read):
+            mark, end = found[0], found.end()
+            if mark == b'"':
+                self._in_string = not self._in_string
+            elif mark in b"{}" and not self._in_string:
+                self._opened = True
+                self._depth += 1 if mark == b"{" else -1
+        self._read = max(end, len(text) - 1)  # the last byte may be half of an escape
         return self._opened and self._depth == 0
 
 
@@ -80,12 +78,15 @@ class Call:
         self.closed = False  # the provider said that this call is complete
         self.fault: str | None = None  # why a parser knows it to be unusable
         self.input: JsonObject | None = None  # set only if the call is delivered
-        self.size = 0
-        self.pieces_sent = 0
+        self.bytes_sent = 0
         self._braces = _BraceCounter()
 
+    @property
+    def size(self) -> int:
+        return len(self.arguments.utf8)
+
     def is_whole(self) -> bool:
-        return self._braces.closed(self.arguments.pieces)
+        return self._braces.closed(self.arguments.utf8)
 
     def parse(self, interruption: str | None) -> JsonObject:
         """The call's input. Raises ValueError with the reason if it must not be delivered."""
@@ -166,17 +167,16 @@ class Accumulator:
 
     def add_arguments(self, call: Call, piece: str, *, live: bool = True) -> None:
         piece = call.arguments.add(piece)
-        call.size += len(piece) if piece.isascii() else len(piece.encode())
-        if call.size > self._max_arguments_bytes:
+        size = len(call.arguments.utf8)
+        if size > self._max_arguments_bytes:
             raise GatewayError(
                 Code.LIMIT_EXCEEDED,
                 f"a tool call's arguments are over {self._max_arguments_bytes} bytes "
                 "(limits.max_arguments_bytes)",
             )
-        pieces = call.arguments.pieces
-        if live and call.name and call.pieces_sent < len(pieces):  # held back until it has a name
-            delta = "".join(pieces[call.pieces_sent :])
-            call.pieces_sent = len(pieces)
+        if live and call.name and call.bytes_sent < size:  # held back until it has a name
+            delta = piece if call.bytes_sent else str(call.arguments)
+            call.bytes_sent = size
             call_id = call.id or self._settle_id(call)
             self._events.append(
                 {"type": "tool-args", "callId": call_id, "name": call.name, "delta": delta}
@@ -213,27 +213,26 @@ class Accumulator:
     def _continued_call(
         self, index: int | None, provider_id: str | None, name: str | None, arguments: str
     ) -> Call | None:
-        current = self._by_index.get(index)
-        known = self._by_provider_id.get(provider_id or "")
-        if not name:
-            # Only a name can prove a new call: some servers give each fragment a fresh id.
-            if current is None or (known and provider_id != current.provider_id):
-                return known
-            call = current
-        elif current is None:
-            return None
-        elif provider_id and current.provider_id not in (None, "", provider_id):
-            if known or current.name or current.is_whole():
-                return known  # a reused index
-            call = current  # a late name under a fresh id
-        elif current.name not in ("", name):
-            return None
+        """Servers reuse, rotate and omit both index and id, so the arguments have a say too."""
+        at_index = self._by_index.get(index)
+        if at_index and provider_id in (None, "", at_index.provider_id):
+            call, same_keys = at_index, True
+        elif known := self._by_provider_id.get(provider_id or ""):
+            call, same_keys = known, at_index is not None
+        elif at_index:
+            call, same_keys = at_index, not at_index.provider_id
         else:
-            call = current
-        # With index and id both repeated or absent, only the arguments show where a call ends.
-        is_new = name or (provider_id and not known)
-        restarts = arguments.lstrip().startswith("{") or not (arguments or known)
-        return None if is_new and restarts and call.is_whole() else call
+            return None
+        if same_keys and not name:
+            return call
+        if name and call.name not in ("", name):
+            return None
+        start = arguments.lstrip()[:1]
+        if call.is_whole():
+            return None if start == "{" or (name and not same_keys) else call
+        # Under a new key, a second name begins a call unless the arguments are plainly midway.
+        is_midway = call.size and start not in ("", "{")
+        return call if same_keys or is_midway or not (name and call.name) else None
 
     def _settle_id(self, call: Call) -> str:
         call_id = jsonio.whole_characters(call.provider_id or "")
