@@ -32,7 +32,7 @@ class ChatParser(Parser[bytes]):
         super().__init__(accumulator, max_frame_bytes)
         self._reasoning = ReasoningRecord()
         self._calls_with_extras: dict[Call, JsonObject] = {}
-        self._has_answered = False
+        self._has_answered = self._counts_run = False
 
     def read(self, frame: bytes) -> None:
         if frame.startswith(b"[DONE]"):
@@ -48,7 +48,7 @@ class ChatParser(Parser[bytes]):
                 self._on_choice(choice, frame)
                 failure = failure or choice.get("error")
         if counts:
-            self._on_usage(_usage(counts))
+            self._on_usage(_usage(counts), beside_content=bool(chunk.get("choices")))
         if failure or self.raw_finish_reason in _FAILURES:
             raise stream_fault(failure or {"code": self.raw_finish_reason})
 
@@ -115,11 +115,11 @@ class ChatParser(Parser[bytes]):
                 call.metadata["extras"] = self._calls_with_extras.setdefault(call, {})
                 call.metadata["extras"] |= extras
 
-    def _on_usage(self, usage: Usage) -> None:
-        # Only a second, different set of counts shows that the server keeps a running total.
-        previous = self.accumulator.usage
-        running = previous is not None and previous != usage
-        self.accumulator.set_usage(usage, live=running)
+    def _on_usage(self, usage: Usage, *, beside_content: bool) -> None:
+        # Counts beside the content, not after it, show a server that keeps a running total.
+        self._counts_run |= beside_content and self.raw_finish_reason is None
+        changed = usage != self.accumulator.usage
+        self.accumulator.set_usage(usage, live=self._counts_run and changed)
 
 
 def _arguments_as_text(frame: bytes, position: int) -> str:

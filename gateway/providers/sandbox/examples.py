@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from gateway.jsonio import JsonObject
+from gateway.providers.sandbox.patterns import matching
 
 _MAX_VALUES = 2000
 _MAX_LENGTH = 4096
@@ -128,6 +129,8 @@ def _number(schema: JsonObject, variant: int, *, whole: bool) -> float:
 def _string(schema: JsonObject, name: str, variant: int) -> str:
     if schema.get("format") in _FORMATS:
         return _FORMATS[schema["format"]]
+    if "pattern" in schema:
+        return matching(schema["pattern"], variant)
     text = _BY_NAME.get(name.lower(), f"example {name[:40]}")
     text = f"{variant + 1} {text}" if variant else text
     return text.ljust(min(schema.get("minLength", 0), _MAX_LENGTH), "x")[: schema.get("maxLength")]

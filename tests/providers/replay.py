@@ -1,0 +1,37 @@
+"""Bytes through a wire's framer, parser and the accumulator, with no socket."""
+
+from dataclasses import dataclass
+
+from gateway.accumulator import Accumulator
+from gateway.errors import GatewayError
+from gateway.providers.registry import ADAPTERS
+
+LIMIT = 1 << 24
+
+
+@dataclass
+class Outcome:
+    events: list
+    finish: str  # the finish reason, or "error: <code>"
+    calls: list
+    invalid: list
+    usage: dict | None
+    blocks: list | None
+
+    def joined(self, kind):
+        pieces = (event for event in self.events if event["type"] == kind)
+        return "".join(event.get("content") or event["delta"] for event in pieces)
+
+
+def replay(wire, *chunks):
+    accumulator = Accumulator(LIMIT)
+    parser = ADAPTERS[wire].parser(accumulator, LIMIT)
+    try:
+        for chunk in chunks:
+            if not parser.complete:
+                parser.feed(chunk)
+        finish, blocks = parser.finish(), parser.blocks()
+    except GatewayError as error:
+        finish, blocks = f"error: {error.code}", None
+    calls, invalid = accumulator.calls, accumulator.invalid_calls
+    return Outcome(accumulator.take_events(), finish, calls, invalid, accumulator.usage, blocks)

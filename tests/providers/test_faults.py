@@ -1,0 +1,108 @@
+"""Providers' refusals as stable codes. The bodies are written, not recorded."""
+
+import json
+import time
+from email.utils import formatdate
+
+import pytest
+
+from gateway.providers.faults import http_fault
+from tests.support.provider import PROVIDER_KEY, Raw
+
+
+def fault(status, body, headers=None):
+    return http_fault(status, headers or {}, json.dumps(body).encode())
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "code", "retryable"),
+    [
+        (
+            400,
+            {"error": {"type": "invalid_request_error", "message": "Why."}},
+            "invalid_request",
+            False,
+        ),
+        (
+            422,
+            {"detail": [{"msg": "Why.", "input": {"message": "private"}}]},
+            "invalid_request",
+            False,
+        ),
+        (
+            400,
+            {"error": {"code": "context_length_exceeded", "message": "Why."}},
+            "context_length",
+            False,
+        ),
+        (400, {"error": {"code": "model_not_found", "message": "Why."}}, "not_found", False),
+        (404, {"error": "Why."}, "not_found", False),
+        (401, {"detail": "Why."}, "provider_auth", False),
+        (
+            400,
+            [{"error": {"message": "Why.", "details": [{"reason": "API_KEY_INVALID"}]}}],
+            "provider_auth",
+            False,
+        ),
+        (429, {"message": "Why."}, "rate_limited", True),
+        (
+            429,
+            {"error": {"code": "insufficient_quota", "message": "Why."}},
+            "provider_quota",
+            False,
+        ),
+        (
+            429,
+            {"error": {"message": "Why.", "details": [{"violations": [{"quotaId": "XPerDay"}]}]}},
+            "provider_quota",
+            False,
+        ),
+        (500, {"message": "Why.", "type": "server_error"}, "provider_error", True),
+        (529, {"error": {"type": "overloaded_error", "message": "Why."}}, "overloaded", True),
+    ],
+)
+def test_a_refusal_gets_its_code_and_keeps_its_reason(status, body, code, retryable):
+    expected = {"code": code, "message": "Why.", "retryable": retryable, "status": status}
+
+    assert fault(status, body).failure() == expected
+
+
+def test_a_long_prompt_is_known_by_its_message():
+    assert (
+        str(fault(400, {"error": {"message": "prompt is too long: 9 > 8"}}).code)
+        == "context_length"
+    )
+
+
+def test_the_provider_can_forbid_a_retry():
+    assert not fault(500, {}, {"x-should-retry": "false"}).retryable
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "seconds"),
+    [
+        ({"retry-after": "3"}, {}, 3),
+        ({"retry-after": "3", "retry-after-ms": "1500"}, {}, 1.5),
+        ({}, {"error": {"details": [{"retryDelay": "34.4s"}]}}, 34.4),
+        ({"retry-after": "soon"}, {}, None),
+    ],
+)
+def test_each_way_of_saying_when_to_retry(headers, body, seconds):
+    assert fault(429, body, headers).retry_after_seconds == seconds
+
+
+def test_retry_after_as_a_date():
+    headers = {"retry-after": formatdate(time.time() + 600, usegmt=True)}
+
+    assert fault(429, {}, headers).retry_after_seconds == pytest.approx(600, abs=30)
+
+
+@pytest.mark.parametrize("echo", [PROVIDER_KEY, "sk-prov*********cdef", "x" * 990 + PROVIDER_KEY])
+@pytest.mark.parametrize("status", [401, 200])
+def test_no_part_of_a_key_reaches_the_client(gateway, provider, echo, status):
+    provider.script(Raw({"error": {"message": f"Bad: {echo}."}}, status))
+
+    message = gateway.ending(model="openai-chat/m")["message"]
+
+    assert message.startswith("Bad: ")
+    assert "sk-" not in message
