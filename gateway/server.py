@@ -33,10 +33,10 @@ _SHORT_SECRET = 32
 
 def serve(config: Config, host: str, port: int, workers: int) -> None:
     _check(config, host, workers)
-    configure_logging(config.server.log_format)
-    _raise_file_limit()
-    options = uvicorn_config(config, partial(_worker_app, config), workers)
     with _listen(host, port) as listener:
+        configure_logging(config.server.log_format)
+        _raise_file_limit()
+        options = uvicorn_config(config, partial(_worker_app, config), workers)
         _announce(config, host, listener.getsockname()[1])
         if workers == 1:
             with suppress(KeyboardInterrupt):

@@ -44,9 +44,12 @@ class Stream:
         self.response.close()
 
     def _read(self):
-        unfinished = b""
+        unfinished = bytearray()
         for chunk in self.response.iter_bytes():
-            *frames, unfinished = (unfinished + chunk).split(b"\n\n")
+            unfinished += chunk
+            if b"\n" not in chunk:
+                continue
+            *frames, unfinished = unfinished.split(b"\n\n")
             for frame in frames:
                 fields = dict(line.decode().split(": ", 1) for line in frame.split(b"\n"))
                 self.comments += "" in fields

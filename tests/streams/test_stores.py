@@ -1,0 +1,215 @@
+"""Resume, Stop, abandonment and shared limits: one set of tests for both stores."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.client import Client, text_of
+from tests.support.provider import Held
+from tests.support.servers import KEYS, eventually
+from tests.support.wires import Answer, Call
+
+COUNTING = Answer("One two three")
+
+
+def test_a_dropped_reader_gets_exactly_what_it_missed(pair, provider):
+    first, second = pair()
+    held = provider.script(Held(COUNTING, "One", "two"))
+    with first.start(model="p/m") as before:
+        before.until("delta")
+    held.resume()
+
+    with second.resume(before.ids[-1]) as after:
+        assert after.until("delta")["content"] == " two"
+        held.resume()  # the rest is live, not replayed
+        after.finish()
+
+    assert before.events + after.events == first.replay(before.id)
+    assert after.events[-1]["message"]["content"] == "One two three"
+    assert len(provider.requests) == 1
+    assert second.metric("gateway_resumes_total") == 1
+
+
+def test_resuming_from_every_event_id_has_no_gap_and_no_repeat(pair, provider):
+    first, second = pair()
+
+    @settings(max_examples=8)
+    @given(st.text(max_size=30), st.text(max_size=10), st.lists(st.integers(), max_size=2))
+    def check(text, reasoning, numbers):
+        calls = [Call(f"call_{n}", "f", f'{{"n":{value}}}') for n, value in enumerate(numbers)]
+        provider.script(Answer(text, reasoning, calls))
+        asked = len(provider.requests)
+        with first.start(model="p/m") as whole:
+            whole.finish()
+        for seen, event_id in enumerate(whole.ids[:-1], 1):
+            with second.resume(event_id) as rest:
+                assert (rest.finish(), rest.ids) == (whole.events[seen:], whole.ids[seen:])
+        assert second.get("/v1/stream", params={"lastEventId": whole.ids[-1]}).status_code == 204
+        assert len(provider.requests) == asked + 1
+
+    check()
+
+
+def test_the_original_request_with_an_event_id_resumes(pair, provider):
+    first, second = pair()
+    with first.start(model="p/m") as whole:
+        whole.finish()
+    request = {"model": "p/m", "prompt": "Hi"}
+    header = {"last-event-id": whole.ids[1]}
+
+    for method, path, options in [
+        ("GET", "/v1/stream", {"params": request | {"lastEventId": whole.ids[0]}}),
+        ("POST", "/v1/stream", {"json": request}),
+        ("POST", "/v1/streams", {"json": request}),
+    ]:
+        with second.open(method, path, headers=header, **options) as rest:
+            assert rest.finish() == whole.events[2:]
+    assert len(provider.requests) == 1
+
+
+def test_a_second_tab_follows_the_same_stream(pair, provider):
+    first, second = pair()
+    held = provider.script(Held(COUNTING, "One"))
+    with first.start(model="p/m") as one, second.open("GET", f"/v1/streams/{one.id}") as two:
+        two.until("delta")
+        held.resume()
+
+        assert one.finish() == two.finish()
+    assert text_of(two.events) == "One two three"
+
+
+def test_a_long_stream_is_replayed_whole(pair, provider):
+    first, second = pair()
+    answer = provider.script(Answer(" ".join(map(str, range(2500)))))
+
+    events = first.events(model="p/m")
+
+    assert text_of(events) == answer.text
+    assert second.replay(events[0]["id"]) == events
+
+
+def test_stop_cancels_the_provider_and_gives_the_partial_turn(pair, provider):
+    first, second = pair()
+    provider.script(
+        Held(Answer("Saving.", calls=[Call("call_1", "save", '{"a":"long"}')]), '{\\"a')
+    )
+    with first.start(model="p/m") as stream:
+        stream.until("tool-args")
+
+        assert second.delete(f"/v1/streams/{stream.ids[-1]}").status_code == 204
+
+        assert next(iter(stream)) == {
+            "type": "done",
+            "finishReason": "cancelled",
+            "rawFinishReason": None,
+            "usage": {"input": 11, "output": 1, "total": 12},
+            "provider": "p",
+            "model": "m",
+            "message": {"role": "assistant", "content": "Saving."},
+            "invalidToolCalls": [
+                {
+                    "id": "call_1",
+                    "name": "save",
+                    "arguments": '{"a":',
+                    "reason": "the stream was stopped",
+                }
+            ],
+        }
+    assert provider.request().hung_up.wait(10)
+
+
+def test_stop_works_before_the_first_token_and_after_the_end(pair, provider):
+    first, second = pair()
+    provider.script(Held(COUNTING, ""))
+    with first.start(model="p/m") as stream:
+        second.delete(f"/v1/streams/{stream.until('start')['id']}")
+        _, done = stream.finish()
+
+    assert (done["finishReason"], done["message"]["content"]) == ("cancelled", "")
+    assert second.delete(f"/v1/streams/{stream.id}").status_code == 204
+    assert second.replay(stream.id) == stream.events
+
+
+def test_a_stream_that_nobody_reads_is_abandoned(pair, provider):
+    first, second = pair("disconnect_grace_seconds = 0")
+    provider.script(Held(COUNTING, "One"))
+    with first.start(model="p/m") as stream:
+        stream.until("delta")
+
+    assert provider.request().hung_up.wait(10)
+    error = second.replay(stream.id)[-1]
+    assert (error["type"], error["code"], error["usage"]["input"]) == ("error", "abandoned", 11)
+
+
+def test_a_reader_anywhere_keeps_a_stream_alive_until_it_leaves(pair, provider):
+    first, second = pair("disconnect_grace_seconds = 0.5\nheartbeat_seconds = 0.1")
+    held = provider.script(Held(COUNTING, "One", "two"))
+    with first.start(model="p/m") as stream:
+        stream.until("delta")
+
+    with second.resume(stream.ids[-1]) as elsewhere:
+        elsewhere.until_heartbeats(10)  # twice the grace period
+        held.resume()
+        assert elsewhere.until("delta")["content"] == " two"
+
+    assert provider.request().hung_up.wait(10)
+
+
+def test_a_stream_waits_for_its_first_reader_whatever_the_settings(pair, provider):
+    first, second = pair("disconnect_grace_seconds = 0\nretention_seconds = 0")
+    created = first.post("/v1/streams", json={"model": "p/m", "prompt": "Hi"})
+    eventually(lambda: first.metric("gateway_streams_total"))
+
+    with second.open("GET", created.json()["url"]) as stream:
+        assert text_of(stream.finish()) == "Hello there."
+    assert created.status_code == 201
+
+
+def test_an_expired_stream_is_an_error_and_never_a_new_generation(pair, provider):
+    first, second = pair("retention_seconds = 0")
+    with first.start(model="p/m") as stream:
+        stream.finish()
+    eventually(lambda: second.get(f"/v1/streams/{stream.id}").status_code == 404)
+    headers = {"accept": "text/event-stream", "last-event-id": stream.ids[1]}
+
+    with second.open("GET", "/v1/stream?model=p/m&prompt=Hi", headers=headers) as again:
+        assert [(e["type"], e["code"]) for e in again.finish()] == [("error", "not_found")]
+
+    headers["last-event-id"] = again.ids[-1]
+    assert second.get("/v1/stream?model=p/m&prompt=Hi", headers=headers).status_code == 204
+    assert len(provider.requests) == 1
+
+
+def test_only_its_owner_or_its_url_reaches_a_stream(pair, provider, cleanup):
+    first, second = pair(**KEYS)
+    created = first.post("/v1/streams", json={"model": "p/m", "prompt": "Hi"}).json()
+    token = first.post("/v1/tokens", json={"models": ["p/m"]}).json()["token"]
+    stranger = cleanup.enter_context(Client(second.url))
+
+    assert stranger.get(created["url"]).status_code == 200
+    assert stranger.get(f"/v1/streams/{created['id']}").status_code == 401
+    assert stranger.get(f"/v1/streams/{created['id']}?token={token}").status_code == 403
+    assert stranger.delete(f"/v1/streams/{created['id']}?token=cap_guess").status_code == 403
+
+
+def test_the_rate_limit_is_shared_and_spares_resumes(pair):
+    first, second = pair(more="[limits]\nrequests_per_minute = 2")
+    stream_id = first.events(model="p/m")[0]["id"]
+    second.events(model="p/m")
+
+    refused = first.post("/v1/stream", json={"model": "p/m", "prompt": "Hi"})
+
+    assert (refused.status_code, refused.json()["error"]["code"]) == (429, "rate_limited")
+    assert 1 <= int(refused.headers["retry-after"]) <= 60
+    assert second.replay(stream_id)[-1]["type"] == "done"
+
+
+def test_the_concurrency_limit_is_shared_and_freed_by_an_ending(pair, provider):
+    first, second = pair(more="[limits]\nconcurrent_streams = 1")
+    held = provider.script(Held(COUNTING, "One"), COUNTING)
+    with first.start(model="p/m") as stream:
+        stream.until("delta")
+        assert second.refusal(model="p/m")[:2] == (429, "rate_limited")
+        held.resume()
+
+    assert second.replay(stream.id)[-1]["type"] == "done"
+    assert second.ending(model="p/m")["type"] == "done"
