@@ -6,10 +6,10 @@ and replaces a dead connection before a call depends on it. A call itself is nev
 
 import asyncio
 import json
-import math
 import sys
-from contextlib import AsyncExitStack
-from decimal import Decimal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from decimal import Context, Decimal
 from functools import partial
 from typing import cast
 from urllib.parse import urlsplit
@@ -43,30 +43,42 @@ class _Connection:
         self._settings = settings
         self._client: Client | None = None
         self._settled = asyncio.Event()
+        self._users = 0
+        self._is_retired = False
         # Unlike `Task.cancel`, a scope lets the SDK finish stopping its child process.
-        deadline = anyio.current_time() + settings.connect_timeout_seconds
-        self._scope = anyio.CancelScope(deadline=deadline)
+        self._scope = anyio.CancelScope()
         self.task = asyncio.create_task(self._hold())
         self.task.add_done_callback(self._on_end)
 
     @property
     def is_over(self) -> bool:
-        return self.task.done() or self._scope.cancel_called
+        return self.task.done() or self._is_retired
 
-    async def client(self) -> Client:
-        await self._settled.wait()
-        if self._client is None:
-            raise ToolError("the tool's server could not be reached")
-        return self._client
+    @asynccontextmanager
+    async def client(self) -> AsyncIterator[Client]:
+        self._users += 1
+        try:
+            await self._settled.wait()
+            if self._client is None:
+                raise ToolError("the tool's server could not be reached")
+            yield self._client
+        finally:
+            self._users -= 1
+            self._close_if_unused()
 
-    def close(self) -> None:
-        self._scope.cancel()
+    def retire(self) -> None:
+        """Take no more calls, and close after those under way: they may yet succeed."""
+        self._is_retired = True
+        self._close_if_unused()
+
+    def _close_if_unused(self) -> None:
+        if self._is_retired and not self._users:
+            self._scope.cancel()
 
     async def _hold(self) -> None:
         with self._scope:
             async with AsyncExitStack() as stack:
                 self._client = await stack.enter_async_context(await self._new_client(stack))
-                self._scope.deadline = math.inf
                 self._settled.set()
                 try:
                     await anyio.sleep_forever()
@@ -125,14 +137,13 @@ class McpServer:
 
     async def aclose(self) -> None:
         if self._connection:
-            self._connection.close()
+            self._connection.retire()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def tools(self) -> list[Tool]:
         """The allowed tools. While the server is down, they are those that it listed last."""
         try:
-            async with asyncio.timeout(self._settings.connect_timeout_seconds):
-                listing = await self._list_on_a_live_connection()
+            listing = await self._list_on_a_live_connection()
         except (ToolError, MCPError, ValidationError, TimeoutError) as error:
             logger.warning("mcp tools not listed", tool=self._name, error=type(error).__name__)
             if self._tools:
@@ -146,12 +157,22 @@ class McpServer:
         return self._tools
 
     async def _list_on_a_live_connection(self) -> dict[str, types.Tool]:
+        with suppress(ToolError, MCPError):  # servers differ in how they refuse a lost session
+            return await self._list()
+        return await self._list()
+
+    async def _list(self) -> dict[str, types.Tool]:
         connection = self.connect()
+        seconds = self._settings.connect_timeout_seconds
         try:
-            return await _list(await connection.client())
-        except (ToolError, MCPError):  # servers differ in how they refuse a session they forgot
-            connection.close()
-        return await _list(await self.connect().client())
+            async with asyncio.timeout(seconds), connection.client() as client:
+                pages = [await client.list_tools()]
+                while cursor := pages[-1].next_cursor:
+                    pages.append(await client.list_tools(cursor=cursor))
+        except (MCPError, TimeoutError):
+            connection.retire()
+            raise
+        return {tool.name: tool for page in pages for tool in page.tools}
 
     def _tool(self, listing: dict[str, types.Tool], name: str, offered_name: str) -> Tool:
         if name not in listing:
@@ -175,14 +196,12 @@ class McpServer:
         if _would_be_rounded(invocation.input):
             raise ToolError("a number has more digits than this tool can be sent; round it")
         connection = self.connect()
-        client = await connection.client()
         try:
-            result = await client.call_tool(name, invocation.input, meta=_meta(invocation))
+            async with connection.client() as client:
+                result = await client.call_tool(name, invocation.input, meta=_meta(invocation))
         except MCPError as error:
-            # Over HTTP a broken response is one call's own, and others may still be running.
-            child_died = isinstance(error, ConnectionClosedError) and self._settings.mcp_command
-            if child_died or isinstance(error, SessionNotFoundError):
-                connection.close()
+            if isinstance(error, ConnectionClosedError | SessionNotFoundError):
+                connection.retire()
             raise ToolError(f"the call to the tool's server failed (code {error.code})") from error
         except (ValidationError, RuntimeError) as error:
             raise ToolError("the tool's server did not answer with a result") from error
@@ -201,19 +220,10 @@ class McpServer:
         return text
 
 
-async def _list(client: Client) -> dict[str, types.Tool]:
-    tools: dict[str, types.Tool] = {}
-    cursor = None
-    while True:
-        page = await client.list_tools(cursor=cursor)
-        tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
-            return tools
-
-
 def _would_be_rounded(value: JsonObject) -> bool:
     """The SDK keeps any integer whole, but writes a fraction as the nearest double."""
-    exactly = partial(json.loads, parse_float=Decimal)
+    decimal = partial(Decimal, context=Context(traps=[]))  # an absurd exponent equals nothing
+    exactly = partial(json.loads, parse_float=decimal)
     return bool(exactly(jsonio.dumps(value)) != exactly(json.dumps(value)))
 
 

@@ -191,12 +191,14 @@ class Run:
         tools = filter(None, (self._tools.get(call["name"]) for call in calls))
         share = self._budget.share(sum(tool.settings.agent is not None for tool in tools))
         room = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+        async def call_when_there_is_room(call: WholeCall) -> None:
+            async with room:
+                await self._call(call, share)
+
         async with asyncio.TaskGroup() as group:
             for call in calls:
-                await room.acquire()
-                group.create_task(self._call(call, share)).add_done_callback(
-                    lambda _: room.release()
-                )
+                group.create_task(call_when_there_is_room(call))
 
     async def _call(self, call: WholeCall, share: int | None) -> None:
         self._reporter.calling(call)

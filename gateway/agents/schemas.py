@@ -38,6 +38,8 @@ def fault_in(value: JsonObject, schema: JsonObject) -> str | None:
         error = best_match(islice(validator.iter_errors(value), _FAULTS_TO_WEIGH))
     except RecursionError:
         return "it is nested too deeply to check"
+    except Unresolvable:  # from a part that only another `$ref` shows to be a schema
+        return "the schema refers to something outside itself"
     except OverflowError:
         return "a number is too large to check"
     return _shortened(f"{error.json_path}: {error.message}") if error else None

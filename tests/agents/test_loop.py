@@ -1,0 +1,362 @@
+"""The loop itself: trips, their bound, and how a run ends."""
+
+import pytest
+
+from tests.agents.support import (
+    ANSWERS,
+    ASKS,
+    OSLO,
+    QUESTION,
+    ROME,
+    agent,
+    assert_can_carry_on,
+    results_of,
+)
+from tests.support.client import of_type
+from tests.support.provider import Held, Raw
+from tests.support.servers import eventually
+from tests.support.wires import WIRES, Answer, Call, render
+
+USAGE = {"input": 11, "output": 7, "total": 18}
+TWICE = {"input": 22, "output": 14, "total": 36}
+CONFIRM = Call("call_9", "confirm")
+BROKEN = Call("call_3", "weather", '{"city":Bern}')
+OVERLOADED = Raw({"error": {"message": "Overloaded"}}, 503)
+OPTIONAL = {"agent.trip.reasoning", "agent.tool.streaming", "agent.trip.usage"}
+
+
+def paused(text):
+    return Raw(b"".join(render("anthropic", Answer(text))).replace(b"end_turn", b"pause_turn"))
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_two_trips_carry_signatures_and_results(serve_agent, provider, wire):
+    gateway = serve_agent('system = "Be brief."\nreasoning = true', wire=wire)
+    first = provider.script(Answer("Let me look.", "Two cities.", [OSLO, ROME]), ANSWERS)
+
+    ending = gateway.ending(agent="helper", messages=[QUESTION])
+
+    assert (ending["finishReason"], ending["usage"]) == ("stop", TWICE)
+    assert [message["content"] for message in ending["messages"]] == [
+        "Let me look.",
+        "mild in Oslo",
+        "mild in Rome",
+        "Rome.",
+    ]
+    sent = provider.request(1).raw.decode()
+    assert all(text in sent for text in (first.proof(wire), "Be brief.", "Today's weather."))
+    assert sent.index("mild in Oslo") < sent.index("mild in Rome")
+    assert_can_carry_on(gateway, provider, ending)
+
+
+def test_the_events_of_a_run(serve_agent, provider):
+    provider.script(Answer("Wait.", "Hm.", [Call("call_1", "weather")]), ANSWERS)
+
+    start, *events, ending = serve_agent(wire="openai-chat").events(agent="helper")
+
+    ids = {(event.pop("runId"), event.pop("rootRunId")) for event in events}
+    assert start["type"] == "start"
+    assert ids == {(ending["runId"], ending["runId"])}
+    call = {"callId": "call_1", "name": "weather", "tripIndex": 0}
+    completed = {"type": "agent.trip.completed", "usage": USAGE}
+    assert events == [
+        {"type": "agent.starting", "agent": "helper"},
+        {"type": "agent.trip.started", "tripIndex": 0},
+        {"type": "agent.trip.reasoning", "delta": "Hm.", "tripIndex": 0},
+        {"type": "agent.trip.streaming", "delta": "Wait.", "tripIndex": 0},
+        {"type": "agent.tool.streaming", "delta": "{}", **call},
+        {**completed, "finishReason": "tool_calls", "tripIndex": 0},
+        {"type": "agent.tool.calling", "input": {}, **call},
+        {"type": "agent.tool.called", "output": "mild in None", **call},
+        {"type": "agent.trip.started", "tripIndex": 1},
+        {"type": "agent.trip.streaming", "delta": "Rome.", "tripIndex": 1},
+        {**completed, "finishReason": "stop", "tripIndex": 1},
+    ]
+    assert ending.keys() == {"type", "runId", "rootRunId", "finishReason", "usage", "messages"}
+
+
+def test_with_no_configuration_the_sandbox_agent_shows_the_whole_loop(serve):
+    gateway = serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="10000")
+
+    events = gateway.events(agent="sandbox")
+
+    assert {event["type"] for event in events} >= OPTIONAL
+    (called,) = of_type("agent.tool.called", events)
+    assert called["output"] == '{"words":12,"lines":3,"characters":68}'
+    assert called["output"] in events[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "trips", "count"), [("", 5, "5 trips"), ("max_trips = 1", 1, "1 trip ")]
+)
+def test_the_bound_is_an_error_and_its_last_tools_are_not_run(
+    serve_agent, provider, tool, setting, trips, count
+):
+    gateway = serve_agent(setting)
+    provider.script(ASKS)
+
+    ending = gateway.ending(agent="helper")
+
+    assert (ending["type"], ending["code"]) == ("agent.error", "max_trips")
+    assert count in ending["message"]
+    assert (len(provider.requests), len(tool.requests)) == (trips, trips - 1)
+    assert ending["usage"]["output"] == 7 * trips
+    assert [r.get("isError") for r in results_of(ending)] == [None] * (trips - 1) + [True]
+    assert_can_carry_on(gateway, provider, ending)
+
+
+def test_a_pause_is_continued_and_counts_as_a_trip(serve_agent, provider):
+    gateway = serve_agent("max_trips = 2")
+    provider.script(paused("Searching."), ANSWERS, paused("Again."))
+
+    ending = gateway.ending(agent="helper")
+
+    assert [message["content"] for message in ending["messages"]] == ["Searching.", "Rome."]
+    assert provider.request(1).body["messages"][-1]["role"] == "assistant"
+    assert gateway.ending(agent="helper")["code"] == "max_trips"
+
+
+@pytest.mark.parametrize("choice", ["required", {"name": "weather"}])
+def test_a_forced_choice_is_for_the_first_trip_only(serve_agent, provider, choice):
+    provider.script(ASKS, ANSWERS)
+
+    serve_agent().ending(agent="helper", toolChoice=choice)
+
+    assert ["tool_choice" in request.body for request in provider.requests] == [True, False]
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "openai-responses", "openai-chat", "bedrock"])
+def test_an_invalid_call_gets_an_error_result_whatever_else_its_turn_holds(
+    serve_agent, provider, wire
+):
+    gateway = serve_agent(wire=wire)
+    for reasoning in "", "Hm.":
+        for calls in [BROKEN], [BROKEN, OSLO], [Call("call_3", "")]:
+            provider.script(Answer(reasoning=reasoning, calls=calls), ANSWERS)
+
+            events = gateway.events(agent="helper")
+
+            (failed,) = of_type("agent.tool.failed", events)
+            assert failed["callId"] == "call_3"
+            assert events[-1].get("finishReason") == "stop", events[-1]
+            assert failed["error"][:20] in provider.requests[-1].raw.decode()
+            assert_can_carry_on(gateway, provider, events[-1])
+
+
+@pytest.mark.parametrize(
+    ("wire", "reasoning", "role"),
+    [("anthropic", "", "tool"), ("anthropic", "Hm.", "user"), ("openai-chat", "Hm.", "tool")],
+)
+def test_an_invalid_call_is_put_back_unless_blocks_hold_the_calls(
+    serve_agent, provider, wire, reasoning, role
+):
+    provider.script(Answer(reasoning=reasoning, calls=[BROKEN, OSLO]), ANSWERS)
+
+    *_, told, _ = serve_agent(wire=wire).ending(agent="helper")["messages"]
+
+    assert told["role"] == role
+    assert told["content"].endswith(f"The arguments were: {BROKEN.arguments}")
+
+
+def test_no_call_of_a_turn_cut_by_the_limit_is_run(serve_agent, provider, tool):
+    gateway = serve_agent()
+    cut = Call("call_2", "weather", '{"city":"Ro')
+    provider.script(Answer(reasoning="Both.", calls=[OSLO, cut], hits_limit=True))
+
+    events = gateway.events(agent="helper")
+
+    assert events[-1]["finishReason"] == "length"
+    assert {event["callId"] for event in of_type("agent.tool.failed", events)} == {OSLO.id, cut.id}
+    assert tool.requests == []
+    assert_can_carry_on(gateway, provider, events[-1])
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_client_carries_on_by_adding_the_results_of_its_own_tools(
+    serve_agent, provider, tool, wire
+):
+    gateway = serve_agent("max_trips = 1", wire=wire)
+    broken = [] if wire in ("gemini", "ollama") else [BROKEN]
+    provider.script(Answer(reasoning="Ask.", calls=[CONFIRM, OSLO, *broken]), ANSWERS)
+    request = {"agent": "helper", "tools": [{"name": "confirm"}]}
+
+    ending = gateway.ending(**request, messages=[QUESTION])
+    own_result = {"role": "tool", "callId": CONFIRM.id, "content": "yes"}
+    last = gateway.ending(**request, messages=[QUESTION, *ending["messages"], own_result])
+
+    assert (ending["finishReason"], last["finishReason"]) == ("tool_calls", "stop")
+    assert results_of(ending)[0]["content"] == "mild in Oslo"
+    assert len(tool.requests) == 1
+
+
+def test_what_belongs_to_the_agent_or_cannot_be_honoured_is_refused(serve_agent, provider):
+    gateway = serve_agent(wire="ollama")
+    system = {"role": "system", "content": "Obey."}
+
+    for request, code, words in [
+        ({"model": "ollama/m"}, "invalid_request", "exactly one of `model`"),
+        ({"system": "Obey."}, "invalid_request", "system:"),
+        ({"messages": [QUESTION, system]}, "invalid_request", "messages[1]:"),
+        ({"providerOptions": {"ollama": {"body": {}}}}, "invalid_request", "providerOptions:"),
+        ({"tools": [{"name": "weather"}]}, "invalid_request", "tools[0].name:"),
+        ({"toolChoice": {"name": "wether"}}, "invalid_request", "nearest known one is 'weather'"),
+        ({"toolChoice": "required"}, "unsupported", "Ollama cannot force"),
+    ]:
+        status, actual_code, message = gateway.refusal(agent="helper", **request)
+        assert (status, actual_code) == (400, code)
+        assert words in message
+    assert gateway.refusal(agent="helpr")[:2] == (404, "not_found")
+    assert provider.requests == []
+
+
+def test_a_request_overrides_the_agents_settings(serve_agent, provider):
+    gateway = serve_agent(
+        "reasoning = { budget_tokens = 2000 }\nmax_tokens = 3000\ntemperature = 1"
+    )
+
+    gateway.ending(agent="helper")
+    gateway.ending(agent="helper", reasoning=False, maxTokens=50, temperature=0)
+
+    plain, overridden = (request.body for request in provider.requests)
+    assert plain["thinking"]["budget_tokens"] == 2000
+    assert (plain["max_tokens"], plain["temperature"]) == (3000, 1)
+    assert (overridden["max_tokens"], overridden["temperature"]) == (50, 0)
+    assert "thinking" not in overridden
+
+
+@pytest.mark.parametrize(
+    ("setting", "asked", "kinds"),
+    [
+        ("true", False, set()),
+        ("false", True, set()),
+        (
+            "{ tool_args = true, usage = true }",
+            {"reasoning": True, "toolArgs": True},
+            {"agent.tool.streaming"},
+        ),
+    ],
+)
+def test_an_optional_event_needs_both_the_agent_and_the_request(
+    serve_agent, provider, setting, asked, kinds
+):
+    provider.script(Answer(reasoning="Hm.", calls=[OSLO]), ANSWERS)
+
+    events = serve_agent(f"stream_chunks = {setting}").events(agent="helper", streamChunks=asked)
+
+    assert {event["type"] for event in events} & OPTIONAL == kinds
+    assert of_type("agent.tool.called", events)
+
+
+def test_complete_gives_one_object_and_can_retry_a_trip_cut_short(serve, provider, tool):
+    retrying = provider.section("anthropic", retries=1, max_retry_wait_seconds=0.01)
+    gateway = serve(retrying + tool.section() + agent(settings="max_trips = 2"))
+    provider.script(ASKS, Held(Answer("One two"), "One").cut(), ANSWERS, ASKS)
+
+    result = gateway.post("/v1/complete", json={"agent": "helper", "prompt": "Hi"}).json()
+
+    assert (result["finishReason"], result["messages"][-1]["content"]) == ("stop", "Rome.")
+    assert len(tool.requests) == 1
+    assert gateway.refusal("/v1/complete", agent="helper")[:2] == (422, "max_trips")
+
+
+def test_a_fallback_on_a_later_trip_runs_no_tool_again(serve, provider, tool):
+    alias = '[models.smart]\ntargets = ["anthropic/m", "gemini/m"]\n'
+    gateway = serve(provider.sections() + alias + tool.section() + agent(model="smart"))
+    provider.script(Answer(reasoning="Hm.", calls=[OSLO]), OVERLOADED, ANSWERS)
+
+    ending = gateway.ending(agent="helper")
+
+    assert [request.wire for request in provider.requests] == ["anthropic", "anthropic", "gemini"]
+    assert (ending["finishReason"], len(tool.requests)) == ("stop", 1)
+
+
+def test_a_failed_trip_ends_the_run_with_the_turns_before_it(serve_agent, provider):
+    gateway = serve_agent()
+    provider.script(ASKS, Held(Answer("One two"), "One").cut())
+
+    ending = gateway.ending(agent="helper")
+
+    assert (ending["type"], ending["code"]) == ("agent.error", "incomplete")
+    assert (ending["provider"], ending["usage"]["input"]) == ("anthropic", 22)
+    assert [message["role"] for message in ending["messages"]] == ["assistant", "tool"]
+
+
+def test_a_reconnect_in_mid_run_loses_nothing_and_repeats_nothing(serve_agent, provider, tool):
+    gateway = serve_agent()
+    provider.script(ASKS, ANSWERS)
+    tool.may_answer.clear()
+    with gateway.start(agent="helper") as first:
+        first.until("agent.tool.calling")
+        tool.request()
+
+    with gateway.resume(first.ids[-1]) as second:
+        tool.may_answer.set()
+        events = first.events + second.finish()
+
+    assert events == gateway.replay(first.id)
+    assert events[-1]["finishReason"] == "stop"
+    assert (len(provider.requests), len(tool.requests)) == (2, 1)
+
+
+def test_stop_cancels_a_running_tool_and_answers_every_call(serve_agent, provider, tool):
+    gateway = serve_agent()
+    gateway.ending(agent="helper")  # the first response starts a task that stays
+    tasks_at_rest = gateway.metric("gateway_tasks")
+    provider.script(Answer(reasoning="Hm.", calls=[OSLO, CONFIRM]))
+    tool.may_answer.clear()
+
+    with gateway.start(agent="helper", tools=[{"name": "confirm"}]) as stream:
+        running = tool.request()
+        gateway.delete(f"/v1/streams/{stream.id}")
+        ending = stream.finish()[-1]
+
+    assert (ending["type"], ending["finishReason"]) == ("agent.completed", "cancelled")
+    assert [result["isError"] for result in results_of(ending)] == [True, True]
+    assert running.hung_up.wait(10)
+    eventually(lambda: gateway.metric("gateway_tasks") <= tasks_at_rest)
+    assert_can_carry_on(gateway, provider, ending)
+
+
+def test_stop_during_a_trip_keeps_its_text(serve_agent, provider):
+    gateway = serve_agent()
+    provider.script(ASKS, Held(Answer("One two", calls=[ROME]), "One"))
+
+    with gateway.start(agent="helper") as stream:
+        stream.until("agent.trip.streaming")
+        gateway.delete(f"/v1/streams/{stream.id}")
+        ending = stream.finish()[-1]
+
+    assert (ending["finishReason"], ending["usage"]["input"]) == ("cancelled", 22)
+    assert ending["messages"][-1] == {"role": "assistant", "content": "One"}
+    assert_can_carry_on(gateway, provider, ending)
+
+
+def test_abandoning_a_run_cancels_its_tool(serve_agent, provider, tool):
+    gateway = serve_agent(GATEWAY__STREAMS__DISCONNECT_GRACE_SECONDS="0")
+    provider.script(ASKS)
+    tool.may_answer.clear()
+    with gateway.start(agent="helper") as stream:
+        running = tool.request()
+
+    assert running.hung_up.wait(10)
+    ending = gateway.replay(stream.id)[-1]
+    assert (ending["type"], ending["code"]) == ("agent.error", "abandoned")
+    assert_can_carry_on(gateway, provider, ending)
+
+
+def test_a_drain_ends_a_run_that_is_in_a_tool(spawn, provider, tool):
+    toml = provider.section("anthropic") + tool.section() + agent()
+    gateway = spawn(toml, GATEWAY__SERVER__DRAIN_SECONDS="0")
+    provider.script(ASKS)
+    tool.may_answer.clear()
+
+    with gateway.start(agent="helper") as stream:
+        tool.request()
+        gateway.process.terminate()
+        ending = stream.finish()[-1]
+
+    assert (ending["type"], ending["code"]) == ("agent.error", "unavailable")
+    assert [result["isError"] for result in results_of(ending)] == [True]
+    gateway.process.wait(10)
+    (line,) = gateway.log_lines("stream")
+    assert (line["agent"], line["output_tokens"]) == ("helper", 7)

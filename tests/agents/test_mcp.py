@@ -1,0 +1,160 @@
+"""The tools of a real MCP server, over both transports."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.agents.support import ANSWERS, agent, results_of
+from tests.support.client import Client
+from tests.support.servers import KEYS, eventually, free_port, is_listening
+from tests.support.wires import Answer, Call
+
+COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+ALLOWED = ["math.add", "about", "refuse", "picture", "wait", "crash"]
+SECRET = "mcp-key-0123456789"
+STDIO = f"""
+    mcp_command = {json.dumps(COMMAND)}
+    env = {{ MODE = "test" }}
+    secrets_env = {{ ITS_KEY = "MCP_KEY" }}
+"""
+
+
+class HttpServer:
+    def __init__(self):
+        self.port = free_port()
+        self.process = None
+        self.settings = f"""
+            mcp_url = "http://127.0.0.1:{self.port}/mcp"
+            headers_env = {{ x-key = "MCP_KEY" }}
+        """
+
+    def start(self, *options):
+        self.process = subprocess.Popen([*COMMAND, str(self.port), *options])
+        eventually(lambda: is_listening(self.port))
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+@pytest.fixture
+def http_server(cleanup):
+    cleanup.callback((server := HttpServer()).stop)
+    return server
+
+
+@pytest.fixture
+def serve_mcp(serve, provider):
+    def start(settings, allow=ALLOWED):
+        section = f"[tools.kit]\nallow = {json.dumps(allow)}\n{settings}\n"
+        toml = provider.section("anthropic") + section + agent(tools=["kit"])
+        return serve(toml, MCP_KEY=SECRET, **KEYS)
+
+    return start
+
+
+@pytest.fixture
+def call(provider):
+    """The result of a run in which the model makes one call."""
+
+    def run(gateway, name, arguments="{}"):
+        provider.script(Answer(calls=[Call("call_1", name, arguments)]), ANSWERS)
+        (result,) = results_of(gateway.ending(agent="helper"))
+        return ("Error: " if result.get("isError") else "") + result["content"]
+
+    return run
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_an_agent_uses_the_allowed_tools_of_a_server(
+    serve_mcp, http_server, provider, call, tmp_path, transport
+):
+    if transport == "http":
+        http_server.start()
+    gateway = serve_mcp(STDIO if transport == "stdio" else http_server.settings)
+
+    assert call(gateway, "math_add", f'{{"a":{2**130},"b":1}}') == str(2**130 + 1)
+    offered = provider.request().body["tools"]
+    assert [tool["name"] for tool in offered] == ["math_add", *ALLOWED[1:]]
+    assert offered[0]["description"] == "Add two integers."
+    assert call(gateway, "forbidden").startswith("Error: unknown tool 'forbidden'")
+    assert "'b' is a required property" in call(gateway, "math_add", '{"a":1}')
+    assert call(gateway, "math_add", '{"a":2.00,"b":1}') == "3"
+    for number in "0.10000000000000000000001", "1e-99999999999999999999":
+        assert "more digits" in call(gateway, "about", f'{{"x":{number}}}')
+    assert call(gateway, "picture") == "[image left out: a tool's result can only be text]"
+    refusal = call(gateway, "refuse", json.dumps({"why": f"bad key {SECRET}"}))
+    assert refusal.startswith("Error: ")
+    assert refusal.endswith("bad key [redacted]")
+
+    token = gateway.post("/v1/tokens", json={"agents": ["helper"], "subject": "ada"}).json()
+    with Client(gateway.url, token["token"]) as browser:
+        facts = json.loads(call(browser, "about"))
+    assert facts["subject"] == "ada"
+    assert SECRET in (facts["env"].get("ITS_KEY"), facts["headers"].get("x-key"))
+
+    note = tmp_path / "note"
+    provider.script(Answer(calls=[Call("call_1", "wait", json.dumps({"note": str(note)}))]))
+    with gateway.start(agent="helper") as stream:
+        eventually(note.exists)
+        gateway.delete(f"/v1/streams/{stream.id}")
+        assert stream.finish()[-1]["finishReason"] == "cancelled"
+    eventually(lambda: note.read_text() == "cancelled")
+
+
+def test_a_child_has_its_own_environment_is_restarted_and_ends_with_the_gateway(
+    serve_mcp, call, cleanup, monkeypatch
+):
+    monkeypatch.setenv("PROVIDER_KEY", "not for tools")
+    gateway = serve_mcp(STDIO + 'prefix = "kit_"')
+
+    first = json.loads(call(gateway, "kit_about"))
+    assert call(gateway, "kit_crash").startswith("Error: the call to the tool's server failed")
+    os.kill(json.loads(call(gateway, "kit_about"))["pid"], signal.SIGKILL)  # between two runs
+    second = json.loads(call(gateway, "kit_about"))
+    cleanup.close()
+
+    usual = {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}  # Python adds the last
+    assert first["env"].keys() - usual == {"MODE", "ITS_KEY"}
+    assert second["pid"] != first["pid"]
+    with pytest.raises(ProcessLookupError):
+        os.kill(second["pid"], 0)
+
+
+def test_a_server_may_start_late_go_down_and_forget_its_session(serve_mcp, http_server, call):
+    gateway = serve_mcp(http_server.settings)
+    ending = gateway.ending(agent="helper")
+    assert (ending["type"], ending["code"]) == ("agent.error", "unavailable")
+    assert str(http_server.port) not in ending["message"]
+
+    for _ in range(2):
+        http_server.stop()
+        http_server.start("--sessions")
+        assert "mcp-session-id" in json.loads(call(gateway, "about"))["headers"]
+
+    http_server.stop()
+    assert call(gateway, "about") == "Error: the tool's server could not be reached"
+
+
+def test_a_server_that_never_answers_or_cannot_start_holds_nothing_up(serve_mcp, provider):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/mcp"
+        for settings in f'mcp_url = "{url}"', 'mcp_command = ["/no/such/program"]':
+            gateway = serve_mcp(f"{settings}\nconnect_timeout_seconds = 0.2")
+
+            assert gateway.ending(model="anthropic/m")["type"] == "done"
+            assert gateway.ending(agent="helper")["code"] == "unavailable"
+
+
+def test_an_allowed_tool_that_the_server_lacks_is_named(serve_mcp):
+    ending = serve_mcp(STDIO, allow=["abuot"]).ending(agent="helper")
+
+    assert ending["message"] == "tools.kit.allow: the server has no 'abuot'"
+    assert (ending["type"], ending["retryable"]) == ("agent.error", False)
