@@ -26,6 +26,7 @@ class Watchdog:
                 yield
             finally:
                 self._timer.cancel()
+                del self._timeout  # it holds the task, whose exception holds us
 
     def heard(self) -> None:
         self._heard_at = self._loop.time()

@@ -70,6 +70,7 @@ class Generation:
             error = GatewayError(Code.INTERNAL, "the gateway failed; see its log")
             self.log.end(ending := self.job.failed(error))
         self._on_end(self, ending)
+        del self.job, self._task  # both lead back here, and a cycle would wait for the collector
 
     def _ending(self, task: asyncio.Task[Ending]) -> Ending:
         if self._interruption and self._interruption.code is Code.LIMIT_EXCEEDED:
