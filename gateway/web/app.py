@@ -12,7 +12,7 @@ from gateway.access import keyless
 from gateway.config.schema import Config
 from gateway.errors import Code, GatewayError
 from gateway.service import Service
-from gateway.web import service_routes, stream_routes
+from gateway.web import formats, pages, service_routes, stream_routes
 from gateway.web.responses import json_response, refusal
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
@@ -20,7 +20,7 @@ _HEALTH_PATHS = ("/healthz", "/readyz")
 
 def create_app(service: Service) -> Starlette:
     app = Starlette(
-        routes=[*stream_routes.ROUTES, *service_routes.ROUTES],
+        routes=[*stream_routes.ROUTES, *formats.ROUTES, *service_routes.ROUTES, *pages.ROUTES],
         middleware=_middleware(service.config),
         exception_handlers=dict.fromkeys((GatewayError, HTTPException, Exception), _on_error),
         lifespan=lambda _: service.running(),

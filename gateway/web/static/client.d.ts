@@ -1,0 +1,237 @@
+// Types for the gateway's browser client. Keep this file beside client.js.
+
+export interface GatewayOptions {
+  /** Where the gateway is. By default, where client.js was loaded from. */
+  url?: string | URL;
+  /** A browser token, or a function that gives one. It is asked once for each generation. */
+  token?: string | (() => string | Promise<string>);
+  /** A connection that is silent for this long is replaced. Default 45: three heartbeats. */
+  idleTimeoutSeconds?: number;
+  /** Failed reconnects in a row before giving up. Default 12: about a minute. */
+  maxReconnects?: number;
+}
+
+export interface StreamOptions {
+  /** Aborting it is the same as `stop()`. */
+  signal?: AbortSignal;
+}
+
+export interface RunOptions extends StreamOptions {
+  /** The most generations that the loop may use. Default 5. */
+  maxRounds?: number;
+  /** The id or url of a stream that is already answering `request`: the first round. */
+  attach?: string | null;
+}
+
+export class Gateway {
+  constructor(options?: GatewayOptions);
+  /** Starts one generation, or one run of an agent. */
+  stream(request: StreamRequest, options?: StreamOptions): Stream;
+  /** Replays a stream from its start and follows it, given its id or its `url`. */
+  attach(idOrUrl: string, options?: StreamOptions): Stream;
+  /** Streams, runs the tools that the model calls, and asks again until it has answered. */
+  run(request: StreamRequest<PageTool>, options?: RunOptions): Stream;
+  /** What this caller may ask for. */
+  models(): Promise<ModelList>;
+}
+
+/** `for await` gives every event from the first, then throws if the stream failed. */
+export interface Stream extends AsyncIterable<StreamEvent> {
+  /** The id of the latest generation, from its `start` event on. */
+  readonly id: string | undefined;
+  /** The turns finished so far, ready to append to the history. */
+  readonly messages: Message[];
+  /** Resolves at the end, also after Stop. Rejects with a `GatewayError`. */
+  readonly result: Promise<Result>;
+  /** Calls a handler for each event of its type, from the first. */
+  on(handlers: Handlers): this;
+  /** Cancels the generation and any running tools. Leaving `for await` early does the same. */
+  stop(): void;
+}
+
+/** Without a handler of its own, `agent.error` goes to `error`. */
+export type Handlers = {
+  [T in keyof Events]?: (event: EventOf<T extends "error" ? "error" | "agent.error" : T>) => void;
+};
+
+/** The last event's fields, with `usage` and `messages` covering every round. */
+export interface Result extends Partial<Events["done"]> {
+  type: "done" | "agent.completed";
+  finishReason: FinishReason;
+  usage: Usage | null;
+  messages: Message[];
+  /** The text of the last assistant turn. */
+  text: string;
+}
+
+export class GatewayError extends Error {
+  private constructor();
+  /** One of the gateway's codes, or the client's: `connection`, `max_rounds` or `client`. */
+  code: string;
+  /** Whether a new request might succeed. The client never makes one by itself. */
+  retryable: boolean;
+  /** The provider's HTTP status. */
+  status?: number;
+  retryAfterSeconds?: number;
+  provider?: string;
+  attempts?: Failure["attempts"];
+  usage?: Usage | null;
+  /** The turns finished before a stream failed. */
+  messages?: Message[];
+}
+
+// Requests
+
+export type JsonObject = { [key: string]: any };
+
+export interface StreamRequest<T extends Tool = Tool> {
+  model?: string;
+  agent?: string;
+  prompt?: string;
+  messages?: Message[];
+  system?: string;
+  tools?: T[];
+  toolChoice?: "auto" | "none" | "required" | { name: string };
+  reasoning?: boolean | { effort: Effort } | { budgetTokens: number };
+  maxTokens?: number;
+  temperature?: number;
+  topP?: number;
+  stop?: string | string[];
+  responseSchema?: JsonObject;
+  providerOptions?: { [providerType: string]: { body: JsonObject } };
+  streamChunks?: boolean | { reasoning?: boolean; toolArgs?: boolean; usage?: boolean };
+}
+
+export type Effort = "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
+export interface Tool {
+  name: string;
+  description?: string;
+  /** JSON Schema. */
+  parameters?: JsonObject;
+}
+
+export interface PageTool extends Tool {
+  /** What it returns, or the message of what it throws, goes to the model. */
+  run(input: any, context: { callId: string; signal: AbortSignal }): unknown;
+}
+
+export type Part =
+  | { type: "text"; text: string }
+  | { type: "image" | "file"; mediaType: string; data?: string; url?: string };
+
+export type Message =
+  | { role: "system"; content: string }
+  | { role: "user"; content: string | Part[] }
+  | AssistantMessage
+  | { role: "tool"; callId: string; content: string; isError?: boolean };
+
+export interface AssistantMessage {
+  role: "assistant";
+  content: string;
+  toolCalls?: ToolCall[];
+  /** Opaque: send it back as it came. */
+  blocks?: JsonObject;
+}
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  input: JsonObject;
+  providerMetadata?: JsonObject;
+}
+
+export interface ModelList {
+  data: { id: string; owned_by: string }[];
+  agents: { name: string; description: string }[];
+  providers: { name: string; type: string }[];
+}
+
+// Events
+
+export type FinishReason =
+  "stop" | "tool_calls" | "length" | "content_filter" | "pause" | "cancelled" | "other";
+
+export interface Usage {
+  input: number;
+  output: number;
+  total: number;
+  cachedTokens?: number;
+  cacheWriteTokens?: number;
+  reasoningTokens?: number;
+}
+
+export interface InvalidToolCall {
+  id: string;
+  name: string;
+  arguments: string;
+  reason: string;
+}
+
+export interface Failure {
+  code: string;
+  message: string;
+  retryable: boolean;
+  status?: number;
+  retryAfterSeconds?: number;
+  provider?: string;
+  usage?: Usage;
+  attempts?: { provider: string; model: string; code: string; status?: number }[];
+}
+
+export interface ArgumentsFragment {
+  callId: string;
+  name: string;
+  delta: string;
+  /** The input so far, for display. One object for each call, which grows in place. */
+  partialInput: JsonObject;
+}
+
+type OfRun = { runId: string; rootRunId: string };
+type OfTrip = OfRun & { tripIndex: number };
+type OfCall = OfTrip & { callId: string; name: string };
+
+/** The fields of each event, by its type. */
+export interface Events {
+  start: { id: string };
+  delta: { content: string };
+  reasoning: { delta: string };
+  "tool-args": ArgumentsFragment;
+  usage: { usage: Usage };
+  "tool-call": ToolCall;
+  done: {
+    finishReason: FinishReason;
+    usage: Usage | null;
+    message: AssistantMessage;
+    invalidToolCalls?: InvalidToolCall[];
+    // These three are missing if Stop came before the request was sent.
+    rawFinishReason?: string | null;
+    provider?: string;
+    model?: string;
+  };
+  error: Failure;
+
+  "agent.starting": OfRun & { agent: string; parentRunId?: string; callId?: string };
+  "agent.trip.started": OfTrip;
+  "agent.trip.streaming": OfTrip & { delta: string };
+  "agent.trip.reasoning": OfTrip & { delta: string };
+  "agent.trip.usage": OfTrip & { usage: Usage };
+  "agent.trip.completed": OfTrip & { finishReason: FinishReason; usage: Usage | null };
+  "agent.tool.streaming": OfTrip & ArgumentsFragment;
+  "agent.tool.calling": OfCall & { input: JsonObject };
+  "agent.tool.called": OfCall & { output: string };
+  "agent.tool.failed": OfCall & { error: string };
+  "agent.completed": OfRun & {
+    finishReason: FinishReason;
+    usage: Usage | null;
+    messages: Message[];
+  };
+  "agent.error": OfRun & Failure & { messages: Message[] };
+
+  // The client's own.
+  reconnecting: { attempt: number; reason: string };
+  "tool-result": { callId: string; name: string; content: string; isError?: boolean };
+}
+
+export type EventOf<T extends keyof Events> = T extends unknown ? { type: T } & Events[T] : never;
+export type StreamEvent = EventOf<keyof Events>;

@@ -1,0 +1,128 @@
+"""A site in front of a gateway: it serves a test's pages, and breaks connections on purpose."""
+
+import re
+import socket
+import sys
+import threading
+from dataclasses import dataclass, field
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+
+BLANK = (
+    '<!doctype html><meta charset="utf-8"><pre id="output"></pre><button id="stop">Stop</button>'
+)
+
+
+@dataclass
+class Cut:
+    """Relays this many bytes of the body. Then it `drops`, `ends` cleanly, or `hangs`."""
+
+    after_bytes: int
+    then: str = "drops"
+
+
+@dataclass
+class Reply:
+    """Answers in the gateway's place."""
+
+    status: int = 200
+    body: str = ""
+    media_type: str = "text/html"
+
+
+@dataclass
+class Late:
+    """The gateway gets the request at once, but the browser hears nothing until `release`."""
+
+    release: threading.Event = field(default_factory=threading.Event)
+
+
+class Proxy(ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, gateway):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.upstream = gateway and ("127.0.0.1", gateway.base_url.port)
+        self.pages = {"/blank": Reply(body=BLANK), "/favicon.ico": Reply(404)}
+        self.hidden_header = None
+        self.methods = []  # of the requests to stream routes
+        self._faults = iter(())
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def inject(self, faults):
+        """One for each request to a stream route. None, or running out, lets it through."""
+        self._faults = iter(faults)
+
+    def host(self, script):
+        """The address of a page that runs this module."""
+        self.pages["/app"] = Reply(body=f'{BLANK}<script type="module">{script}</script>')
+        return f"{self.url}/app"
+
+    def plan_for(self, method, path):
+        if not path.startswith("/v1/stream"):
+            return self.pages.get(path)
+        self.methods.append(method)
+        return next(self._faults, None)
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # either side may hang up
+            super().handle_error(request, client_address)
+
+
+class _Handler(StreamRequestHandler):
+    """One request a connection, so that each meets its own fault."""
+
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        if not (head := _read_head(self.rfile)):
+            return  # browsers open spare connections
+        length = re.search(rb"(?im)^content-length: (\d+)", head)
+        body = self.rfile.read(int(length[1])) if length else b""
+        plan = self.server.plan_for(*head.decode().split()[:2])
+        if isinstance(plan, Reply):
+            head = f"HTTP/1.0 {plan.status} -\r\ncontent-type: {plan.media_type}\r\n\r\n"
+            self.wfile.write((head + plan.body).encode())
+            return
+        with socket.create_connection(self.server.upstream) as upstream:
+            upstream.sendall(_without("connection", head) + b"connection: close\r\n\r\n" + body)
+            if isinstance(plan, Late):
+                plan.release.wait(20)
+            with upstream.makefile("rb") as response:
+                self._relay(response, plan if isinstance(plan, Cut) else Cut(sys.maxsize))
+
+    def _relay(self, response, cut):
+        head = _read_head(response)
+        self.wfile.write(_without(self.server.hidden_header, head) + b"\r\n")
+        if b"chunked" not in head:
+            self.wfile.write(response.read())
+            return
+        left = cut.after_bytes
+        while left > 0 and (size := int(response.readline() or b"0", 16)):
+            # An EventSource would wait a second after each cut.
+            chunk = response.read(size + 2)[:-2].replace(b"retry: 1000", b"retry: 10")[:left]
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+            left -= len(chunk)
+        if left > 0 or cut.then == "ends":
+            self.wfile.write(b"0\r\n\r\n")
+        elif cut.then == "hangs":
+            self.rfile.read()
+
+
+def _read_head(file):
+    lines = []
+    while (line := file.readline()).strip():
+        lines.append(line)
+    return b"".join(lines)
+
+
+def _without(name, head):
+    return re.sub(rb"(?im)^%b:.*\n" % name.encode(), b"", head) if name else head

@@ -1,0 +1,249 @@
+"""/client.js: reading, stopping and resuming one stream."""
+
+import json
+import re
+from itertools import chain, repeat
+from typing import get_args, get_type_hints
+
+import pytest
+
+from gateway.events import Event
+from tests.browser.proxy import Cut, Late, Reply
+from tests.support.client import of_type, text_of
+from tests.support.provider import Held, Paced
+from tests.support.wires import Answer
+
+TEXT = " ".join(f"wörd{n}🙂\u2028" for n in range(30))
+RETRY_ONLY = Reply(200, "retry: 1000\n\n", "text/event-stream")
+
+
+def test_a_loop_handlers_and_the_result_all_see_the_whole_stream(script, gateway):
+    looped, handled, late, result, stream_id = script("""
+        const handled = [], late = [];
+        const stream = gateway.stream(request).on({ delta: (e) => handled.push(e.content) });
+        const looped = await collect(stream);
+        await stream.on({ delta: (e) => late.push(e.content) }).result;
+        return [looped, handled, late, await stream.result, stream.id];
+    """)
+
+    assert looped == gateway.replay(stream_id)
+    assert handled == late == ["Hello", " there."]
+    assert result == looped[-1] | {"text": "Hello there.", "messages": [looped[-1]["message"]]}
+
+
+@pytest.mark.parametrize(("model", "code"), [("fake/m", "incomplete"), ("nobody/m", "not_found")])
+def test_a_failure_or_refusal_is_an_event_and_a_rejection(script, provider, model, code):
+    provider.script(Held(Answer("One two"), "One").cut())
+
+    last, thrown, rejected = script(
+        """
+        const stream = gateway.stream({ ...request, model });
+        let last;
+        try {
+            for await (last of stream);
+        } catch (error) {
+            return [last, [error instanceof GatewayError, error.name], await failure(stream)];
+        }
+        """,
+        model=model,
+    )
+
+    assert (last["type"], last["code"]) == ("error", code)
+    assert thrown == [True, "GatewayError"]
+    assert (rejected["code"], rejected["message"]) == (code, last["message"])
+
+
+def test_a_page_that_only_uses_handlers_gets_no_unhandled_rejection(script, uncaught):
+    script("""
+        await next(gateway.stream({ model: "nobody/m", prompt: "Hi" }), "error");
+        Promise.reject(new Error("reported in order, so any other would come first"));
+        await new Promise((resolve) => addEventListener("unhandledrejection", resolve));
+    """)
+    script("await new Promise(setTimeout)")
+
+    assert uncaught.pop() == "reported in order, so any other would come first"
+
+
+def test_a_handler_that_throws_is_reported_and_the_stream_goes_on(script, uncaught):
+    text = script("""
+        const stream = gateway.stream(request).on({ start() { throw new Error("mine"); } });
+        return (await stream.result).text;
+    """)
+
+    assert text == "Hello there."
+    assert uncaught.pop() == "mine"
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [
+        "await next(stream, 'delta'); stream.stop();",
+        "await next(stream, 'delta'); controller.abort();",
+        "for await (const event of stream) if (event.type === 'delta') break;",
+    ],
+    ids=["stop", "signal", "break"],
+)
+def test_stop_closes_the_upstream_socket_and_keeps_the_text(script, provider, stop):
+    provider.script(Held(Answer("One two"), "One"))
+
+    result = script(f"""
+        const controller = new AbortController();
+        const stream = gateway.stream(request, {{ signal: controller.signal }});
+        {stop}
+        return stream.result;
+    """)
+
+    assert (result["finishReason"], result["text"]) == ("cancelled", "One")
+    assert provider.request().hung_up.wait(20)
+
+
+@pytest.mark.parametrize("hidden_header", [None, "location"])
+def test_stop_before_start_has_come(script, proxy, provider, hidden_header):
+    provider.script(Held(Answer("One"), ""))
+    proxy.inject([late := Late()])
+    proxy.hidden_header = hidden_header
+    script("window.stream = gateway.stream(request)")
+    upstream = provider.request()
+
+    assert script("stream.stop(); return stream.id") is None
+    late.release.set()
+
+    assert script("return stream.result")["finishReason"] == "cancelled"
+    assert upstream.hung_up.wait(20)
+
+
+def test_stop_before_the_request_is_sent_sends_nothing(script, proxy):
+    reasons = script("""
+        const signal = AbortSignal.abort();
+        const streams = [gateway.stream(request), gateway.stream(request, { signal })];
+        streams[0].stop();
+        return Promise.all(streams.map(async (stream) => (await stream.result).finishReason));
+    """)
+
+    assert reasons == ["cancelled", "cancelled"]
+    assert proxy.methods == []
+
+
+def test_a_stop_that_is_lost_is_sent_again(script, proxy, provider):
+    provider.script(Held(Answer("One two"), "One"))
+    proxy.inject([None, Reply(502)])
+
+    result = script("""
+        const stream = gateway.stream(request);
+        return stream.on({ delta: () => stream.stop() }).result;
+    """)
+
+    assert result["finishReason"] == "cancelled"
+    assert proxy.methods == ["POST", "DELETE", "DELETE", "GET"]
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [Cut(size) for size in range(300, 450, 25)],
+        [Cut(0, "ends")],
+        [Cut(300, "ends"), Cut(301, "ends")],
+        [Cut(300, "hangs")],
+        [Cut(300, "ends"), Reply(502, "<h1>Bad Gateway</h1>"), RETRY_ONLY],
+        [Cut(300, "ends"), Reply(200, "<h1>Sign in to this network</h1>")],
+    ],
+    ids=["drops", "before start", "no ending", "silence", "502 and retry", "captive portal"],
+)
+def test_it_resumes_exactly_and_never_starts_again(script, proxy, provider, faults):
+    provider.script(Paced(Answer(TEXT), 0.002))
+    proxy.inject(faults)
+
+    events = script("return collect(new Gateway({ idleTimeoutSeconds: 1.5 }).stream(request))")
+
+    assert text_of(events) == TEXT
+    assert len(of_type("start", events)) == 1
+    assert len(of_type("reconnecting", events)) == len(faults)
+    assert proxy.methods == ["POST"] + ["GET"] * len(faults)
+    assert len(provider.requests) == 1
+
+
+def test_heartbeats_keep_a_quiet_connection_open(script, serve, proxy, provider):
+    provider.script(held := Held(Answer("One two"), "One"))
+    beating = serve("[streams]\nheartbeat_seconds = 0.05\n" + provider.section("anthropic", "fake"))
+    proxy.upstream = ("127.0.0.1", beating.base_url.port)
+
+    script("""
+        window.stream = new Gateway({ idleTimeoutSeconds: 1 }).stream(request);
+        await next(stream, "delta");
+        await new Promise((resolve) => setTimeout(resolve, 1200));
+    """)
+    held.resume()
+
+    assert script("return stream.result")["text"] == "One two"
+    assert proxy.methods == ["POST"]
+
+
+def test_it_gives_up_after_failures_in_a_row(script, proxy, provider):
+    provider.script(Answer(TEXT))
+    progress = Cut(300, "ends")
+    proxy.inject(chain([progress, Reply(502), progress], repeat(Reply(502))))
+
+    error, attempts = script("""
+        const attempts = [];
+        const stream = new Gateway({ maxReconnects: 2 }).stream(request);
+        stream.on({ reconnecting: ({ attempt }) => attempts.push(attempt) });
+        return [await failure(stream), attempts];
+    """)
+
+    assert attempts == [1, 2, 1, 2]
+    assert (error["code"], error["retryable"]) == ("connection", True)
+    assert re.fullmatch("gave up after 2 attempts to reconnect: .* HTTP 502", error["message"])
+
+
+@pytest.mark.parametrize("fault", [Reply(502), Reply(200, "Sign in"), Late()])
+def test_a_request_that_may_have_arrived_is_not_repeated(script, proxy, fault):
+    proxy.inject([fault])
+
+    error = script("return failure(new Gateway({ idleTimeoutSeconds: 0.5 }).stream(request))")
+
+    assert error["code"] == "connection"
+    assert proxy.methods == ["POST"]
+
+
+@pytest.mark.parametrize(("address", "code"), [("expired", "not_found"), (None, "client")])
+def test_attaching_to_nothing_fails_and_starts_nothing(script, provider, address, code):
+    assert script("return failure(gateway.attach(address))", address=address)["code"] == code
+    assert provider.requests == []
+
+
+def test_the_token_is_asked_for_once_however_many_connections_it_takes(script, proxy):
+    proxy.inject([Cut(200, "ends")])
+
+    asked = script("""
+        let asked = 0;
+        await new Gateway({ token: async () => `token-${++asked}` }).stream(request).result;
+        return asked;
+    """)
+
+    assert (asked, proxy.methods) == (1, ["POST", "GET"])
+
+
+def test_a_token_function_that_throws_fails_the_stream(script):
+    event, cause = script("""
+        const token = () => Promise.reject(new RangeError("signed out"));
+        const stream = new Gateway({ token }).stream(request);
+        return [await next(stream, "error"), await stream.result.catch((e) => e.cause.name)];
+    """)
+
+    assert event == {"type": "error", "code": "client", "message": "signed out", "retryable": False}
+    assert cause == "RangeError"
+
+
+def test_the_url_may_have_a_path(script, proxy):
+    proxy.pages["/llm/v1/models"] = Reply(200, json.dumps({"data": []}), "application/json")
+
+    assert script("return new Gateway({ url: '/llm/' }).models()") == {"data": []}
+
+
+def test_the_types_name_every_event_and_field(gateway):
+    types = gateway.get("/client.d.ts").text
+    declared = set(re.findall(r'([\w.-]+)"?\??:', types))
+
+    for event in get_args(Event):
+        fields = get_type_hints(event)
+        assert {*get_args(fields.pop("type")), *fields} <= declared
