@@ -12,7 +12,7 @@ from gateway.messages import MediaPart
 from gateway.validation import Model
 
 _FIELD = re.compile(r"[\w.\[\]-]+(?=: )")
-_DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
+_DATA_URL = re.compile(r"data:([^;,]*+)[^,]*+,")
 _SHARED_ADVICE = {"`data`": "a data URL", "this `url`": "this URL"}
 
 

@@ -77,24 +77,25 @@ def _question(parts: list[UIPart], field: str) -> JsonObject:
 
 
 def _answer(message: UIMessage, field: str) -> Iterator[JsonObject]:
+    kept = steps.Kept(message.metadata_object, field)
     step: list[UIPart] = []
     for position, part in enumerate(message.parts):
         if part.type == "file":
             raise invalid(f"{field}.parts[{position}]", "only a user's message can have a file")
         if part.type in ("step-start", "steering-message"):
-            yield from _step(step, message, field)
+            yield from _step(step, kept)
             step = []
         if part.type == "steering-message":
             yield _question(part.parts, f"{field}.parts[{position}]")
         step.append(part)
-    yield from _step(step, message, field)
+    yield from _step(step, kept)
 
 
-def _step(parts: list[UIPart], message: UIMessage, field: str) -> Iterator[JsonObject]:
+def _step(parts: list[UIPart], kept: steps.Kept) -> Iterator[JsonObject]:
     text, calls = _text(parts), [part for part in parts if part.is_whole_call]
     if not text and not calls:
         return
-    step = steps.recall(message.metadata_object, text, (c.tool_call_id for c in calls), field)
+    step = kept.take(text, (call.tool_call_id for call in calls))
     if step is None:
         as_shown = [{"id": c.tool_call_id, "name": c.name, "input": c.input} for c in calls]
         yield {"role": "assistant", "content": text, "toolCalls": as_shown}

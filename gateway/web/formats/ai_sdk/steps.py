@@ -19,6 +19,8 @@ from gateway.web.formats.decoding import Tolerant, invalid
 
 KEY = "gatewaySteps"
 
+_DAMAGED = "send it back as it came, or leave it out"
+
 
 class Step(Tolerant):
     tool_calls: list[ToolCall] = Field([], alias="toolCalls")
@@ -40,13 +42,22 @@ def keep(messages: Iterable[NewMessage], rejected_ids: Set[str]) -> dict[str, st
     return {digest: jsonio.dumps(step).decode() for digest, step in kept.items() if step}
 
 
-def recall(metadata: JsonObject, text: str, whole_ids: Iterable[str], field: str) -> Step | None:
-    try:
-        kept = metadata.get(KEY, {}).get(_digest(text, whole_ids))
-        return Step.model_validate(jsonio.loads(kept)) if kept else None
-    except (ValueError, TypeError, AttributeError):
-        why = "send it back as it came, or leave it out"
-        raise invalid(f"{field}.metadata.{KEY}", why) from None
+class Kept:
+    """One message's steps. Each is given out once, or repeating a step would multiply it."""
+
+    def __init__(self, metadata: JsonObject, field: str) -> None:
+        self._field = f"{field}.metadata.{KEY}"
+        by_digest = metadata.get(KEY) or {}
+        if not isinstance(by_digest, dict):
+            raise invalid(self._field, _DAMAGED)
+        self._by_digest = dict(by_digest)
+
+    def take(self, text: str, whole_ids: Iterable[str]) -> Step | None:
+        kept = self._by_digest.pop(_digest(text, whole_ids), None)
+        try:
+            return Step.model_validate(jsonio.loads(kept)) if kept else None
+        except (ValueError, TypeError):
+            raise invalid(self._field, _DAMAGED) from None
 
 
 def _digest(text: str, call_ids: Iterable[str]) -> str:

@@ -110,7 +110,7 @@ def _part(
 
 
 def _guess_type(name: str) -> str:
-    return mimetypes.guess_type(f"file.{name.rpartition('.')[2][:16]}")[0] or ""
+    return mimetypes.guess_type(f"file.{name.rpartition('.')[2][:16]}", strict=False)[0] or ""
 
 
 def _data_url(data: str) -> str:
