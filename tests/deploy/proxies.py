@@ -44,7 +44,10 @@ class Proxy(Client):
         eventually(answers)
 
     def wait_until_checked(self):
-        """Until the proxy knows of a replica that was not ready when it started."""
+        """Until the proxy knows of a replica that was not ready when it started.
+
+        nginx needs no wait, as it asks for each request.
+        """
 
     @property
     def logs(self):
@@ -86,6 +89,7 @@ class Nginx(Proxy):
 
 class Caddy(Proxy):
     def wait_until_checked(self):
+        # Only failures are logged, and a round has at most four: two routes, two replicas.
         eventually(lambda: self.logs.count("health_checker.active") >= 8)
 
     def _configure(self, replicas, idle_seconds):

@@ -3,13 +3,14 @@
 import json
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
 
-from gateway.limits import Limits
+from gateway.limits import MIB, Limits
 from tests.support.client import text_of
 from tests.support.provider import Held, Raw
 from tests.support.servers import API_KEY, KEYS, eventually, program
@@ -54,14 +55,16 @@ def test_events_arrive_one_by_one(proxied, provider):
         assert stream.finish()[-1]["type"] == "done"
 
 
-def test_a_silent_stream_outlives_the_idle_timeout(proxied, provider):
+def test_a_silent_stream_and_a_collected_answer_outlive_the_idle_timeout(proxied, provider):
     held = provider.script(Held(Answer("Late."), ""))
     proxy = proxied("[streams]\nheartbeat_seconds = 0.1", idle_seconds=2)
 
-    with proxy.start(model=MODEL) as stream:
+    with ThreadPoolExecutor() as threads, proxy.start(model=MODEL) as stream:
+        collected = threads.submit(proxy.post, "/v1/complete", json=REQUEST)
         stream.until_heartbeats(25)
-        held.resume()
+        held.resume(times=2)
         assert stream.finish()[-1]["type"] == "done"
+        assert collected.result().json()["message"]["content"] == "Late."
 
 
 def test_without_heartbeats_the_idle_timeout_cuts_it(proxied, provider):
@@ -93,6 +96,14 @@ def test_the_largest_request_passes_and_a_larger_one_is_refused(proxied, provide
     refusal = proxy.post("/v1/stream", content=largest + b" ")
 
     assert (refusal.status_code, refusal.json()["error"]["code"]) == (413, "too_large")
+
+
+def test_a_refusal_during_an_upload_reaches_the_client(proxied):
+    proxy, body = proxied(), b" " * 8 * MIB
+    proxy.headers["authorization"] = "Bearer wrong"
+
+    # Several times, since losing it is a race.
+    assert [proxy.post("/v1/stream", content=body).status_code for _ in range(6)] == [401] * 6
 
 
 def test_a_long_url_reaches_the_gateway_unchanged(proxied, provider):
