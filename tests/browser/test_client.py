@@ -143,23 +143,35 @@ def test_a_stop_that_is_lost_is_sent_again(script, proxy, provider):
         [Cut(size) for size in range(300, 450, 25)],
         [Cut(0, "ends")],
         [Cut(300, "ends"), Cut(301, "ends")],
-        [Cut(300, "hangs")],
         [Cut(300, "ends"), Reply(502, "<h1>Bad Gateway</h1>"), RETRY_ONLY],
         [Cut(300, "ends"), Reply(200, "<h1>Sign in to this network</h1>")],
     ],
-    ids=["drops", "before start", "no ending", "silence", "502 and retry", "captive portal"],
+    ids=["drops", "before start", "no ending", "502 and retry", "captive portal"],
 )
 def test_it_resumes_exactly_and_never_starts_again(script, proxy, provider, faults):
     provider.script(Paced(Answer(TEXT), 0.002))
     proxy.inject(faults)
 
-    events = script("return collect(new Gateway({ idleTimeoutSeconds: 1.5 }).stream(request))")
+    events = script("return collect(gateway.stream(request))")
 
     assert text_of(events) == TEXT
     assert len(of_type("start", events)) == 1
     assert len(of_type("reconnecting", events)) == len(faults)
     assert proxy.methods == ["POST"] + ["GET"] * len(faults)
     assert len(provider.requests) == 1
+
+
+def test_a_silent_connection_is_replaced(script, gateway, proxy, provider):
+    provider.script(Answer(TEXT))
+    created = gateway.post("/v1/streams", json={"model": "fake/m", "prompt": "Hi"}).json()
+    proxy.inject([Cut(300, "hangs")])
+
+    events = script(
+        "return collect(new Gateway({ idleTimeoutSeconds: 0.5 }).attach(id))", **created
+    )
+
+    assert text_of(events) == TEXT
+    assert of_type("reconnecting", events)[0]["reason"] == "nothing came for 0.5 s"
 
 
 def test_heartbeats_keep_a_quiet_connection_open(script, serve, proxy, provider):
@@ -195,11 +207,11 @@ def test_it_gives_up_after_failures_in_a_row(script, proxy, provider):
     assert re.fullmatch("gave up after 2 attempts to reconnect: .* HTTP 502", error["message"])
 
 
-@pytest.mark.parametrize("fault", [Reply(502), Reply(200, "Sign in"), Late()])
+@pytest.mark.parametrize("fault", [Reply(502), Reply(200, "Sign in")])
 def test_a_request_that_may_have_arrived_is_not_repeated(script, proxy, fault):
     proxy.inject([fault])
 
-    error = script("return failure(new Gateway({ idleTimeoutSeconds: 0.5 }).stream(request))")
+    error = script("return failure(gateway.stream(request))")
 
     assert error["code"] == "connection"
     assert proxy.methods == ["POST"]

@@ -11,7 +11,8 @@ from tests.support.provider import Held
 from tests.support.servers import KEYS
 from tests.support.wires import Answer
 
-GUIDE = (Path(__file__).parents[2] / "docs/browser.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+GUIDE = (DOCS / "browser.md").read_text(encoding="utf-8")
 EXAMPLES = [
     (section.partition("\n")[0], code)
     for section in GUIDE.split("\n## ")
@@ -63,6 +64,16 @@ def test_example(page, serve, proxy_to, heading, code):
     page.goto(site.host(code))
 
     expect(page.locator("#output")).to_have_text(re.compile(OUTPUTS[heading], re.DOTALL))
+
+
+def test_the_example_in_the_page_on_tools(page, serve, proxy_to):
+    (code,) = re.findall(r"```js\n(.*?)```", (DOCS / "tools.md").read_text("utf-8"), re.DOTALL)
+    code = code.replace("http://localhost:8080", "")
+    site = proxy_to(serve(SANDBOX))
+
+    page.goto(site.host(f'document.title = "Inbox";\n{code}\noutput.append(text);'))
+
+    expect(page.locator("#output")).to_contain_text("The tool returned: Inbox")
 
 
 def test_the_reload_example_carries_on_in_mid_answer(page, proxy, provider):

@@ -73,7 +73,7 @@ class Stream {
   on(handlers) {
     const listener = (event) => {
       const handler = handlers[event.type] ?? (FAILURES.has(event.type) && handlers.error);
-      // In a task of its own, a handler that throws is reported and disturbs nothing else.
+      // In a microtask of its own, a handler that throws is reported and disturbs nothing else.
       if (handler) queueMicrotask(() => handler(event));
     };
     this.#events.forEach(listener);
@@ -82,14 +82,18 @@ class Stream {
   }
 
   async *[Symbol.asyncIterator]() {
+    let next = 0;
     let wake = () => {};
     let settled = false;
     const listener = () => wake();
-    const finish = () => ((settled = true), wake());
+    const finish = () => {
+      settled = true;
+      wake();
+    };
     this.#listeners.add(listener);
     this.result.then(finish, finish);
     try {
-      for (let next = 0; next < this.#events.length || !settled;) {
+      while (next < this.#events.length || !settled) {
         if (next < this.#events.length) yield this.#events[next++];
         else await new Promise((resolve) => (wake = () => resolve(null)));
       }
@@ -116,7 +120,8 @@ class Stream {
     } catch (error) {
       // The page's own faults, such as a token getter that throws, must reach `on` too.
       const fields = error instanceof GatewayError ? error : { code: "client", retryable: false };
-      [ending, cause] = [{ type: "error", ...fields, message: messageOf(error) }, error];
+      ending = { type: "error", ...fields, message: messageOf(error) };
+      cause = error;
       this.#emit(ending);
     }
     const outcome = { ...ending, usage: this.#usage, messages: this.messages };
@@ -148,10 +153,9 @@ class Stream {
   }
 }
 
-function turnsOf({ message, messages = [], type }) {
-  return type === "done" && (message.content || message.toolCalls || message.blocks)
-    ? [message]
-    : messages;
+function turnsOf({ type, message, messages = [] }) {
+  if (type !== "done") return messages;
+  return message.content || message.toolCalls || message.blocks ? [message] : [];
 }
 
 function addUsage(sum, usage) {
@@ -169,7 +173,7 @@ async function toolLoop(run, request, maxRounds, idOrUrl) {
     const calls = unansweredCalls(run.messages);
     const reason = ending.finishReason;
     const goesOn = reason === "pause" || (reason === "tool_calls" && calls.length > 0);
-    const mayGoOn = goesOn && round < maxRounds;
+    const mayGoOn = goesOn && (round < maxRounds || run.signal.aborted); // Stop is no failure
     const tools = mayGoOn ? (request.tools ?? []) : null;
     run.messages.push(...(await Promise.all(calls.map((call) => answer(run, call, tools)))));
     if (!goesOn) return ending;

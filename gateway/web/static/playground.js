@@ -216,13 +216,15 @@ function problem({ code, message, retryable }) {
 
 // The inspector
 
-function listEvent({ type, partialInput, ...fields }, number) {
-  const row = element(
-    "li",
-    "",
-    element("b", "", type),
-    element("span", "", JSON.stringify(fields)),
-  );
+/** JSON on one line, with spaces to wrap at. */
+function spaced(value) {
+  return JSON.stringify(value, null, 1).replace(/(,)?\n */g, (_, comma) => (comma ? ", " : ""));
+}
+
+function listEvent({ type, partialInput, delta, callId, runId, rootRunId, ...rest }, number) {
+  const fields = { delta, ...rest, callId, runId, rootRunId }; // ids last, where a row is clipped
+  const line = element("summary", "", element("b", "", type), spaced(fields));
+  const row = element("li", "", element("details", "", line));
   row.dataset.type = type;
   $("events").append(row);
   if (number > MAX_EVENT_ROWS) $("events").firstChild.remove();
@@ -242,7 +244,7 @@ function showCurl() {
   $("curl").textContent = [
     `curl -N ${quoted(new URL("v1/stream", location.href).href)}`,
     ...($("access").hidden ? [] : ['-H "Authorization: Bearer $GATEWAY_KEY"']),
-    `-d ${quoted(JSON.stringify(request))}`,
+    `-d ${quoted(spaced(request))}`,
   ].join(" \\\n  ");
   $("copy").textContent = "Copy";
 }
