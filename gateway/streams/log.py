@@ -4,7 +4,6 @@ A generation appends and never waits. A response is only a reader with a positio
 delays nobody, and resume, reload and a second tab are all the same thing.
 """
 
-import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -62,7 +61,7 @@ class Log:
         growth = sum(map(len, new_frames), _FRAME_OVERHEAD_BYTES * len(new_frames))
         self.size += growth
         for reader in self.readers:
-            reader.wake()
+            reader.on_news()
         self.on_growth(self, growth)
         if ends:  # a retained log must not keep its generation alive
             self.on_stop = _ignore
@@ -80,8 +79,8 @@ class Log:
 
     def release_readers(self) -> None:
         """End their responses without an ending, so that they reconnect to another replica."""
-        for reader in list(self.readers):
-            reader.close()
+        for reader in self.readers:
+            reader.release()
 
 
 class Reader:
@@ -89,36 +88,31 @@ class Reader:
 
     def __init__(self, log: Log, position: int = 0) -> None:
         self.log = log
+        self.on_news: Callable[[], None] = _ignore  # it must not close the reader
+        self.is_over = False  # it has the ending, or was released
         self._position = position
-        self._waiter: asyncio.Future[None] | None = None
-        self._loop = asyncio.get_running_loop()
-        self._open = True
         log.readers.add(self)
         log.ever_read = True
         log.on_audience(log)
 
-    async def read(self) -> list[bytes]:
-        """The next frames, as soon as there are any; none once the stream or the reader is over."""
-        log = self.log
-        while self._open:
-            if log.ended:  # a position past the ending comes from a replica that was lost
-                self._position = min(self._position, len(log.frames) - 1)
-            if batch := log.frames[self._position : self._position + _MAX_FRAMES_A_READ]:
-                self._position += len(batch)
-                if log.ended and self._position == len(log.frames):
-                    self.close()
-                return batch
-            self._waiter = self._loop.create_future()
-            await self._waiter
-        return []
+    def take(self) -> list[bytes]:
+        """The next frames, if there are any yet."""
+        log, start = self.log, self._position
+        if self.is_over:
+            return []
+        if log.ended:
+            # A position past the ending comes from a replica that was lost.
+            start = min(start, len(log.frames) - 1)
+            self.is_over = start + _MAX_FRAMES_A_READ >= len(log.frames)
+        batch = log.frames[start : start + _MAX_FRAMES_A_READ]
+        self._position = start + len(batch)
+        return batch
 
-    def wake(self) -> None:
-        if self._waiter is not None and not self._waiter.done():
-            self._waiter.set_result(None)
+    def release(self) -> None:
+        self.is_over = True
+        self.on_news()
 
     def close(self) -> None:
-        if self._open:
-            self._open = False
-            self.wake()
-            self.log.readers.remove(self)
-            self.log.on_audience(self.log)
+        self.on_news = _ignore
+        self.log.readers.remove(self)
+        self.log.on_audience(self.log)

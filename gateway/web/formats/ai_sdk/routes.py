@@ -6,7 +6,7 @@ from starlette.routing import Route
 
 from gateway.errors import Code, GatewayError
 from gateway.streams import frames
-from gateway.streams.log import Log, Reader
+from gateway.streams.log import Reader
 from gateway.web.formats.ai_sdk.decoder import Decoder
 from gateway.web.formats.ai_sdk.encoder import Encoder
 from gateway.web.formats.ai_sdk.prologue import Prologue
@@ -60,17 +60,18 @@ def _name(chat_id: str) -> str:
 class _ReaderToAnEnding(Reader):
     """A replica may release its readers early, and the SDK takes any clean end for success."""
 
-    def __init__(self, log: Log) -> None:
-        super().__init__(log)
-        self._had_ending = False
+    _is_released = False
 
-    async def read(self) -> list[bytes]:
-        batch = await super().read()
-        if not batch and not self._had_ending:
-            self._had_ending = True
-            return [frames.encode_ending(b"", {"type": "error", **_RELEASED.failure()})]
-        self._had_ending |= bool(batch) and self.log.ended and batch[-1] is self.log.frames[-1]
-        return batch
+    def release(self) -> None:
+        self._is_released = True
+        self.on_news()
+
+    def take(self) -> list[bytes]:
+        batch = super().take()
+        if batch or self.is_over or not self._is_released:
+            return batch
+        self.is_over = True
+        return [frames.encode_ending(b"", {"type": "error", **_RELEASED.failure()})]
 
 
 ROUTES = [
