@@ -36,6 +36,7 @@ class RedisStore(MemoryStore):
         self._publisher = Publisher(self._link, settings.retention_seconds)
         self._follower = Follower(self._link, settings.retention_seconds, self._on_message)
         self._audience = RemoteAudience(self._on_remote_audience)
+        self._is_leaving = False
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
@@ -66,7 +67,7 @@ class RedisStore(MemoryStore):
         if self._link.is_up:
             with self._link.watching_for_outage():
                 mirror = await self._follower.find(stream_id)
-                if mirror or await self._can_be_believed():
+                if not self._is_leaving and (mirror or await self._can_be_believed()):
                     return mirror
         raise _unreachable()
 
@@ -97,6 +98,7 @@ class RedisStore(MemoryStore):
         )
 
     async def leave(self) -> None:
+        self._is_leaving = True  # the port is open for a moment more
         await self._publisher.flush()
         self._follower.release_readers()
 
