@@ -273,6 +273,8 @@ def test_no_web_page_can_spend_a_keyless_gateways_key(serve, provider):
 
     assert statuses(gateway, NOT_LOCAL + CROSS_SITE) == {403}
     assert provider.requests == []
+    as_openai = gateway.post("/v1/chat/completions", headers=CROSS_SITE[0]).json()
+    assert as_openai["error"]["type"] == "permission_error"
     assert statuses(gateway, NOT_LOCAL, "/readyz") == {200}
     welcome = [
         {"authorization": "Bearer anything"},

@@ -13,7 +13,7 @@ from gateway.config.schema import Config
 from gateway.errors import Code, GatewayError
 from gateway.service import Service
 from gateway.web import formats, pages, service_routes, stream_routes
-from gateway.web.responses import json_response, refusal
+from gateway.web.responses import refusal
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 
@@ -38,7 +38,7 @@ def _middleware(config: Config) -> list[Middleware]:
             allow_origins=config.server.cors_origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],  # SDKs add their own
-            expose_headers=["Location", "Retry-After"],
+            expose_headers=["Location", "Retry-After", "X-Should-Retry"],
             allow_private_network=True,
         )
         middleware.append(cors)
@@ -65,17 +65,27 @@ class _KeylessGuard:
             if path != "/":  # a link to the playground is harmless
                 keyless.check_site(http.headers, self._origins)
         except GatewayError as error:
-            return refusal(http, error)
+            return _refusal_for(http, error)
         return None
+
+
+def _refusal_for(http: HttpRequest, error: GatewayError) -> Response:
+    in_its_format = formats.REFUSALS.get(http.scope["path"])
+    return in_its_format(error) if in_its_format else refusal(http, error)
 
 
 async def _on_error(http: HttpRequest, error: Exception) -> Response:
     match error:
         case GatewayError():
-            return refusal(http, error)
+            return _refusal_for(http, error)
         case HTTPException(status_code=405, headers={"Allow": methods}):
             wrong = GatewayError(Code.INVALID_REQUEST, f"this route takes {methods}")
-            return json_response({"error": wrong.failure()}, 405, {"allow": methods})
+            response = _refusal_for(http, wrong)
+            if response.status_code != 200:  # an EventSource's refusal is an event
+                response.status_code, response.headers["allow"] = 405, methods
+            return response
         case HTTPException():
-            return refusal(http, GatewayError(Code.NOT_FOUND, "no such route; see /openapi.json"))
-    return refusal(http, GatewayError(Code.INTERNAL, "the gateway failed; see its log"))
+            return _refusal_for(
+                http, GatewayError(Code.NOT_FOUND, "no such route; see /openapi.json")
+            )
+    return _refusal_for(http, GatewayError(Code.INTERNAL, "the gateway failed; see its log"))

@@ -3,7 +3,9 @@
 Each has a decoder to the unified request, an encoder from events, and the routes that join them.
 """
 
-from gateway.web.formats.ai_sdk.routes import ROUTES as AI_SDK_ROUTES
-from gateway.web.formats.openai.routes import ROUTES as OPENAI_ROUTES
+from gateway.web.formats.ai_sdk import routes as ai_sdk
+from gateway.web.formats.openai import routes as openai
 
-ROUTES = [*OPENAI_ROUTES, *AI_SDK_ROUTES]
+ROUTES = [*openai.ROUTES, *ai_sdk.ROUTES]
+REFUSALS = {route.path: openai.refusal for route in openai.ROUTES}
+"""For the paths whose clients expect an error body of their own."""

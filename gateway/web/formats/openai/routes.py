@@ -23,16 +23,17 @@ HOLD_SECONDS = 25.0
 
 
 async def chat_completions(http: HttpRequest) -> Response:
-    try:
-        caller = caller_of(http)
-        caller.check_current()
-        body = parse(ChatCompletionRequest, await read_json(http))
-        request = decoder.decode(body)
-        with decoder.in_its_words(body):
-            log = await service_of(http).start(caller, request, resumable=False)
-    except GatewayError as error:
-        return _failed(failures.of_refusal(error))
+    caller = caller_of(http)
+    caller.check_current()
+    body = parse(ChatCompletionRequest, await read_json(http))
+    request = decoder.decode(body)
+    with decoder.in_its_words(body):
+        log = await service_of(http).start(caller, request, resumable=False)
     return await (_streamed if body.stream else _whole)(http, log, body)
+
+
+def refusal(error: GatewayError) -> Response:
+    return _failed(failures.of_refusal(error))
 
 
 async def _whole(http: HttpRequest, log: Log, body: ChatCompletionRequest) -> Response:
