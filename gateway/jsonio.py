@@ -5,6 +5,7 @@ the fast `loads_frame`, and whatever may hold tool arguments takes the exact `lo
 """
 
 import json
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import orjson
@@ -24,9 +25,10 @@ def loads(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
     """Parse exactly. Raises ValueError for anything but JSON within `max_depth`."""
     try:
         value = json.loads(data, parse_float=_parse_float, parse_constant=_refuse_constant)
-        return _mend(value, max_depth)
+        has_half_pair = _has_half_pair(value, max_depth)
     except RecursionError:
         raise ValueError(f"nested more than {max_depth} levels deep") from None
+    return _map_leaves(value, _mended) if has_half_pair else value
 
 
 def loads_frame(data: bytes) -> Any:
@@ -45,12 +47,12 @@ def dumps(value: object) -> bytes:
     try:
         return orjson.dumps(value, default=_spell_float)
     except orjson.JSONEncodeError:
-        return orjson.dumps(_encodable(value), default=_spell_float)
+        return orjson.dumps(_map_leaves(value, _encodable), default=_spell_float)
 
 
 def whole_characters(text: str) -> str:
     """Join surrogate pairs, and replace any half that is left over."""
-    if text.isascii():
+    if text.isascii() or _is_encodable(text):
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
@@ -82,26 +84,43 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def _mend(value: Any, depth: int) -> Any:
-    if isinstance(value, str):
-        return whole_characters(value)
-    if not isinstance(value, dict | list):
-        return value
+def _has_half_pair(value: object, depth: int) -> bool:
+    """Also raises RecursionError for a value that is nested deeper than `depth`."""
+    if isinstance(value, dict):
+        children = [*value, *value.values()]
+    elif isinstance(value, list):
+        children = value
+    else:
+        return isinstance(value, str) and not _is_encodable(value)
     if depth == 0:
         raise RecursionError
+    found = False
+    for child in children:
+        if not (isinstance(child, str) and child.isascii()):
+            found |= _has_half_pair(child, depth - 1)
+    return found
+
+
+def _is_encodable(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _map_leaves(value: object, change: Callable[[object], object]) -> object:
+    if isinstance(value, dict):
+        return {change(key): _map_leaves(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [_mend(item, depth - 1) for item in value]
-    return {whole_characters(key): _mend(item, depth - 1) for key, item in value.items()}
+        return [_map_leaves(item, change) for item in value]
+    return change(value)
 
 
-def _encodable(value: object) -> object:
-    match value:
-        case str():
-            return whole_characters(value)
-        case int() if value.bit_length() > 63:
-            return orjson.Fragment(str(value))
-        case list() | tuple():
-            return [_encodable(item) for item in value]
-        case dict():
-            return {whole_characters(key): _encodable(item) for key, item in value.items()}
-    return value
+def _mended(leaf: object) -> object:
+    return whole_characters(leaf) if isinstance(leaf, str) else leaf
+
+
+def _encodable(leaf: object) -> object:
+    is_long = isinstance(leaf, int) and leaf.bit_length() > 63
+    return orjson.Fragment(str(leaf)) if is_long else _mended(leaf)

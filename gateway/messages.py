@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from gateway import jsonio
@@ -66,6 +66,14 @@ class MediaPart(CamelModel):
 
 
 Part = Annotated[TextPart | MediaPart, Field(discriminator="type")]
+Content = Annotated[
+    Annotated[str, Tag("[str]")] | Annotated[list[Part], Tag("[list]")],
+    Discriminator(
+        lambda content: f"[{type(content).__name__}]",
+        custom_error_type="content",
+        custom_error_message="should be a string or a list of parts",
+    ),
+]
 
 
 class SystemMessage(CamelModel):
@@ -75,31 +83,29 @@ class SystemMessage(CamelModel):
 
 class UserMessage(CamelModel):
     role: Literal["user"]
-    content: list[Part] = Field(min_length=1)
+    content: Content
 
-    @field_validator("content", mode="before", json_schema_input_type=str | list[Part])
+    @field_validator("content")
     @classmethod
-    def _as_parts(cls, content: Any) -> Any:
-        if not isinstance(content, str | list):
-            raise ValueError("should be a string or a list of parts")
-        return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-    @model_validator(mode="after")
-    def _not_blank(self) -> Self:
-        if not self.parts:
-            raise ValueError("the content is blank; give some text or a file")
-        return self
+    def _not_blank(cls, content: str | list[Part]) -> str | list[Part]:
+        """Blank text is left out, because providers refuse it."""
+        if isinstance(content, list):
+            content = [part for part in content if isinstance(part, MediaPart) or part.text.strip()]
+        if not content or (isinstance(content, str) and content.isspace()):
+            raise ValueError("should not be blank; give some text or a file")
+        return content
 
     @property
-    def parts(self) -> list[TextPart | MediaPart]:
-        """The content without blank text, which providers refuse."""
-        return [part for part in self.content if isinstance(part, MediaPart) or part.text.strip()]
+    def parts(self) -> Sequence[str | MediaPart]:
+        if isinstance(self.content, str):
+            return (self.content,)
+        return [part.text if isinstance(part, TextPart) else part for part in self.content]
 
     @property
     def plain_text(self) -> str | None:
         """The content, if it is one piece of text."""
-        first, *others = self.parts
-        return first.text if isinstance(first, TextPart) and not others else None
+        parts = self.parts
+        return parts[0] if len(parts) == 1 and isinstance(parts[0], str) else None
 
 
 class ToolCall(CamelModel):
@@ -128,7 +134,7 @@ class Blocks(CamelModel):
 class AssistantMessage(CamelModel):
     role: Literal["assistant"]
     content: str = ""
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[ToolCall] = Field(default_factory=list)
     blocks: Blocks | None = None
 
 

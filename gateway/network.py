@@ -1,5 +1,6 @@
 """HTTP clients for the addresses that the configuration names."""
 
+import ipaddress
 import ssl
 import urllib.request
 from functools import cache
@@ -13,6 +14,13 @@ from httpx_aiohttp import AiohttpTransport
 NETWORK_ERRORS = (httpx.RequestError, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost" or host.lower().endswith(".localhost")
+
+
 def transport_to(url: str) -> httpx.AsyncBaseTransport:
     """A pool of any size, which keeps no cookies and follows no redirects.
 
@@ -20,8 +28,9 @@ def transport_to(url: str) -> httpx.AsyncBaseTransport:
     thousands of connections.
     """
     parts = urlsplit(url)
-    direct = parts.hostname in ("localhost", "127.0.0.1", "::1")
-    proxy = None if direct else urllib.request.getproxies().get(parts.scheme)
+    proxy = (
+        None if is_loopback(parts.hostname or "") else urllib.request.getproxies().get(parts.scheme)
+    )
     if proxy and urllib.request.proxy_bypass(parts.netloc):
         proxy = None
     return AiohttpTransport(

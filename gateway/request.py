@@ -146,6 +146,16 @@ class Request(CamelModel):
         check_tool_results(self.messages)
         return self
 
+    def capped(self, cap: int | None) -> Self:
+        """With `cap` as both the default and the limit of its output."""
+        if cap is None:
+            return self
+        max_tokens, reasoning = min(self.max_tokens or cap, cap), self.reasoning
+        if reasoning and reasoning.budget_tokens and reasoning.budget_tokens >= cap:
+            # Thinking counts towards the cap, so half is left for the answer.
+            reasoning = reasoning.model_copy(update={"budget_tokens": max(1, max_tokens // 2)})
+        return self.model_copy(update={"max_tokens": max_tokens, "reasoning": reasoning})
+
     def check_tool_choice(self) -> None:
         names = [tool.name for tool in self.tools]
         if isinstance(self.tool_choice, NamedTool) and self.tool_choice.name not in names:

@@ -17,9 +17,9 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from gateway.access.keyless import is_loopback
 from gateway.config.schema import Config
 from gateway.errors import ConfigError
+from gateway.network import is_loopback
 from gateway.service import Service
 from gateway.telemetry import WORKERS_FOLDER_VARIABLE, configure_logging, logger
 from gateway.web.app import create_app

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from gateway.access.callers import Authenticator, Caller
-from gateway.access.grants import restrict
+from gateway.access.grants import check_granted
 from gateway.agents.budget import Budget
 from gateway.agents.run import Run, Runtime, Scope
 from gateway.agents.toolbox import Toolbox
@@ -63,6 +63,8 @@ class Service:
         """
         caller.check_current()
         self.hub.check_room()
+        if caller.grant:
+            check_granted(request, caller.grant, may_use_urls=self.config.auth.tokens_may_use_urls)
         job = self._job(caller, request, live=live)
         if self._rate_limit:
             await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
@@ -83,15 +85,14 @@ class Service:
         return await self.find(caller, await self.store.resolve(_scoped(caller, name)) or "")
 
     def _job(self, caller: Caller, request: Request, *, live: bool) -> Job:
-        grant, may_use_urls = caller.grant, self.config.auth.tokens_may_use_urls
-        capped = restrict(request, grant, may_use_urls=may_use_urls) if grant else request
+        grant = caller.grant
+        cap, subject = (grant.max_tokens, grant.subject) if grant else (None, None)
         event_types = request.stream_chunks.event_types if live else frozenset()
-        if request.model is not None:
-            return Completion(capped, self.router.targets(request.model), event_types, self.metrics)
-        # A run spreads the cap over its trips, and must tell it from the request's own `maxTokens`.
-        budget = Budget(grant.max_tokens if grant else None)
-        scope = Scope(event_types, budget, grant.subject if grant else None)
-        return Run(self._runtime, request.agent or "", request, scope)
+        if request.model is None:  # a run spreads the cap over its trips
+            scope = Scope(event_types, Budget(cap), subject)
+            return Run(self._runtime, request.agent or "", request, scope)
+        targets = self.router.targets(request.model)
+        return Completion(request.capped(cap), targets, event_types, self.metrics)
 
 
 def _scoped(caller: Caller, name: str) -> str:

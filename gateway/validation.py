@@ -17,11 +17,11 @@ class Model(BaseModel):
         if not isinstance(data, dict):
             return data
         known = _keys(cls)
-        for key in data:
-            if key not in known:
-                raise ValueError(unknown("key", key, known))
-        # Many serialisers write null for a field that was never set.
-        return {key: value for key, value in data.items() if value is not None}
+        if not known.issuperset(data):
+            raise ValueError(unknown("key", next(key for key in data if key not in known), known))
+        if None in data.values():  # many serialisers write it for a field that was never set
+            return {key: value for key, value in data.items() if value is not None}
+        return data
 
 
 @cache
@@ -61,7 +61,7 @@ def _path(location: Iterable[int | str], data: Any) -> str:
     path = ""
     tags: tuple[object, ...] = ()
     for step in location:
-        if step in (*tags, "[key]"):
+        if step in (*tags, "[key]", "[str]", "[list]"):
             tags = ()
         elif isinstance(step, int):
             path += f"[{step}]"

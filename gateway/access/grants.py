@@ -8,7 +8,7 @@ from gateway.providers.registry import ADAPTERS
 from gateway.request import Request
 
 
-def restrict(request: Request, grant: Grant, *, may_use_urls: bool) -> Request:
+def check_granted(request: Request, grant: Grant, *, may_use_urls: bool) -> None:
     if request.model is not None and request.model not in grant.models:
         raise _forbidden(f"model: this token grants only {grant.models}")
     if request.agent is not None and request.agent not in grant.agents:
@@ -20,13 +20,12 @@ def restrict(request: Request, grant: Grant, *, may_use_urls: bool) -> Request:
             _check_media(message, position, may_use_urls)
         elif isinstance(message, AssistantMessage) and message.blocks:
             _check_blocks(message.blocks, position)
-    return _capped(request, grant.max_tokens) if grant.max_tokens else request
 
 
 def _check_media(message: UserMessage, position: int, may_use_urls: bool) -> None:
     # Other schemes, such as s3:// and gs://, are read with the operator's own rights.
     allowed = ("http://", "https://") if may_use_urls else ()
-    for part in message.content:
+    for part in message.parts:
         if isinstance(part, MediaPart) and part.url and not part.url.startswith(allowed):
             raise _forbidden(f"messages[{position}]: a token cannot use this `url`; send `data`")
 
@@ -39,15 +38,6 @@ def _check_blocks(blocks: Blocks, position: int) -> None:
                 f"messages[{position}].blocks: these may point at stored or remote content, "
                 "which a token cannot use; leave `blocks` out"
             )
-
-
-def _capped(request: Request, cap: int) -> Request:
-    reasoning = request.reasoning
-    if reasoning and reasoning.budget_tokens and reasoning.budget_tokens >= cap:
-        # Thinking counts towards the cap, so half is left for the answer.
-        reasoning = reasoning.model_copy(update={"budget_tokens": max(1, cap // 2)})
-    max_tokens = min(request.max_tokens or cap, cap)
-    return request.model_copy(update={"max_tokens": max_tokens, "reasoning": reasoning})
 
 
 def _forbidden(message: str) -> GatewayError:

@@ -4,20 +4,13 @@ It could do so directly (a cross-site request), by pointing its own name at loop
 `Host`), or through a tunnel or proxy that someone put in front.
 """
 
-import ipaddress
 import re
 from collections.abc import Collection, Mapping
 
 from gateway.errors import Code, GatewayError
+from gateway.network import is_loopback
 
 _ADVICE = "set GATEWAY_API_KEYS, or auth.allow_unauthenticated if something else guards it"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost" or host.lower().endswith(".localhost")
 
 
 def check_local(headers: Mapping[str, str]) -> None:

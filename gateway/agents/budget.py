@@ -30,14 +30,7 @@ class Budget:
         return None if self._left is None else self._left // (nested_runs + 1)
 
     def cap(self, request: Request) -> Request:
-        if self._left is None:
-            return request
-        max_tokens = min(request.max_tokens or self._left, self._left)
-        reasoning = request.reasoning
-        if reasoning and reasoning.budget_tokens and reasoning.budget_tokens >= self._left:
-            # Thinking counts towards the cap, so half is left for the answer.
-            reasoning = reasoning.model_copy(update={"budget_tokens": max(1, max_tokens // 2)})
-        return request.model_copy(update={"max_tokens": max_tokens, "reasoning": reasoning})
+        return request.capped(self._left)
 
     def charge(self, usage: Usage | None, tokens: int) -> None:
         if usage:

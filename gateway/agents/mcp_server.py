@@ -27,6 +27,7 @@ from gateway.agents.settings import ToolSettings
 from gateway.agents.tool import Invocation, Tool, ToolError
 from gateway.errors import Code, GatewayError
 from gateway.jsonio import JsonObject
+from gateway.network import is_loopback
 from gateway.request import Tool as Declaration
 from gateway.telemetry import logger
 from gateway.validation import unknown
@@ -88,7 +89,7 @@ class _Connection:
     async def _new_client(self, stack: AsyncExitStack) -> Client:
         settings = self._settings
         if settings.mcp_url:
-            direct = urlsplit(settings.mcp_url).hostname in ("localhost", "127.0.0.1", "::1")
+            direct = is_loopback(urlsplit(settings.mcp_url).hostname or "")
             http = httpx2.AsyncClient(
                 headers=settings.all_headers,
                 timeout=None,  # each use has its own

@@ -79,6 +79,12 @@ class StreamSettings(Model):
             raise ValueError('should be "memory" or a redis:// URL')
         if not find_spec("redis"):
             raise ValueError("Redis needs the `redis` extra; install it")
+        from redis.asyncio.connection import parse_url  # the `redis` extra
+
+        try:
+            parse_url(store)
+        except ValueError:  # its own message may quote a part of the password
+            raise ValueError("not a valid Redis URL; percent-encode any password") from None
         return store
 
 

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator
 
 from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, TextPart, UserMessage
+from gateway.messages import MediaPart, UserMessage
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given, unsupported
 from gateway.providers.anthropic.parser import AnthropicParser
@@ -96,9 +96,9 @@ def _rebuilt(turn: AssistantTurn) -> list[JsonObject]:
     return [*text, *calls]
 
 
-def _part(part: TextPart | MediaPart) -> JsonObject:
-    if isinstance(part, TextPart):
-        return {"type": "text", "text": part.text}
+def _part(part: str | MediaPart) -> JsonObject:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
     if part.data is None:
         source = {"type": "url", "url": part.as_url}
     elif part.is_image or part.media_type == "application/pdf":

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from gateway import jsonio
 from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, TextPart, UserMessage
+from gateway.messages import MediaPart, UserMessage
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given, unsupported
 from gateway.providers.bedrock import families
@@ -158,9 +158,9 @@ def _result(e: Exchange) -> JsonObject:
     return {"toolResult": given(toolUseId=e.id, content=content, status=status)}
 
 
-def _part(part: TextPart | MediaPart, document_numbers: Iterator[int]) -> JsonObject:
-    if isinstance(part, TextPart):
-        return {"text": part.text}
+def _part(part: str | MediaPart, document_numbers: Iterator[int]) -> JsonObject:
+    if isinstance(part, str):
+        return {"text": part}
     if part.media_type not in _FORMATS:
         raise unsupported("mediaType", f"Bedrock does not read {part.media_type}")
     if part.url and not part.url.startswith("s3://"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, TextPart, UserMessage
+from gateway.messages import MediaPart, UserMessage
 from gateway.providers.adapter import Adapter, given, thinking_budget
 from gateway.providers.gemini.oauth import GoogleCredentials
 from gateway.providers.gemini.parser import GeminiParser
@@ -126,9 +126,9 @@ def _tool_config(request: Request) -> JsonObject | None:
     return None
 
 
-def _part(part: TextPart | MediaPart) -> JsonObject:
-    if isinstance(part, TextPart):
-        return {"text": part.text}
+def _part(part: str | MediaPart) -> JsonObject:
+    if isinstance(part, str):
+        return {"text": part}
     if part.url:
         return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
     return {"inlineData": {"mimeType": part.media_type, "data": part.data}}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gateway.jsonio import JsonObject
-from gateway.messages import TextPart, UserMessage
+from gateway.messages import UserMessage
 from gateway.providers.adapter import Adapter, given, refuse_budget, unsupported
 from gateway.providers.history import AssistantTurn, Conversation
 from gateway.providers.ollama.parser import OllamaParser
@@ -74,8 +74,8 @@ def _messages(conversation: Conversation) -> Iterator[JsonObject]:
 def _user(message: UserMessage) -> JsonObject:
     texts, images = [], []
     for part in message.parts:
-        if isinstance(part, TextPart):
-            texts.append(part.text)
+        if isinstance(part, str):
+            texts.append(part)
         elif not part.is_image:
             raise unsupported("content", "Ollama takes no files; send text or an image")
         elif part.url:

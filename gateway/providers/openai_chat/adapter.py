@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gateway import jsonio
 from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, TextPart, UserMessage
+from gateway.messages import MediaPart, UserMessage
 from gateway.providers.adapter import given, refuse_budget, unsupported
 from gateway.providers.history import AssistantTurn, Conversation, Exchange
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
@@ -95,9 +95,9 @@ class ChatAdapter(OpenAIAdapter):
             message["tool_calls"] = [_call(e, call_extras[e.id]) for e in turn.exchanges]
         return message
 
-    def _part(self, part: TextPart | MediaPart) -> JsonObject:
-        if isinstance(part, TextPart):
-            return _text(part.text)
+    def _part(self, part: str | MediaPart) -> JsonObject:
+        if isinstance(part, str):
+            return _text(part)
         if part.is_image:
             return {"type": "image_url", "image_url": {"url": part.as_url}}
         if not self._dialect.takes_files:

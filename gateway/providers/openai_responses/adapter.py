@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gateway import jsonio
 from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, TextPart, UserMessage
+from gateway.messages import MediaPart, UserMessage
 from gateway.providers.adapter import given, refuse_budget, unsupported
 from gateway.providers.history import AssistantTurn, Conversation
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
@@ -88,9 +88,9 @@ def _rebuilt(turn: AssistantTurn) -> Iterator[JsonObject]:
         yield {"type": "function_call", "call_id": e.id, "name": e.name, "arguments": arguments}
 
 
-def _part(part: TextPart | MediaPart) -> JsonObject:
-    if isinstance(part, TextPart):
-        return {"type": "input_text", "text": part.text}
+def _part(part: str | MediaPart) -> JsonObject:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
     if part.is_image:
         return {"type": "input_image", "image_url": part.as_url, "detail": "auto"}
     return {"type": "input_file"} | ({"file_url": part.url} if part.url else inline_file(part))
