@@ -18,11 +18,11 @@ expect.set_options(timeout=20_000)
 
 # Not for the whole session: while Playwright runs, `asyncio.run` fails in this thread.
 @pytest.fixture(scope="package")
-def context():
+def tab():
     chromium = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_context()
+        yield browser.new_page()
         browser.close()
 
 
@@ -35,11 +35,19 @@ def uncaught():
 
 
 @pytest.fixture
-def page(context, uncaught, cleanup):
-    """It asks for `cleanup` so as to close first: no server then waits for its connections."""
-    with context.new_page() as page:
-        page.on("pageerror", lambda error: uncaught.append(error.message))
-        yield page
+def page(tab, uncaught, cleanup):
+    """It asks for `cleanup` so as to leave first: no server then waits for its connections."""
+
+    def record(error):
+        uncaught.append(error.message)
+
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.on("pageerror", record)
+    yield tab
+    if tab.url != "about:blank":
+        tab.evaluate("sessionStorage.clear()")  # a later server may get the same port
+    tab.goto("about:blank")
+    tab.remove_listener("pageerror", record)
 
 
 @pytest.fixture
