@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 
 from gateway.errors import Code, GatewayError
-from gateway.events import Done, Emit, Error, Event, FailedAttempt, LiveEvent, Usage
+from gateway.events import Done, Emit, Error, FailedAttempt, LiveEvent, Usage
 from gateway.job import Summary
 from gateway.messages import AssistantMessage
 from gateway.request import Request
@@ -19,6 +19,7 @@ from gateway.telemetry import Metrics
 from gateway.upstream import Attempt
 
 _FIRST_BACKOFF_SECONDS = 0.5
+_LIVE_TYPES = {"delta", "reasoning", "tool-args", "usage"}
 # No other target would fare better with these.
 _FINAL = (Code.INVALID_REQUEST, Code.CONTEXT_LENGTH, Code.LIMIT_EXCEEDED)
 
@@ -34,6 +35,7 @@ class Completion:
         """Refuses a request that no target can honour. Only `event_types` will be emitted."""
         self._request = request
         self._event_types = event_types
+        self._filters = not event_types >= _LIVE_TYPES
         self._metrics = metrics
         self._first_token_seconds: float | None = None
         self._content_sent = False
@@ -150,7 +152,9 @@ class Completion:
         return max(asked, min(backoff, settings.max_retry_wait_seconds) * random.uniform(0.5, 1))
 
     def _on_events(self, events: list[LiveEvent]) -> None:
-        wanted: list[Event] = [event for event in events if event["type"] in self._event_types]
+        wanted = events
+        if self._filters:
+            wanted = [event for event in events if event["type"] in self._event_types]
         if not self._content_sent:
             if any(event["type"] != "usage" for event in events):
                 self._note_first_token()

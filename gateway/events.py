@@ -4,7 +4,7 @@ They are plain dicts, so that a token costs one allocation and one `dumps`. The 
 derived from these types.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic refuses typing.TypedDict before Python 3.12
@@ -219,5 +219,5 @@ AgentEvent = (
 Ending = Done | Error | AgentCompleted | AgentError
 Event = Start | LiveEvent | ToolCallEvent | AgentEvent | Ending
 
-Emit = Callable[[list[Event]], None]
+Emit = Callable[[Sequence[Event]], None]
 """Takes the events of one network read, so that they cost one write."""

@@ -33,7 +33,11 @@ def configure_logging(log_format: str) -> None:
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
     ]
-    structlog.configure([*steps, renderer], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
+    structlog.configure(
+        [*steps, renderer],
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
     # Libraries are heard only from warnings up: below that, they log URLs.
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))

@@ -1,8 +1,10 @@
 """One request to one provider: the thin shell that awaits bytes and hands them to a parser."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, suppress
+from functools import lru_cache
 from typing import cast
 
 import httpx
@@ -57,7 +59,9 @@ class Provider:
         headers = httpx.Headers(_HEADERS | self.adapter.wire_headers | credentials)
         headers.update(self.settings.headers | self.secret_headers)
         extensions = {"timeout": {"connect": self.settings.connect_timeout_seconds}}
-        request = httpx.Request("POST", url, headers=headers, content=body, extensions=extensions)
+        request = httpx.Request(
+            "POST", _parsed(url), headers=headers, content=body, extensions=extensions
+        )
         # Straight to the transport: a client would add only cookies and redirects, both unwanted.
         return await self._transport.handle_async_request(request)
 
@@ -101,7 +105,8 @@ class Attempt:
                 response = await self._post(body)
                 async with aclosing(response):
                     await _check_status(response)
-                    await self._pump(_chunks(response), watchdog, emit)
+                    # A task of its own, so that a token does not wake every coroutine above it.
+                    await asyncio.create_task(self._pump(_chunks(response), watchdog, emit))
         except TimeoutError:
             if not self._parser.complete:
                 raise _timeout(settings, total=watchdog.ran_too_long) from None
@@ -159,6 +164,9 @@ class Attempt:
         if self.accumulator.invalid_calls:
             done["invalidToolCalls"] = self.accumulator.invalid_calls
         return done
+
+
+_parsed = lru_cache(maxsize=256)(httpx.URL)
 
 
 def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:

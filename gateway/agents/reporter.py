@@ -1,6 +1,7 @@
 """The `agent.*` events of one run."""
 
 import secrets
+from collections.abc import Sequence
 from typing import Any, cast
 
 from gateway.events import AgentEvent, Done, Emit, Event, InvalidCall, WholeCall
@@ -30,7 +31,7 @@ class Reporter:
         self._ids["tripIndex"] = index
         self._report("agent.trip.started")
 
-    def relay(self, events: list[Event]) -> None:
+    def relay(self, events: Sequence[Event]) -> None:
         """Pass on what a trip emits."""
         self.emit([self._renamed(event) for event in events])
 

@@ -6,10 +6,14 @@ the `error:` field of llama.cpp, and the bare, indented JSON object that Gemini 
 """
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 
 from gateway.framing import frame_too_large
 from gateway.framing.lines import LineFramer
+
+# At a model's pace, nearly every read is just this.
+_ONE_EVENT = re.compile(rb"(?:event: [^\r\n]*+\n)?data: ([^\r\n]++)\n\n")
 
 
 class SseFramer:
@@ -20,7 +24,14 @@ class SseFramer:
         self._size = 0
         self._in_bare_json = False
 
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
+    def feed(self, chunk: bytes) -> Iterable[bytes]:
+        between_events = not self._data and self._lines.is_between_lines
+        if (
+            between_events
+            and len(chunk) <= self._max_bytes
+            and (one := _ONE_EVENT.fullmatch(chunk))
+        ):
+            return one.groups()
         return self._frames(self._lines.feed(chunk))
 
     def finish(self) -> Iterator[bytes]:

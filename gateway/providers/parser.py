@@ -1,7 +1,7 @@
 """What the six stream parsers share: the rhythm of feed and finish, and how a turn ends."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from gateway.accumulator import Accumulator
@@ -18,8 +18,8 @@ _WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class Framer(Protocol[_FrameT_co]):
-    def feed(self, chunk: bytes) -> Iterator[_FrameT_co]: ...
-    def finish(self) -> Iterator[_FrameT_co]: ...
+    def feed(self, chunk: bytes) -> Iterable[_FrameT_co]: ...
+    def finish(self) -> Iterable[_FrameT_co]: ...
 
 
 class Parser(ABC, Generic[FrameT]):
@@ -75,7 +75,7 @@ class Parser(ABC, Generic[FrameT]):
     def flush(self) -> None:
         """Report whatever was held back, because the turn is about to end."""
 
-    def _read_all(self, frames: Iterator[FrameT]) -> None:
+    def _read_all(self, frames: Iterable[FrameT]) -> None:
         for frame in frames:
             self.read(frame)
             if self.complete:

@@ -6,6 +6,7 @@ can be mistaken for it when a replica is lost with events that it never shared.
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gateway import jsonio
@@ -30,9 +31,14 @@ def position_after(event_id: str) -> Position:
     return Position(found[1], None if found[2] == "end" else int(found[2]) + 1)
 
 
-def encode(stream_id: bytes, number: int, event: Event) -> bytes:
-    kind = event["type"].encode()
-    return b"id: %b.%d\nevent: %b\ndata: %b\n\n" % (stream_id, number, kind, jsonio.dumps(event))
+def encode(stream_id: bytes, number: int, events: Iterable[Event]) -> list[bytes]:
+    """`number` is that of the first."""
+    frames = []
+    for event in events:
+        fields = stream_id, number, event["type"].encode(), jsonio.dumps(event)
+        frames.append(b"id: %b.%d\nevent: %b\ndata: %b\n\n" % fields)
+        number += 1
+    return frames
 
 
 def encode_ending(stream_id: bytes, event: Ending) -> bytes:

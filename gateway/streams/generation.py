@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gateway.errors import Code, GatewayError
 from gateway.events import Ending, Event
@@ -44,7 +44,7 @@ class Generation:
             self._is_interrupted, self._interruption = True, error
             self._task.cancel()
 
-    def _emit(self, events: list[Event]) -> None:
+    def _emit(self, events: Sequence[Event]) -> None:
         if self.log.size > self._limits.max_stream_bytes:
             self.interrupt(self._limits.stream_too_large())
         else:

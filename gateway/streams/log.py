@@ -4,7 +4,7 @@ A generation appends and never waits. A response is only a reader with a positio
 delays nobody, and resume, reload and a second tab are all the same thing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gateway.events import Ending, Event
@@ -43,12 +43,11 @@ class Log:
         self._id_bytes = stream_id.encode()
 
     def begin(self) -> None:
-        start = frames.encode(self._id_bytes, 0, {"type": "start", "id": self.id})
+        (start,) = frames.encode(self._id_bytes, 0, [{"type": "start", "id": self.id}])
         self.extend([start[:-1] + frames.RETRY + b"\n"])
 
-    def append(self, events: list[Event]) -> None:
-        numbered = enumerate(events, len(self.frames))
-        self.extend([frames.encode(self._id_bytes, number, event) for number, event in numbered])
+    def append(self, events: Sequence[Event]) -> None:
+        self.extend(frames.encode(self._id_bytes, len(self.frames), events))
 
     def end(self, ending: Ending) -> None:
         self.extend([frames.encode_ending(self._id_bytes, ending)], ends=True)

@@ -14,12 +14,19 @@ from gateway.errors import Code, GatewayError
 from gateway.service import Service
 from gateway.web import formats, pages, service_routes, stream_routes
 from gateway.web.responses import refusal
+from gateway.web.streaming import SERVERS_SEND
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 
 
+class _Application(Starlette):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope[SERVERS_SEND] = send
+        await super().__call__(scope, receive, send)
+
+
 def create_app(service: Service) -> Starlette:
-    app = Starlette(
+    app = _Application(
         routes=[*stream_routes.ROUTES, *formats.ROUTES, *service_routes.ROUTES, *pages.ROUTES],
         middleware=_middleware(service.config),
         exception_handlers=dict.fromkeys((GatewayError, HTTPException, Exception), _on_error),

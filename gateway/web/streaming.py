@@ -21,6 +21,9 @@ from gateway.web.responses import UNBUFFERED
 Encode = Callable[[list[bytes]], bytes]
 """Turns a log's frames into what a client is sent, which may be nothing."""
 
+SERVERS_SEND = "gateway.send"
+"""A scope's `send` before any middleware wraps it. They all look only at a response's start."""
+
 _HEARTBEAT = ServerSentEvent(comment="", sep="\n").encode()
 
 
@@ -78,7 +81,7 @@ class _LogResponse(EventSourceResponse):
         self._catching_up: asyncio.Task[None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._send = send
+        self._send: Send = scope[SERVERS_SEND]
         self._break_off = cast(asyncio.Task[None], asyncio.current_task()).cancel
         self._schedule_heartbeat()
         try:
