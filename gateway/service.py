@@ -84,6 +84,11 @@ class Service:
         """The latest stream that this caller started under `name`."""
         return await self.find(caller, await self.store.resolve(_scoped(caller, name)) or "")
 
+    async def find_repeated(self, caller: Caller, name: str) -> Log | None:
+        """Like `find_named`, but a name that cannot be looked up just now counts as new."""
+        stream_id = await self.store.resolve(_scoped(caller, name))
+        return await self.store.find(stream_id) if stream_id else None
+
     def _job(self, caller: Caller, request: Request, *, live: bool) -> Job:
         grant = caller.grant
         cap, subject = (grant.max_tokens, grant.subject) if grant else (None, None)

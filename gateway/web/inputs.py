@@ -1,5 +1,6 @@
 """Reading what an HTTP request says: who sent it, its JSON, and where it wants to resume."""
 
+import hashlib
 from typing import Any
 
 from starlette.requests import ClientDisconnect
@@ -31,6 +32,21 @@ def caller_of(http: HttpRequest) -> Caller:
 
 async def read_json(http: HttpRequest) -> Any:
     """The body, whatever its `Content-Type`: a bare `curl -d` calls it a form."""
+    return _decode(await _read_body(http), "the body")
+
+
+async def request_from_body(http: HttpRequest) -> Request:
+    return parse(Request, await read_json(http))
+
+
+async def repeatable_request(http: HttpRequest) -> tuple[Request, str | None]:
+    """With an `Idempotency-Key`, also a name that only a repeat of this request has."""
+    body, key = await _read_body(http), http.headers.get("idempotency-key")
+    name = f"once/{hashlib.sha256(body + key.encode()).hexdigest()}" if key else None
+    return parse(Request, _decode(body, "the body")), name
+
+
+async def _read_body(http: HttpRequest) -> bytes:
     limit = service_of(http).config.limits.max_request_bytes
     too_large = f"the request is over {limit} bytes (limits.max_request_bytes); send less"
     if int(http.headers.get("content-length", 0)) > limit:
@@ -44,11 +60,7 @@ async def read_json(http: HttpRequest) -> Any:
             chunks.append(chunk)
     except ClientDisconnect:
         raise GatewayError(Code.INVALID_REQUEST, "the body was cut short") from None
-    return _decode(b"".join(chunks), "the body")
-
-
-async def request_from_body(http: HttpRequest) -> Request:
-    return parse(Request, await read_json(http))
+    return b"".join(chunks)
 
 
 def request_from_query(http: HttpRequest) -> Request:

@@ -23,15 +23,17 @@ async def stream(http: HttpRequest) -> Response:
         return await _follow(http, caller, position)
     caller.check_current()
     if http.method == "POST":
-        request = await inputs.request_from_body(http)
+        request, name = await inputs.repeatable_request(http)
     else:
-        request = inputs.request_from_query(http)
+        request, name = inputs.request_from_query(http), None
     if http.method == "HEAD":
         return short_stream(b"")
-    if any(name in http.headers for name in _PREFETCH_HEADERS):
+    if any(header in http.headers for header in _PREFETCH_HEADERS):
         # Not a 2xx, or the browser would keep this in place of the answer.
         raise GatewayError(Code.FORBIDDEN, "a prefetch does not start a stream")
-    return stream_response(http, Reader(await service_of(http).start(caller, request)))
+    service = service_of(http)
+    log = await service.find_repeated(caller, name) if name else None
+    return stream_response(http, Reader(log or await service.start(caller, request, name=name)))
 
 
 async def create(http: HttpRequest) -> Response:

@@ -161,6 +161,25 @@ def test_it_resumes_exactly_and_never_starts_again(script, proxy, provider, faul
     assert len(provider.requests) == 1
 
 
+def test_a_post_that_the_browser_sends_again_is_one_generation(script, provider):
+    first, second = script("""
+        const once = window.fetch;
+        window.fetch = async (request) => {
+            await (await once(request.clone())).text();
+            return once(request);
+        };
+        const ids = [];
+        for (const stream of [gateway.stream(request), gateway.stream(request)]) {
+            await stream.result;
+            ids.push(stream.id);
+        }
+        return ids;
+    """)
+
+    assert first != second
+    assert len(provider.requests) == 2
+
+
 def test_a_silent_connection_is_replaced(script, gateway, proxy, provider):
     provider.script(Answer(TEXT))
     created = gateway.post("/v1/streams", json={"model": "fake/m", "prompt": "Hi"}).json()

@@ -66,6 +66,19 @@ def test_the_original_request_with_an_event_id_resumes(pair, provider):
     assert len(provider.requests) == 1
 
 
+def test_a_repeated_post_with_its_idempotency_key_is_not_a_second_generation(pair, provider):
+    first, second = pair()
+
+    def post(gateway, key, prompt):
+        request = {"model": "p/m", "prompt": prompt}
+        return gateway.post("/v1/stream", json=request, headers={"idempotency-key": key}).text
+
+    original = post(first, "k1", "Hi")
+    assert post(second, "k1", "Hi") == original
+    assert len(provider.requests) == 1
+    assert original not in (post(second, "k2", "Hi"), post(second, "k1", "Bye"))
+
+
 def test_a_second_tab_follows_the_same_stream(pair, provider):
     first, second = pair()
     held = provider.script(Held(COUNTING, "One"))

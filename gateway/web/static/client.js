@@ -289,7 +289,9 @@ class Generation {
   }
 
   async #start(connection, body) {
-    const headers = { "content-type": "application/json" };
+    // A browser sends a POST again by itself when a kept-alive connection closes under it.
+    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const headers = { "content-type": "application/json", "idempotency-key": key };
     const response = await connection.send("/v1/stream", { method: "POST", headers, body });
     // So that a drop before the first event loses nothing. A proxy may hide the header.
     const location = response.headers.get("location");
