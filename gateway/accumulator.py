@@ -8,99 +8,14 @@ Pieces are appended to a buffer and parsed once, so the work is linear. No call 
 `finish`, because arguments that parse may still be continued, and a provider may void its turn.
 """
 
-import re
 import secrets
 
 from gateway import jsonio
+from gateway.calls import Call, CallIndex, Text
 from gateway.errors import Code, GatewayError
 from gateway.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
-from gateway.jsonio import JsonObject
 
-# Below jsonio.MAX_DEPTH, so that any call we deliver is accepted when it returns in a history.
-MAX_ARGUMENT_DEPTH = 100
 MAX_CALLS = 1024
-
-_JSON_MARKS = re.compile(rb'\\.|["{}]', re.DOTALL)
-
-
-class Text:
-    """Text that arrives in pieces, which may part between the halves of a surrogate pair."""
-
-    __slots__ = ("_half", "utf8")
-
-    def __init__(self) -> None:
-        self.utf8 = bytearray()  # a list of short strings would take ten times the room
-        self._half = ""
-
-    def add(self, piece: str) -> str:
-        """Keep `piece`, and return the whole characters that are new."""
-        if not piece.isascii() or self._half:
-            piece, self._half = self._half + piece, ""
-            if "\ud800" <= piece[-1:] <= "\udbff":
-                piece, self._half = piece[:-1], piece[-1]
-            piece = jsonio.whole_characters(piece)
-        self.utf8 += piece.encode()
-        return piece
-
-    def __str__(self) -> str:
-        return self.utf8.decode()
-
-
-class _BraceCounter:
-    """Tells whether a growing text is a closed JSON object, reading each byte once."""
-
-    def __init__(self) -> None:
-        self._read = self._depth = 0
-        self._opened = self._in_string = False
-
-    def closed(self, text: bytearray) -> bool:
-        end = self._read
-        for found in _JSON_MARKS.finditer(text, self._read):
-            mark, end = found[0], found.end()
-            if mark == b'"':
-                self._in_string = not self._in_string
-            elif mark in b"{}" and not self._in_string:
-                self._opened = True
-                self._depth += 1 if mark == b"{" else -1
-        self._read = max(end, len(text) - 1)  # the last byte may be half of an escape
-        return self._opened and self._depth == 0
-
-
-class Call:
-    """A tool call in the making."""
-
-    def __init__(self, provider_id: str | None) -> None:
-        self.provider_id = provider_id
-        self.id = ""  # settled when a client first hears of the call
-        self.name = ""
-        self.arguments = Text()
-        self.metadata: JsonObject = {}
-        self.closed = False  # the provider said that this call is complete
-        self.fault: str | None = None  # why a parser knows it to be unusable
-        self.input: JsonObject | None = None  # set only if the call is delivered
-        self.bytes_sent = 0
-        self._braces = _BraceCounter()
-
-    @property
-    def size(self) -> int:
-        return len(self.arguments.utf8)
-
-    def is_whole(self) -> bool:
-        return self._braces.closed(self.arguments.utf8)
-
-    def parse(self, interruption: str | None) -> JsonObject:
-        """The call's input. Raises ValueError with the reason if it must not be delivered."""
-        if self.fault or not self.name:
-            raise ValueError(self.fault or "the call has no name")
-        if interruption and not self.closed and not self.is_whole():
-            raise ValueError(interruption)
-        try:
-            value = jsonio.loads(str(self.arguments).strip() or "null", MAX_ARGUMENT_DEPTH)
-        except ValueError as error:
-            raise ValueError(f"the arguments are not valid JSON: {error}") from None
-        if not isinstance(value, dict | None):
-            raise ValueError("the arguments are not a JSON object")
-        return value or {}
 
 
 class Accumulator:
@@ -115,8 +30,7 @@ class Accumulator:
         self._events: list[LiveEvent] = []
         self._text = Text()
         self._open: list[Call] = []
-        self._by_index: dict[int | None, Call] = {}
-        self._by_provider_id: dict[str, Call] = {}
+        self._index = CallIndex()
         self._ids: set[str] = set()
 
     @property
@@ -153,16 +67,20 @@ class Accumulator:
         self, index: int | None, provider_id: str | None, name: str | None, arguments: str
     ) -> Call:
         """For wires that leave it to the reader to tell which call a fragment belongs to."""
-        call = self._continued_call(index, provider_id, name, arguments)
+        call = self._index.find(index, provider_id, name, arguments)
         if call is None:
             call = self.open_call(provider_id, name)
-        elif name and not call.name:
-            call.name = jsonio.whole_characters(name)
-        if provider_id:
-            call.provider_id = call.provider_id or provider_id
-            self._by_provider_id[call.provider_id] = call
-        self._by_index[index] = self._by_index[None] = call  # no index means the latest
-        self.add_arguments(call, arguments)
+        elif name and name != call.name:
+            call.name += jsonio.whole_characters(name)
+        call.provider_id = call.provider_id or provider_id
+        self._index.remember(call, index, len(self._open) - 1)
+        if call.is_placeholder and arguments.lstrip().startswith("{"):
+            call.forget_arguments()
+        if not (name and call.repeats(arguments)):
+            may_be_placeholder = arguments == "{}" and not call.size
+            self.add_arguments(
+                call, arguments, live=not (may_be_placeholder or call.is_placeholder)
+            )
         return call
 
     def add_arguments(self, call: Call, piece: str, *, live: bool = True) -> None:
@@ -175,12 +93,13 @@ class Accumulator:
                 "(limits.max_arguments_bytes)",
             )
         if live and call.name and call.bytes_sent < size:  # held back until it has a name
-            delta = piece if call.bytes_sent else str(call.arguments)
-            call.bytes_sent = size
-            call_id = call.id or self._settle_id(call)
-            self._events.append(
-                {"type": "tool-args", "callId": call_id, "name": call.name, "delta": delta}
-            )
+            self._send_arguments(call, piece)
+
+    def release_placeholders(self) -> None:
+        """No real arguments came after them."""
+        for call in self._open:
+            if call.name and call.is_placeholder:
+                self._send_arguments(call, "")
 
     def finish(self, *, interruption: str | None = None, void: str | None = None) -> None:
         """Sort the calls into `calls` and `invalid_calls`.
@@ -210,29 +129,13 @@ class Accumulator:
             turn["toolCalls"] = self.calls
         return turn
 
-    def _continued_call(
-        self, index: int | None, provider_id: str | None, name: str | None, arguments: str
-    ) -> Call | None:
-        """Servers reuse, rotate and omit both index and id, so the arguments have a say too."""
-        at_index = self._by_index.get(index)
-        if at_index and provider_id in (None, "", at_index.provider_id):
-            call, same_keys = at_index, True
-        elif known := self._by_provider_id.get(provider_id or ""):
-            call, same_keys = known, at_index is not None
-        elif at_index:
-            call, same_keys = at_index, not at_index.provider_id
-        else:
-            return None
-        if same_keys and not name:
-            return call
-        if name and call.name not in ("", name):
-            return None
-        start = arguments.lstrip()[:1]
-        if call.is_whole():
-            return None if start == "{" or (name and not same_keys) else call
-        # Under a new key, a second name begins a call unless the arguments are plainly midway.
-        is_midway = call.size and start not in ("", "{")
-        return call if same_keys or is_midway or not (name and call.name) else None
+    def _send_arguments(self, call: Call, piece: str) -> None:
+        delta = piece if call.bytes_sent else str(call.arguments)
+        call.bytes_sent = len(call.arguments.utf8)
+        call_id = call.id or self._settle_id(call)
+        self._events.append(
+            {"type": "tool-args", "callId": call_id, "name": call.name, "delta": delta}
+        )
 
     def _settle_id(self, call: Call) -> str:
         call_id = jsonio.whole_characters(call.provider_id or "")

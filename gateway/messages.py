@@ -31,6 +31,11 @@ class MediaPart(CamelModel):
     data: str | None = Field(None, description="Base64.")
     url: str | None = Field(None, description="Fetched by the provider, never by the gateway.")
 
+    @field_validator("media_type")
+    @classmethod
+    def _usual_spelling(cls, media_type: str) -> str:
+        return media_type.lower().replace("image/jpg", "image/jpeg")
+
     @field_validator("data")
     @classmethod
     def _bare_base64(cls, data: str) -> str:

@@ -1,5 +1,6 @@
 """The one request that every provider is asked in."""
 
+import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
@@ -28,10 +29,20 @@ class Tool(CamelModel):
     description: str = ""
     parameters: JsonObject = Field({"type": "object", "properties": {}}, description="JSON Schema.")
 
+    @field_validator("parameters")
+    @classmethod
+    def _takes_an_object(cls, parameters: JsonObject) -> JsonObject:
+        return {"type": "object"} | parameters
+
     @property
     def declaration(self) -> JsonObject:
         described = {"description": self.description} if self.description else {}
         return {"name": self.name, **described, "parameters": self.parameters}
+
+
+def portable_name(name: str) -> str:
+    """A tool's name in the only form that every provider accepts."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
 
 class NamedTool(CamelModel):
@@ -127,7 +138,8 @@ class Request(CamelModel):
     @field_validator("stop", mode="before", json_schema_input_type=str | list[str])
     @classmethod
     def _stops_as_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+        stops = [value] if isinstance(value, str) else value
+        return [stop for stop in stops if stop != ""] if isinstance(stops, list) else stops
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

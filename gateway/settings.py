@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo
 
@@ -40,11 +39,12 @@ def _read_secret(variable: object, info: ValidationInfo) -> Secret:
 
 
 def _check_url(url: str) -> str:
-    parts = urlsplit(url := url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("should be a URL that starts with http:// or https://")
-    if parts.username or parts.password:
+    url = url.strip()
+    if "@" in url.partition("?")[0].partition("//")[2].partition("/")[0]:
         raise ValueError("should hold no user or password; send them with headers_env")
+    # No library's message is passed on, since it may quote a password.
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:.]+\])(:[1-9]\d{0,4})?([/?]\S*)?", url, re.I):
+        raise ValueError("should be a URL such as https://host:port/path")
     return url
 
 

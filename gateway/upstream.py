@@ -82,7 +82,7 @@ class Attempt:
     async def run(self, body: bytes, emit: Callable[[list[LiveEvent]], None]) -> Done:
         try:
             await self._receive(body, emit)
-            reason = self._parser.finish()
+            return self._done(self._parser.finish())
         except GatewayError as error:
             secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
             error.message = _redact(error.message, secrets)[:_MAX_MESSAGE_LENGTH]
@@ -90,7 +90,6 @@ class Attempt:
         finally:  # what came before a failure is still delivered
             if events := self.accumulator.take_events():
                 emit(events)
-        return self._done(reason)
 
     def cancel(self) -> Done:
         self._parser.cancel()
@@ -149,7 +148,7 @@ class Attempt:
             if "providerMetadata" in call:
                 call["providerMetadata"]["origin"] = origin
         turn = self.accumulator.turn()
-        if blocks := self._parser.blocks():
+        if blocks := self._parser.replayable_blocks():
             data = jsonio.dumps(blocks).decode()
             turn["blocks"] = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
         done = Done(

@@ -18,7 +18,10 @@ class Model(BaseModel):
             return data
         known = _keys(cls)
         if not known.issuperset(data):
-            raise ValueError(unknown("key", next(key for key in data if key not in known), known))
+            key = next(key for key in data if key not in known)
+            is_split_name = key[:1].isdigit() and isinstance(data[key], dict)  # [models.gpt-4.1]
+            advice = "; a name with a dot in it needs quotes" if is_split_name else ""
+            raise ValueError(unknown("key", key, known) + advice)
         if None in data.values():  # many serialisers write it for a field that was never set
             return {key: value for key, value in data.items() if value is not None}
         return data
@@ -32,8 +35,15 @@ def _keys(model: type[BaseModel]) -> frozenset[str]:
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not known, and offer the nearest that is."""
     name = name[:80]
-    nearest = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0)
-    advice = f"the nearest known one is {nearest[0]!r}" if nearest else "there are none"
+    match difflib.get_close_matches(name, sorted(known), n=3, cutoff=0):
+        case []:
+            advice = "there are none"
+        case [nearest, *others] if not others or difflib.get_close_matches(
+            name, [nearest], cutoff=0.65
+        ):
+            advice = f"the nearest known one is {nearest!r}"
+        case several:
+            advice = f"the nearest known ones are {', '.join(map(repr, several))}"
     return f"unknown {kind} {name!r}; {advice}"
 
 

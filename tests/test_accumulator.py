@@ -62,8 +62,8 @@ SLOPPY = {
         [("f", A)],
     ),
     "a fresh id and the name in each fragment": (
-        [(0, "x", "f", '{"a"'), (0, "y", "f", ":1}")],
-        [("f", A)],
+        [(0, "x", "f", ""), (0, "y", "f", '{"a":'), (0, "z", "f", '{"b":2}}')],
+        [("f", {"a": B})],
     ),
     "a fresh index in each fragment": ([(0, "x", "f", '{"a"'), (1, "x", "f", ":1}")], [("f", A)]),
     "id and name repeated": (
@@ -74,6 +74,33 @@ SLOPPY = {
         [(0, None, "f", '{"a":1}'), (0, None, "f", "")],
         [("f", A)],
     ),
+    "a name in pieces": (
+        [(0, "x", "f", ""), (0, None, "g", ""), (0, None, None, '{"a":1}')],
+        [("fg", A)],
+    ),
+    "streamed, then repeated whole": (
+        [(0, "x", "f", '{"a":'), (0, None, None, "1}"), (0, "x", "f", '{"a":1}')],
+        [("f", A)],
+    ),
+    "a placeholder before the arguments": (
+        [
+            (0, "x", "f", "{}"),
+            (0, "x", "f", '{"a":1}'),
+            (1, "y", "g", "{}"),
+            (1, None, None, '{"b":2}'),
+        ],
+        [("f", A), ("g", B)],
+    ),
+    "an index only after the start": (
+        [
+            (None, "x", "f", '{"a"'),
+            (None, "y", "g", '{"b"'),
+            (1, None, None, ":2}"),
+            (0, None, None, ":1}"),
+        ],
+        [("f", A), ("g", B)],
+    ),
+    "a fresh index and nothing else": ([(0, "x", "f", ""), (1, None, None, '{"a":1}')], [("f", A)]),
     "a late name": ([(0, "x", None, '{"a":'), (0, None, "f", "1}")], [("f", A)]),
     "braces inside a string": (
         [(0, "x", "f", '{"a":"\\'), (0, "x", "f", '"}'), (0, "x", "f", '{"}')],

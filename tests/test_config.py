@@ -40,6 +40,8 @@ def test_a_vendors_key_is_not_sent_to_another_host_unasked(run, write_config):
     file = write_config('[providers.p]\ntype = "openai-chat"\nbase_url = "http://gpu:8000/v1/"')
 
     assert "http://gpu:8000/v1, no key" in run("check", file, OPENAI_API_KEY="sk-secret").output
+    file = write_config(CLAUDE + 'base_url = "https://api.anthropic.com"')
+    assert "key from" in run("check", file, ANTHROPIC_API_KEY="sk-secret").output
 
 
 def test_without_a_file_the_usual_variables_switch_providers_on(run):
@@ -101,6 +103,9 @@ def test_a_file_saved_on_windows_reads_the_same(run, write_config, tmp_path):
         (CLAUDE + 'base_url = "https://me:sk-secret@example.com"', "no user or password"),
         (CLAUDE + 'region = "eu"', "region applies only to the types bedrock, gemini"),
         (CLAUDE + 'reasoning_style = "level"', "should be one of adaptive, budget"),
+        (CLAUDE + 'base_url = "https://me:sk-secret/x@example.com"', "should be a URL"),
+        (CLAUDE + 'base_url = "https://example.com/v1/messages"', "should end before /v1/messages"),
+        ('[models.gpt-4.1]\ntargets = ["sandbox/demo"]', "needs quotes"),
         ("[providers.p]", "providers.p.type: this field is required"),
         ('[providers.p]\ntype = "openai"', "'openai-responses'"),
         ('[providers.p]\ntype = "bedrock"', "needs a region"),

@@ -1,6 +1,5 @@
 """The `[agents.<name>]` and `[tools.<name>]` sections."""
 
-import re
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
@@ -9,7 +8,7 @@ from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_vali
 from pydantic.alias_generators import to_snake
 
 from gateway.jsonio import JsonObject
-from gateway.request import Reasoning, StreamChunks, TokenCount
+from gateway.request import Reasoning, StreamChunks, TokenCount, portable_name
 from gateway.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds
 from gateway.validation import Model, unknown
 
@@ -130,11 +129,6 @@ class ToolSettings(Model):
         if self.is_mcp and not find_spec("mcp"):
             raise ValueError("MCP needs the `mcp` extra; install it")
         return self
-
-
-def portable_name(name: str) -> str:
-    """A tool's name in the only form that every provider accepts."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
 
 def with_agents_as_tools(

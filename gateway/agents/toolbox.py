@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from gateway import jsonio
 from gateway.agents import builtin
 from gateway.agents.endpoint import Endpoint
-from gateway.agents.settings import AgentSettings, ToolSettings, portable_name, with_agents_as_tools
+from gateway.agents.settings import AgentSettings, ToolSettings, with_agents_as_tools
 from gateway.agents.tool import Invocation, Tool
 from gateway.config.schema import Config
 from gateway.jsonio import JsonObject
 from gateway.request import Tool as Declaration
+from gateway.request import portable_name
 
 if TYPE_CHECKING:
     from gateway.agents.mcp_server import McpServer

@@ -7,9 +7,9 @@ model is told in a user's message.
 
 from pydantic import TypeAdapter
 
-from gateway.agents.settings import portable_name
 from gateway.events import InvalidCall, NewMessage, Notice, ToolResult, Turn, WholeCall
 from gateway.messages import Message
+from gateway.request import portable_name
 
 # The blocks of these wires hold only reasoning, and the calls are sent beside them.
 _CALLS_ARE_UNSIGNED = ("openai-chat/", "ollama/")

@@ -1,7 +1,6 @@
 """What the gateway offers when no file names a provider."""
 
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 from gateway.jsonio import JsonObject
 
@@ -51,7 +50,7 @@ def _ollama_url(host: str) -> str:
     """Ollama's variable may leave out the scheme, the host or the port."""
     if "://" in host:
         return host
-    address = urlsplit(f"//{host}").netloc
+    address = host.partition("/")[0]
     address = f"127.0.0.1{address}" if address.startswith(":") else address
     has_port = ":" in address.rpartition("]")[2]
     return f"http://{address}" if has_port else f"http://{address}:{_OLLAMA_PORT}"

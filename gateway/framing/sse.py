@@ -1,8 +1,8 @@
 """Server-sent events, as providers really send them.
 
-A frame is the data of one event; the event's name is always repeated in there. The standard says to
-ignore what it does not define, but that would hide two kinds of failure, so these are frames too:
-the `error:` field of llama.cpp, and the bare, indented JSON object that Gemini ends a stream with.
+A frame is the data of one event, and a failure is always `{"error": ...}`. That covers an event
+named `error`, and two forms that the standard would have us ignore: the `error:` field of
+llama.cpp, and the bare, indented JSON object that Gemini can end a stream with.
 """
 
 import codecs
@@ -13,7 +13,7 @@ from gateway.framing import frame_too_large
 from gateway.framing.lines import LineFramer
 
 # At a model's pace, nearly every read is just this.
-_ONE_EVENT = re.compile(rb"(?:event: [^\r\n]*+\n)?data: ([^\r\n]++)\n\n")
+_ONE_EVENT = re.compile(rb"(?:event: (?!error\n)[^\r\n]*+\n)?data: ([^\r\n]++)\n\n")
 
 
 class SseFramer:
@@ -22,10 +22,10 @@ class SseFramer:
         self._lines = LineFramer(max_frame_bytes)
         self._data: list[bytes] = []
         self._size = 0
-        self._in_bare_json = False
+        self._in_bare_json = self._is_error = False
 
     def feed(self, chunk: bytes) -> Iterable[bytes]:
-        between_events = not self._data and self._lines.is_between_lines
+        between_events = not (self._data or self._is_error) and self._lines.is_between_lines
         if (
             between_events
             and len(chunk) <= self._max_bytes
@@ -45,11 +45,14 @@ class SseFramer:
                 data.append(line[6:])
             elif not line:
                 if frame := b"\n".join(data):
-                    yield frame
+                    yield b'{"error":%b}' % frame if self._is_error else frame
                 data.clear()
-                self._size, self._in_bare_json = 0, False
+                self._size, self._in_bare_json, self._is_error = 0, False, False
                 continue
-            elif line.startswith(b"event:") or (value := self._odd_line(line)) is None:
+            elif line.startswith(b"event:"):
+                self._is_error = line[6:].strip() == b"error"
+                continue
+            elif (value := self._odd_line(line)) is None:
                 continue
             else:
                 data.append(value)

@@ -23,6 +23,8 @@ _TELLING_NAMES = {
     Code.PROVIDER_AUTH: "API_KEY_INVALID|invalid_api_key|wrong_api_key",
     Code.CONTEXT_LENGTH: "context_length|context_size|context_window",
     Code.NOT_FOUND: "model_not_found",
+    Code.RATE_LIMITED: "rate_limit",
+    Code.PROVIDER_ERROR: "tool_use_failed",  # Groq's 400 for a call that its model botched
 }
 # Names that stand in for a status, which an error in mid-stream does not have.
 _STATUS_NAMES = {
@@ -46,11 +48,16 @@ _STATUSES = {
     504: Code.TIMEOUT,
     529: Code.OVERLOADED,
 }
-_TOO_LONG = re.compile(
-    "(prompt|input) is too long|maximum context length|exceeds the (available )?context"
-    "|input token count.{0,40} exceeds",
-    re.IGNORECASE,
-)
+# Faults that only their wording tells from a bad request.
+_TELLING_WORDS = {
+    Code.CONTEXT_LENGTH: (
+        "(prompt|input) is too long|maximum context length|exceeds the (available )?context"
+        "|input token count.{0,40} exceeds"
+    ),
+    Code.PROVIDER_QUOTA: "credit balance",
+    Code.PROVIDER_AUTH: "incorrect api key",
+    Code.NOT_FOUND: "model identifier is invalid",
+}
 _NAME_KEYS = {"type", "code", "status", "reason", "error_code", "quotaId"}
 
 
@@ -66,7 +73,8 @@ def http_fault(status: int, headers: Mapping[str, str], body: bytes) -> GatewayE
     try:
         details = _details(jsonio.loads(body))
     except ValueError:
-        details = {}  # a proxy's HTML page, most likely
+        text = body.decode(errors="replace").strip()
+        details = {} if text.startswith(("<", "{")) else {"message": text}  # a page says nothing
     fault = _fault(details, status)
     fault.status = status
     fault.retry_after_seconds = _retry_after(headers) or fault.retry_after_seconds
@@ -78,8 +86,8 @@ def http_fault(status: int, headers: Mapping[str, str], body: bytes) -> GatewayE
 def _details(payload: Any) -> JsonObject:
     if isinstance(payload, list) and payload:  # Gemini wraps a refusal like its answers
         payload = payload[0]
-    if isinstance(payload, dict):
-        payload = payload.get("error") or payload
+    while isinstance(payload, dict) and payload.get("error"):
+        payload = payload["error"]
     return payload if isinstance(payload, dict) else {"message": payload}
 
 
@@ -100,8 +108,8 @@ def _code(names: str, message: str, status: int | None) -> Code:
         code = _STATUSES.get(status, Code.INVALID_REQUEST if status // 100 == 4 else None)
     elif code is None:
         code = _named(_STATUS_NAMES, names)
-    if code in (None, Code.INVALID_REQUEST) and _TOO_LONG.search(message):
-        return Code.CONTEXT_LENGTH
+    if code in (None, Code.INVALID_REQUEST):
+        code = _named(_TELLING_WORDS, message) or code
     return code or Code.PROVIDER_ERROR
 
 
@@ -113,6 +121,8 @@ def _named(patterns: Mapping[Code, str], names: str) -> Code | None:
 def _string_fields(value: Any, key: str = "", depth: int = 8) -> Iterator[tuple[str, str]]:
     if isinstance(value, str):
         yield key, value
+    elif key == "loc" and isinstance(value, list):  # the field that a validation error is about
+        yield "msg", ".".join(map(str, value))
     elif isinstance(value, list) and depth:
         for item in value:
             yield from _string_fields(item, key, depth - 1)
@@ -128,6 +138,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     for text, unit in (milliseconds, 0.001), (value, 1):
         if re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", text):
             return float(text) * unit
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         return max(0, parsedate_to_datetime(value).timestamp() - time.time())
     return None

@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from gateway import jsonio
@@ -43,6 +44,16 @@ class AssistantTurn(NamedTuple):
 class Conversation(NamedTuple):
     system: str
     turns: list[UserMessage | AssistantTurn]
+
+    def with_a_reply_to_each_result(self) -> "Conversation":
+        """Stop can leave a user's message right after a result, which some models refuse."""
+        turns = self.turns[:1]
+        for before, turn in pairwise(self.turns):
+            after_results = isinstance(before, AssistantTurn) and before.exchanges
+            if after_results and isinstance(turn, UserMessage):
+                turns.append(AssistantTurn("(stopped)", [], []))
+            turns.append(turn)
+        return self._replace(turns=turns)
 
 
 def prepare(request: Request, origin: str, call_id_pattern: re.Pattern[str]) -> Conversation:

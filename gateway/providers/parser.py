@@ -64,6 +64,12 @@ class Parser(ABC, Generic[FrameT]):
     @abstractmethod
     def read(self, frame: FrameT) -> None: ...
 
+    def replayable_blocks(self) -> list[JsonObject] | None:
+        try:
+            return self.blocks()
+        except _WRONG_SHAPE as error:
+            raise _malformed() from error
+
     @abstractmethod
     def blocks(self) -> list[JsonObject] | None:
         """The ended turn in the provider's own form; None if its text and calls say it all."""
@@ -84,10 +90,11 @@ class Parser(ABC, Generic[FrameT]):
     def _settle(self) -> FinishReason:
         raw = self.raw_finish_reason
         reason = self.finish_reasons.get(raw, "other") if raw else "stop"
-        ended_with = f"the turn ended with {raw}"
+        ended_with = f"the turn ended with {raw or 'no reason'}"
+        is_natural = raw is not None and reason in ("stop", "tool_calls")
         self.flush()
         self.accumulator.finish(
-            interruption=None if reason in ("stop", "tool_calls") else f"cut short: {ended_with}",
+            interruption=None if is_natural else f"cut short: {ended_with}",
             void=ended_with if reason == "content_filter" or raw in self.voiding_reasons else None,
         )
         if self.accumulator.calls:

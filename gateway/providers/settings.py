@@ -1,5 +1,6 @@
 """One `[providers.<name>]` section."""
 
+import re
 from importlib.util import find_spec
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
@@ -17,12 +18,13 @@ from gateway.settings import (
 )
 from gateway.validation import Model
 
-USUAL_KEY_VARIABLES = {
-    "anthropic": "ANTHROPIC_API_KEY",
-    "openai-responses": "OPENAI_API_KEY",
-    "openai-chat": "OPENAI_API_KEY",
-    "gemini": "GEMINI_API_KEY",
-    "bedrock": "AWS_BEARER_TOKEN_BEDROCK",
+# By type: the variable that usually holds its key, and the vendor's addresses that may be sent it.
+_USUAL_KEYS = {
+    "anthropic": ("ANTHROPIC_API_KEY", r"api\.anthropic\.com"),
+    "openai-responses": ("OPENAI_API_KEY", r"api\.openai\.com"),
+    "openai-chat": ("OPENAI_API_KEY", r"api\.openai\.com"),
+    "gemini": ("GEMINI_API_KEY", r"generativelanguage\.googleapis\.com"),
+    "bedrock": ("AWS_BEARER_TOKEN_BEDROCK", r"bedrock-runtime\.[\w-]+\.amazonaws\.com"),
 }
 
 _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
@@ -51,6 +53,7 @@ _ONLY_FOR = {
     "api_version": {"gemini"},
     "tokens_per_second": {"sandbox"},
 }
+_ROUTE = re.compile(r"/(chat/completions|responses|v1/messages|api/chat)/?$")
 _WORD = r"^[a-z0-9][a-z0-9.:-]*$"
 
 
@@ -88,9 +91,11 @@ class ProviderSettings(Model):
         if not isinstance(data, dict):
             return data
         env, usual = environment(info), {}
-        variable = USUAL_KEY_VARIABLES.get(str(data.get("type")), "")
-        # A vendor's key goes only to that vendor, unless the file says otherwise.
-        if env.get(variable, "").strip() and not data.keys() & {"base_url", "dialect", "project"}:
+        variable, host = _USUAL_KEYS.get(str(data.get("type")), ("", ""))
+        base_url = data.get("base_url")
+        at_vendor = not base_url or re.fullmatch(rf"https://{host}(/.*)?", str(base_url))
+        on_vertex = data.get("dialect") == "vertex" or "project" in data
+        if env.get(variable, "").strip() and at_vendor and not on_vertex:
             usual["api_key_env"] = variable
         region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
         if data.get("type") == "bedrock" and region:
@@ -107,6 +112,10 @@ class ProviderSettings(Model):
                 raise ValueError(f"{key} should be one of {', '.join(choices)}")
         if self.base_url and (urlsplit(self.base_url).query or "#" in self.base_url):
             raise ValueError("base_url should have no query or fragment")
+        if self.base_url and (route := _ROUTE.search(self.base_url)):
+            raise ValueError(f"base_url should end before {route[0]}, which the gateway adds")
+        if self.type == "gemini" and self.region and not self.on_vertex:
+            raise ValueError("region applies only to Vertex; set `project` too")
         if self.dialect not in (None, "openai", "gemini", "vertex") and not self.base_url:
             raise ValueError(f"dialect {self.dialect} needs a base_url")
         return self

@@ -67,11 +67,21 @@ def test_a_refusal_gets_its_code_and_keeps_its_reason(status, body, code, retrya
     assert fault(status, body).failure() == expected
 
 
-def test_a_long_prompt_is_known_by_its_message():
-    assert (
-        str(fault(400, {"error": {"message": "prompt is too long: 9 > 8"}}).code)
-        == "context_length"
-    )
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("prompt is too long: 9 > 8", "context_length"),
+        ("Your credit balance is too low.", "provider_quota"),
+        ("The provided model identifier is invalid.", "not_found"),
+    ],
+)
+def test_some_400s_are_known_only_by_their_words(message, code):
+    assert str(fault(400, {"error": {"message": message}}).code) == code
+
+
+def test_plain_text_and_the_field_at_fault_are_passed_on():
+    assert http_fault(404, {}, b"page not found\n").message == "page not found"
+    assert fault(422, {"detail": [{"loc": ["tools", 0], "msg": "Why."}]}).message == "tools.0: Why."
 
 
 def test_the_provider_can_forbid_a_retry():

@@ -8,8 +8,8 @@ from gateway.config.loading import load_config
 from gateway.errors import GatewayError
 from gateway.providers.registry import ADAPTERS
 from gateway.request import Request, parse
-from tests.support.provider import PROVIDER_KEY
-from tests.support.wires import WIRES
+from tests.support.provider import PROVIDER_KEY, Raw
+from tests.support.wires import WIRES, sse
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 PNG, PDF = "aW1hZ2U=", "JVBERg=="
@@ -489,7 +489,10 @@ def test_ollama_gets_references_written_out(adapter):
 
     sent = body(adapter("ollama"), tools=[{"name": "f", "parameters": parameters}])
 
-    assert sent["tools"][0]["function"]["parameters"] == {"properties": {"to": SCHEMA}}
+    assert sent["tools"][0]["function"]["parameters"] == {
+        "type": "object",
+        "properties": {"to": SCHEMA},
+    }
 
 
 def test_a_schema_in_openais_subset_is_strict(adapter):
@@ -523,6 +526,39 @@ def test_ids_reused_across_turns_are_made_unique_the_same_way_each_time(adapter)
     blocks = [block for message in first["messages"] for block in message["content"]]
     assert len({block["id"] for block in blocks if "id" in block}) == 4
     assert first == again
+
+
+def test_strict_templates_get_the_turns_that_they_insist_on(adapter):
+    greeting = {"role": "assistant", "content": "Hello!"}
+    history = {"messages": [greeting, USER, *LOOP, USER], "tools": TOOLS}
+
+    mistral = body(adapter("openai-chat", base_url="https://api.mistral.ai/v1"), **history)
+    llama = body(adapter("bedrock"), "meta.llama-x", **history)
+
+    assert [message["role"] for message in mistral["messages"][-3:]] == [
+        "tool",
+        "assistant",
+        "user",
+    ]
+    assert [message["role"] for message in llama["messages"]] == ["user", "assistant"] * 3 + [
+        "user"
+    ]
+
+
+def test_a_paused_turn_keeps_its_server_tool_and_container_only_while_continued(gateway, provider):
+    search = {"type": "server_tool_use", "id": "srv_1", "name": "code", "input": {}}
+    paused = {"content": [search], "stop_reason": "pause_turn", "container": {"id": "box_1"}}
+    provider.script(
+        Raw(sse({"type": "message_start", "message": paused}, {"type": "message_stop"}))
+    )
+    turn = gateway.ending(model="anthropic/m")["message"]
+
+    gateway.events(model="anthropic/m", messages=[USER, turn])
+    gateway.events(model="anthropic/m", messages=[USER, turn, USER])
+
+    continued, left = (request.body for request in provider.requests[1:])
+    assert (continued["messages"][1]["content"], continued["container"]) == ([search], "box_1")
+    assert (len(left["messages"]), "container" in left) == (1, False)
 
 
 def test_an_empty_turn_is_skipped(adapter):

@@ -91,6 +91,17 @@ def test_a_schema_that_is_not_one_is_the_callers_fault(sandbox):
     assert sandbox.ending(model="sandbox/demo", tools=[tool])["code"] == "invalid_request"
 
 
+def test_a_schema_cannot_make_it_write_without_bound(sandbox):
+    schema = {"type": "array", "minItems": 10**9, "items": {"const": "x" * 40_000}}
+
+    assert (
+        len(sandbox.ending(model="sandbox/demo", responseSchema=schema)["message"]["content"]) < 2e6
+    )
+    assert (
+        sandbox.refusal(model="sandbox/demo", providerOptions={"sandbox": {}})[1] == "unsupported"
+    )
+
+
 def test_it_obeys_the_token_limit_and_stop_sequences(sandbox):
     short = sandbox.ending(model="sandbox/demo", maxTokens=3)
     stopped = sandbox.ending(model="sandbox/demo", stop=":")

@@ -89,6 +89,17 @@ class TestAnthropic:
         assert anthropic([self.CALL], stop="max_tokens").calls == []
         assert inputs(anthropic([self.CALL], stop="tool_use")) == [("f", {})]
 
+    def test_a_second_message_inside_the_first_is_a_cut(self):
+        first, second = (render("anthropic", Answer(text)) for text in ("It is 4", "It is 5."))
+        restart = sse({"type": "message_start", "message": {"id": "another"}})
+
+        assert replay("anthropic", *first[:3], restart, *second[1:]).finish == "error: incomplete"
+
+    def test_a_call_without_arguments_is_whole_once_another_block_follows(self):
+        outcome = anthropic([self.CALL], [{"type": "text", "text": "And"}], stop="max_tokens")
+
+        assert inputs(outcome) == [("f", {})]
+
     def test_cache_counts_are_part_of_the_input(self):
         counts = {
             "input_tokens": 1,
@@ -147,6 +158,34 @@ class TestChat:
             "Hm.So.",
         )
 
+    def test_a_server_that_ignores_stream_still_gives_its_answer(self):
+        whole = {"choices": [{"message": {"content": "Hello"}, "finish_reason": "stop"}]}
+
+        assert replay("openai-chat", json.dumps(whole).encode()).joined("delta") == "Hello"
+
+    def test_parallel_calls_told_apart_only_by_position(self):
+        starts = [{"id": name, "function": {"name": name}} for name in "fg"]
+        rests = [{"function": {"arguments": text}} for text in ('{"a":1}', '{"b":2}')]
+
+        outcome = chat_deltas({"tool_calls": starts}, {"tool_calls": rests})
+
+        assert inputs(outcome) == [("f", {"a": 1}), ("g", {"b": 2})]
+
+    def test_empty_arguments_are_streamed_once_nothing_replaces_them(self):
+        call = {"id": "x", "function": {"name": "f", "arguments": "{}"}}
+
+        assert chat_deltas({"tool_calls": [call]}).joined("tool-args") == "{}"
+
+    @pytest.mark.parametrize(
+        "endings", [[DONE], [chat(finish="length"), chat(finish="tool_calls")]]
+    )
+    def test_a_call_cut_before_its_arguments_is_not_an_empty_call(self, endings):
+        start = chat({"tool_calls": [{"id": "x", "function": {"name": "delete_all"}}]})
+
+        outcome = replay("openai-chat", sse(start, *endings))
+
+        assert (outcome.calls, len(outcome.invalid)) == ([], 1)
+
     def test_a_refusal_is_answer_text(self):
         assert chat_deltas({"content": None, "refusal": "No."}).joined("delta") == "No."
 
@@ -183,6 +222,9 @@ class TestChat:
             (sse(chat(finish="stop"), {"error": {"code": 429, "message": "m"}}), "rate_limited"),
             (b'error: {"code": 500, "message": "m"}\n\n', "provider_error"),
             (sse(chat(finish="error")), "provider_error"),
+            (sse(chat(finish="length"), chat(finish="error")), "provider_error"),
+            (b'event: error\ndata: {"code": 503}\n\n', "overloaded"),
+            (b'data: {"type": "error", "message": "m"}\n\n', "provider_error"),
             (sse(chat(finish="insufficient_system_resource")), "overloaded"),
             (sse({"x_groq": {"error": "over capacity"}}), "provider_error"),
             (sse({"object": "error", "code": 400, "message": "m"}), "invalid_request"),
@@ -234,6 +276,37 @@ class TestResponses:
 
         assert (outcome.joined("delta"), outcome.joined("tool-args")) == ("Hi.", '{"a":1}')
         assert inputs(outcome) == [("f", {"a": 1})]
+
+    def test_the_final_output_completes_calls_and_adds_those_that_were_missed(self):
+        added = {
+            "type": "output_item.added",
+            "output_index": 1,
+            "item": self.CALL | {"arguments": ""},
+        }
+        reasoning = {"type": "reasoning", "summary": [], "encrypted_content": "blob"}
+
+        outcome = responses(added, output=[reasoning, self.CALL, self.CALL | {"call_id": "call_2"}])
+
+        assert inputs(outcome) == [("f", {"a": 1})] * 2
+        assert outcome.blocks[0] == reasoning
+
+    def test_arguments_that_differ_from_those_streamed_are_invalid(self):
+        outcome = responses(
+            {"type": "function_call_arguments.delta", "output_index": 0, "delta": "{}"},
+            {"type": "output_item.done", "output_index": 0, "item": self.CALL},
+        )
+
+        assert (outcome.calls, len(outcome.invalid)) == ([], 1)
+
+    def test_a_custom_call_is_reported_unless_the_server_ran_it(self):
+        custom = {"type": "custom_tool_call", "call_id": "c", "name": "f", "input": "text"}
+        call, answer = (
+            {"type": "output_item.done", "output_index": index, "item": item}
+            for index, item in enumerate([custom, self.MESSAGE])
+        )
+
+        assert (responses(call).finish, len(responses(call).invalid)) == ("other", 1)
+        assert responses(call, answer).finish == "stop"
 
     def test_summary_parts_are_set_apart(self):
         delta = {"type": "reasoning_summary_text.delta", "output_index": 0, "delta": "Hm."}

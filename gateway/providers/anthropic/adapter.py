@@ -7,6 +7,7 @@ from gateway.jsonio import JsonObject
 from gateway.messages import MediaPart, UserMessage
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given, unsupported
+from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
 from gateway.providers.history import AssistantTurn, Conversation, alternate
 from gateway.request import NamedTool, Request, Tool
@@ -49,6 +50,7 @@ class AnthropicAdapter(Adapter):
             temperature=request.temperature,
             top_p=request.top_p,
             stop_sequences=request.stop,
+            container=_container(conversation),
             **extras,
         )
 
@@ -60,7 +62,7 @@ class AnthropicAdapter(Adapter):
         return given(
             name=tool.name,
             description=tool.description,
-            input_schema={"type": "object"} | tool.parameters,
+            input_schema=tool.parameters,
             # Without this, the server holds back each argument until it is whole.
             eager_input_streaming=self.settings.eager_tool_streaming or None,
         )
@@ -75,12 +77,22 @@ def _tool_choice(request: Request) -> JsonObject | None:
     return None
 
 
+def _container(conversation: Conversation) -> object:
+    last = conversation.turns[-1]
+    blocks = last.blocks if isinstance(last, AssistantTurn) else ()
+    return next((block.get("id") for block in blocks if block.get("type") == CONTAINER), None)
+
+
 def _turns(conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]:
-    for turn in conversation.turns:
+    turns = conversation.turns
+    answered = answered_ids(b for t in turns if isinstance(t, AssistantTurn) for b in t.blocks)
+    last_question = max(at for at, turn in enumerate(turns) if isinstance(turn, UserMessage))
+    for position, turn in enumerate(turns):
         if isinstance(turn, UserMessage):
             yield "user", [_part(part) for part in turn.parts]
             continue
-        yield "assistant", turn.blocks or _rebuilt(turn)
+        blocks = sendable(turn.blocks, answered if position < last_question else None)
+        yield "assistant", blocks or _rebuilt(turn)
         results = [
             given(type="tool_result", tool_use_id=e.id, content=e.result, is_error=e.failed or None)
             for e in turn.exchanges

@@ -4,13 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from gateway import jsonio
-from gateway.accumulator import Accumulator, Call, count_usage
+from gateway.accumulator import Accumulator, count_usage
+from gateway.calls import Call
+from gateway.errors import Code, GatewayError
 from gateway.framing.sse import SseFramer
 from gateway.jsonio import JsonObject
+from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.faults import stream_fault
 from gateway.providers.parser import Parser
 
-_THINKING = ("thinking", "redacted_thinking")
 _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
 
 
@@ -30,7 +32,8 @@ class _Block:
             )
         block = dict(self.start)
         for key, pieces in self.pieces.items():
-            block[key] = (block.get(key) or "") + "".join(pieces)
+            begun = "" if key == "signature" else block.get(key) or ""
+            block[key] = begun + "".join(pieces)
         if block["type"] == "text":
             return block if block.get("text", "").strip() else None
         if arguments := block.pop("partial_json", ""):
@@ -60,6 +63,8 @@ class AnthropicParser(Parser[bytes]):
         self._blocks: list[_Block] = []
         self._by_index: dict[int, _Block] = {}
         self._counts: JsonObject = {}
+        self._message_id: str | None = None
+        self._container_id: str | None = None
 
     def read(self, frame: bytes) -> None:
         event = jsonio.loads_frame(frame)
@@ -73,7 +78,7 @@ class AnthropicParser(Parser[bytes]):
             case "message_start":
                 self._on_message_start(jsonio.loads(frame)["message"])
             case "message_delta":
-                self._on_progress(event["delta"].get("stop_reason"), event.get("usage"))
+                self._on_progress(event["delta"], event.get("usage"))
             case "message_stop":
                 self.complete = True
             case "error" | None if "error" in event:
@@ -83,23 +88,30 @@ class AnthropicParser(Parser[bytes]):
         if self.raw_finish_reason in self.voiding_reasons:
             return None
         blocks = [finished for block in self._blocks if (finished := block.finished())]
-        if self.raw_finish_reason not in ("pause_turn", "tool_use"):
-            # A server tool without its result is unfinished, unless the turn is to be continued.
-            results = {block.get("tool_use_id") for block in blocks}
-            blocks = [
-                b for b in blocks if not b["type"].endswith("_tool_use") or b["id"] in results
-            ]
-        while blocks and blocks[-1]["type"] in _THINKING:  # a turn may not end on one
-            blocks.pop()
-        plain = all(b["type"] in ("text", "tool_use") and b.keys() <= _PLAIN_KEYS for b in blocks)
-        return None if plain else blocks
+        goes_on = self.raw_finish_reason in ("pause_turn", "tool_use")
+        blocks = sendable(blocks, None if goes_on else answered_ids(blocks))
+        if all(b["type"] in ("text", "tool_use") and b.keys() <= _PLAIN_KEYS for b in blocks):
+            return None
+        if goes_on and self._container_id:  # where server-side code waits for the results
+            blocks.append({"type": CONTAINER, "id": self._container_id})
+        return blocks
 
     def _on_message_start(self, message: JsonObject) -> None:
-        self._on_progress(message.get("stop_reason"), message.get("usage"))
+        if self._blocks:
+            if message.get("id") == self._message_id:
+                return
+            raise GatewayError(
+                Code.INCOMPLETE, "the provider began a second answer inside the first"
+            )
+        self._message_id = message.get("id")
+        self._on_progress(message, message.get("usage"))
         for start in message.get("content") or ():  # a call made by server-side code comes here
             self._close(self._open(start))
 
     def _open(self, start: JsonObject) -> _Block:
+        # The token limit closes a block too, so only the next block shows that a call was whole.
+        if self._blocks and (last := self._blocks[-1]).call:
+            last.call.closed = last.closed
         block = _Block(start)
         self._blocks.append(block)
         match start["type"]:
@@ -134,8 +146,9 @@ class AnthropicParser(Parser[bytes]):
         if block.call and not block.call.size and (whole_input := block.start.get("input")):
             self.accumulator.add_arguments(block.call, jsonio.dumps(whole_input).decode())
 
-    def _on_progress(self, stop_reason: str | None, counts: JsonObject | None) -> None:
-        self.raw_finish_reason = stop_reason or self.raw_finish_reason
+    def _on_progress(self, fields: JsonObject, counts: JsonObject | None) -> None:
+        self.raw_finish_reason = fields.get("stop_reason") or self.raw_finish_reason
+        self._container_id = (fields.get("container") or {}).get("id") or self._container_id
         if not counts:
             return
         # Counts are running totals, and null where they have not changed.

@@ -16,7 +16,7 @@ from gateway.providers.bedrock.parser import BedrockParser
 from gateway.providers.bedrock.sigv4 import Signer
 from gateway.providers.history import AssistantTurn, Conversation, Exchange, alternate, prepare
 from gateway.providers.settings import ProviderSettings
-from gateway.request import NamedTool, Request, Tool
+from gateway.request import NamedTool, Request, Tool, portable_name
 
 _MISTRAL_CALL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _FORMATS = {
@@ -49,9 +49,11 @@ class BedrockAdapter(Adapter):
         return f"{super().origin(model)}/{families.vendor_of(model) or 'any'}"
 
     def conversation(self, request: Request, model: str) -> Conversation:
-        mistral = families.vendor_of(model) == "mistral"
-        pattern = _MISTRAL_CALL_ID if mistral else self.call_id_pattern
-        return prepare(request, self.origin(model), pattern)
+        vendor = families.vendor_of(model)
+        pattern = _MISTRAL_CALL_ID if vendor == "mistral" else self.call_id_pattern
+        conversation = prepare(request, self.origin(model), pattern)
+        strict = vendor in ("meta", "mistral")
+        return conversation.with_a_reply_to_each_result() if strict else conversation
 
     def url(self, model: str) -> str:
         return f"{self.base_url}/model/{quote(model, safe='')}/converse-stream"
@@ -101,12 +103,12 @@ class BedrockAdapter(Adapter):
 
 def _tools_used(conversation: Conversation) -> list[Tool]:
     turns = (turn for turn in conversation.turns if isinstance(turn, AssistantTurn))
-    names = dict.fromkeys(e.name for turn in turns for e in turn.exchanges)
+    names = dict.fromkeys(portable_name(e.name) for turn in turns for e in turn.exchanges)
     return [Tool.model_construct(name=name) for name in names]
 
 
 def _tool(tool: Tool) -> JsonObject:
-    schema = {"json": {"type": "object"} | tool.parameters}
+    schema = {"json": tool.parameters}
     return {"toolSpec": given(name=tool.name, description=tool.description, inputSchema=schema)}
 
 
@@ -127,6 +129,8 @@ def _turns(
     conversation: Conversation, *, with_tools: bool
 ) -> Iterator[tuple[str, list[JsonObject]]]:
     document_numbers = itertools.count(1)  # a document's name must be unique
+    if isinstance(conversation.turns[0], AssistantTurn):  # a greeting, but the user must begin
+        yield "user", [{"text": "(start)"}]
     for turn in conversation.turns:
         if isinstance(turn, UserMessage):
             blocks = [_part(part, document_numbers) for part in turn.parts]
@@ -145,7 +149,7 @@ def _turns(
 
 
 def _call(e: Exchange) -> JsonObject:
-    return {"toolUse": {"toolUseId": e.id, "name": e.name, "input": e.input}}
+    return {"toolUse": {"toolUseId": e.id, "name": portable_name(e.name), "input": e.input}}
 
 
 def _call_as_text(e: Exchange) -> JsonObject:

@@ -5,7 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from gateway import jsonio
-from gateway.accumulator import Accumulator, Call, count_usage
+from gateway.accumulator import Accumulator, count_usage
+from gateway.calls import Call
 from gateway.framing.eventstream import EventStreamFramer, Frame
 from gateway.jsonio import JsonObject
 from gateway.providers.faults import stream_fault

@@ -113,8 +113,7 @@ def _results(turn: AssistantTurn, parts: list[JsonObject]) -> Iterator[JsonObjec
 
 
 def _tool(tool: Tool) -> JsonObject:
-    schema = {"type": "object"} | tool.parameters
-    return given(name=tool.name, description=tool.description, parametersJsonSchema=schema)
+    return given(name=tool.name, description=tool.description, parametersJsonSchema=tool.parameters)
 
 
 def _tool_config(request: Request) -> JsonObject | None:

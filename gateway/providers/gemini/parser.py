@@ -6,7 +6,8 @@ Content can follow a first `STOP`, so the turn ends only with the body.
 from dataclasses import dataclass
 
 from gateway import jsonio
-from gateway.accumulator import Accumulator, Call, count_usage
+from gateway.accumulator import Accumulator, count_usage
+from gateway.calls import Call
 from gateway.framing.sse import SseFramer
 from gateway.jsonio import JsonObject
 from gateway.providers.faults import stream_fault
@@ -46,6 +47,9 @@ class GeminiParser(Parser[bytes]):
         "BLOCKED_PROMPT": "content_filter",
         **dict.fromkeys(_FILTERED, "content_filter"),
     }
+    voiding_reasons = frozenset(
+        {"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"}
+    )
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
@@ -95,7 +99,7 @@ class GeminiParser(Parser[bytes]):
         return None
 
     def _on_call(self, fields: JsonObject, function: JsonObject) -> None:
-        if function.get("name") or (self._streaming is None and "args" in function):
+        if function.get("name") or (self._streaming is None and function.keys() & {"name", "args"}):
             self._end_streamed_call(closed=True)
             call = self.accumulator.open_call(function.get("id"), function.get("name"))
             self._parts.append(_Part({}, call=call))

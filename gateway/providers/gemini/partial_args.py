@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gateway.accumulator import MAX_ARGUMENT_DEPTH
+from gateway.calls import MAX_ARGUMENT_DEPTH
 from gateway.jsonio import JsonObject
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\['(.*?)'\]|\["(.*?)"\]""")

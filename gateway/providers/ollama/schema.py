@@ -27,6 +27,7 @@ def inline_references(schema: JsonObject) -> JsonObject:
         if not isinstance(node, dict):
             return node
         if isinstance(reference := node.get("$ref"), str):
+            spent += len(reference)
             beside = {key: value for key, value in node.items() if key != "$ref"}
             return expand(_look_up(schema, reference) | beside, depth + 1)
         spent += sum(map(len, node))

@@ -61,6 +61,8 @@ class ChatAdapter(OpenAIAdapter):
         return block.get("type") in ("reasoning_content", "reasoning", "thinking", "call")
 
     def _messages(self, conversation: Conversation) -> Iterator[JsonObject]:
+        if self._dialect.needs_reply_to_results:
+            conversation = conversation.with_a_reply_to_each_result()
         if conversation.system:
             yield {"role": "system", "content": conversation.system}
         for turn in conversation.turns:

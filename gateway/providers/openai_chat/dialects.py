@@ -33,6 +33,7 @@ class Dialect:
     takes_schema: bool = True
     takes_stream_options: bool = True
     needs_reasoning_back: bool = False
+    needs_reply_to_results: bool = False
 
 
 DIALECTS = {
@@ -52,6 +53,7 @@ DIALECTS = {
         _effort("high"),
         call_id_pattern=re.compile(r"[A-Za-z0-9]{9}"),
         takes_stream_options=False,
+        needs_reply_to_results=True,
     ),
     "openrouter": Dialect("openrouter.ai", _openrouter, takes_budget=True, takes_file_urls=True),
     "vllm": Dialect(

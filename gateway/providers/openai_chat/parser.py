@@ -1,7 +1,10 @@
 """The Chat Completions stream, as its many servers send it: any field may be null or absent."""
 
+from typing import Any
+
 from gateway import jsonio
-from gateway.accumulator import Accumulator, Call, count_usage
+from gateway.accumulator import Accumulator, count_usage
+from gateway.calls import Call
 from gateway.events import Usage
 from gateway.framing.sse import SseFramer
 from gateway.jsonio import JsonObject
@@ -39,14 +42,16 @@ class ChatParser(Parser[bytes]):
             self.complete = self._has_answered
             return
         chunk = jsonio.loads_frame(frame)
-        failure = chunk.get("error") or (chunk.get("object") == "error" and chunk)
+        failure = chunk.get("error") or (
+            "error" in (chunk.get("object"), chunk.get("type")) and chunk
+        )
         counts = chunk.get("usage")
         if groq := chunk.get("x_groq"):
             failure, counts = failure or groq.get("error"), counts or groq.get("usage")
         for choice in chunk.get("choices") or ():
             if not choice.get("index"):
                 self._on_choice(choice, frame)
-                failure = failure or choice.get("error")
+                failure, counts = failure or choice.get("error"), counts or choice.get("usage")
         if counts:
             self._on_usage(_usage(counts), beside_content=bool(chunk.get("choices")))
         if failure or self.raw_finish_reason in _FAILURES:
@@ -54,6 +59,9 @@ class ChatParser(Parser[bytes]):
 
     def may_end_here(self) -> bool:
         return self.raw_finish_reason is not None
+
+    def flush(self) -> None:
+        self.accumulator.release_placeholders()
 
     def blocks(self) -> list[JsonObject] | None:
         if not self.accumulator.calls and not self.accumulator.has_text:
@@ -66,17 +74,20 @@ class ChatParser(Parser[bytes]):
         return [*self._reasoning.blocks(finished=self.complete or self.may_end_here()), *calls]
 
     def _on_choice(self, choice: JsonObject, frame: bytes) -> None:
+        delta = choice.get("delta") if self._has_answered else _delta_of(choice)
         self._has_answered = True
-        if delta := choice.get("delta"):
+        if delta:
             content = delta.get("content")
             if len(delta) == 1 and type(content) is str:  # nearly every chunk
                 self.accumulator.add_text(content)
             else:
                 self._on_delta(delta, frame)
-        # A `stop` after the real reason, as some relays send with the usage, must not hide it.
+        # A later reason, as some relays send with the usage, must not hide a cut.
         reason = choice.get("finish_reason")
-        if reason and (reason != "stop" or self.raw_finish_reason is None):
+        if reason and self.raw_finish_reason in (None, "stop"):
             self.raw_finish_reason = reason
+        elif reason in _FAILURES:
+            raise stream_fault(choice.get("error") or {"code": reason})
 
     def _on_delta(self, delta: JsonObject, frame: bytes) -> None:
         if reasoning := self._reasoning.add_delta(delta):
@@ -88,6 +99,8 @@ class ChatParser(Parser[bytes]):
             self.accumulator.add_text(content)
         if fragments := delta.get("tool_calls"):
             for position, fragment in enumerate(fragments):
+                if fragment.get("index") is None and len(fragments) > 1:
+                    fragment["index"] = position
                 self._on_fragment(fragment, frame, position)
         elif legacy_function := delta.get("function_call"):
             self._on_fragment({"function": legacy_function}, frame, 0)
@@ -122,11 +135,17 @@ class ChatParser(Parser[bytes]):
         self.accumulator.set_usage(usage, live=self._counts_run and changed)
 
 
+def _delta_of(choice: JsonObject) -> Any:
+    """A server that ignores `stream` sends one whole `message`."""
+    return choice["delta"] if "delta" in choice else choice.get("message")
+
+
 def _arguments_as_text(frame: bytes, position: int) -> str:
     """Some servers send an object in place of its text. It is parsed again for its digits."""
     choice = next(choice for choice in jsonio.loads(frame)["choices"] if not choice.get("index"))
-    fragments = choice["delta"].get("tool_calls")
-    function = fragments[position]["function"] if fragments else choice["delta"]["function_call"]
+    delta = _delta_of(choice)
+    fragments = delta.get("tool_calls")
+    function = fragments[position]["function"] if fragments else delta["function_call"]
     return jsonio.dumps(function["arguments"]).decode()
 
 

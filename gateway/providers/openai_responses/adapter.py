@@ -8,7 +8,8 @@ from gateway.messages import MediaPart, UserMessage
 from gateway.providers.adapter import given, refuse_budget, unsupported
 from gateway.providers.history import AssistantTurn, Conversation
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
-from gateway.providers.openai_responses.parser import ResponsesParser, carries_its_reasoning
+from gateway.providers.openai_responses.items import carries_its_reasoning
+from gateway.providers.openai_responses.parser import ResponsesParser
 from gateway.request import NamedTool, Request, Tool
 
 

@@ -5,48 +5,20 @@ also skip deltas, `done` events or the final output, so each whole form fills in
 missed.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from contextlib import suppress
+from operator import attrgetter
 
 from gateway import jsonio
-from gateway.accumulator import Accumulator, Call, count_usage
+from gateway.accumulator import Accumulator, count_usage
+from gateway.calls import Call
 from gateway.framing.sse import SseFramer
 from gateway.jsonio import JsonObject
 from gateway.providers.faults import stream_fault
+from gateway.providers.openai_responses.items import Item, replayable
 from gateway.providers.parser import Parser
 
-
-@dataclass(slots=True)
-class _Item:
-    call: Call | None = None
-    text: list[str] = field(default_factory=list)
-    reasoning_part: tuple[str, int] | None = None  # the one being streamed
-    whole: JsonObject | None = None
-
-    def lacks_blob(self) -> bool:
-        whole = self.whole or {}
-        is_reasoning = whole.get("type") == "reasoning" or self.reasoning_part is not None
-        return is_reasoning and not whole.get("encrypted_content")
-
-    def finished(self) -> JsonObject | None:
-        """The item as a request carries it, or None if it cannot go back."""
-        if self.call:
-            if self.call.input is None:
-                return None
-            arguments = jsonio.dumps(self.call.input).decode()
-            call = {"call_id": self.call.id, "name": self.call.name, "arguments": arguments}
-            return {"type": "function_call"} | (self.whole or {}) | call
-        if self.whole is None and self.text:
-            content = [{"type": "output_text", "text": "".join(self.text), "annotations": []}]
-            return {"type": "message", "role": "assistant", "content": content}
-        if self.whole and self.whole["type"] == "message" and not self.whole.get("content"):
-            return None
-        return self.whole
-
-
-def carries_its_reasoning(item: JsonObject) -> bool:
-    """Any other reasoning item is looked up by its id, which fails when nothing is stored."""
-    return bool(item.get("encrypted_content") or item.get("content"))
+# The client would have to run these, but they have no JSON input to deliver.
+_OTHER_CLIENT_CALLS = ("custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call")
 
 
 class ResponsesParser(Parser[bytes]):
@@ -60,7 +32,8 @@ class ResponsesParser(Parser[bytes]):
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
-        self._items: defaultdict[int | str | None, _Item] = defaultdict(_Item)
+        self._items: list[Item] = []
+        self._by_key: dict[int | str | None, Item] = {}
         self._has_reasoned = False
 
     def read(self, frame: bytes) -> None:
@@ -75,8 +48,8 @@ class ResponsesParser(Parser[bytes]):
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 part = event["type"], event.get("summary_index", 0)
                 self._add_reasoning(self._item(event), part, event["delta"])
-            case "response.output_item.added" if event["item"]["type"] == "function_call":
-                self._name_call(self._item(event), event["item"])
+            case "response.output_item.added":
+                self._on_added(event)
             case "response.function_call_arguments.done":
                 self._complete_arguments(self._call(self._item(event)), event.get("arguments"))
             case "response.output_item.done":
@@ -88,39 +61,54 @@ class ResponsesParser(Parser[bytes]):
             case None if "error" in event:
                 raise stream_fault(event)
 
+    def flush(self) -> None:
+        self._items.sort(key=attrgetter("order"))
+        for item in self._items:
+            if item.call and not item.call.size:
+                self._complete_arguments(item.call, item.announced.get("arguments"))
+        # Where an answer follows such a call, the server has run it itself.
+        for item in reversed(self._items):
+            if item.kind == "message":
+                break
+            if item.whole and item.kind in _OTHER_CLIENT_CALLS:
+                self._name_call(item, item.whole).fault = f"a {item.kind} is not a function call"
+
     def blocks(self) -> list[JsonObject] | None:
-        items = [finished for item in self._items.values() if (finished := item.finished())]
-        kept = [i for i in items if i["type"] != "reasoning" or carries_its_reasoning(i)]
-        if len(kept) < len(items):  # an id would make the server ask for the missing reasoning
-            for item in kept:
-                if item["type"] in ("message", "function_call"):
-                    item.pop("id", None)
-        while kept and kept[-1]["type"] == "reasoning":  # refused with nothing after it
-            kept.pop()
-        plain = all(item["type"] == "message" and not item.get("phase") for item in kept)
-        return None if plain else kept
+        return replayable(self._items)
 
-    def _item(self, event: JsonObject) -> _Item:
-        index = event.get("output_index")
-        if index is None:
-            index = event.get("item_id") or event.get("item", {}).get("id")
-        return self._items[index]
+    def _item(self, event: JsonObject) -> Item:
+        key = _key(event)
+        if key not in self._by_key:
+            self._by_key[key] = self._new_item(key if isinstance(key, int) else len(self._items))
+        return self._by_key[key]
 
-    def _call(self, item: _Item) -> Call:
+    def _new_item(self, order: float) -> Item:
+        self._items.append(Item(order))
+        return self._items[-1]
+
+    def _on_added(self, event: JsonObject) -> None:
+        if self._item(event).whole:  # some servers use one index for every item
+            del self._by_key[_key(event)]
+        item = self._item(event)
+        item.announced = event["item"]
+        if item.kind == "function_call":
+            self._name_call(item, item.announced)
+
+    def _call(self, item: Item) -> Call:
         item.call = item.call or self.accumulator.open_call(None, None)
         return item.call
 
-    def _name_call(self, item: _Item, fields: JsonObject) -> Call:
+    def _name_call(self, item: Item, fields: JsonObject) -> Call:
         call = self._call(item)
         call.provider_id = call.provider_id or fields.get("call_id")
         call.name = call.name or fields.get("name") or ""
         return call
 
-    def _add_text(self, item: _Item, text: str) -> None:
+    def _add_text(self, item: Item, text: str) -> None:
         self.accumulator.add_text(text)
         item.text.append(text)
 
-    def _add_reasoning(self, item: _Item, part: tuple[str, int], text: str) -> None:
+    def _add_reasoning(self, item: Item, part: tuple[str, int], text: str) -> None:
         if not text or (item.reasoning_part and item.reasoning_part[0] != part[0]):
             return  # the same reasoning again, as both summary and raw text
         if self._has_reasoned and item.reasoning_part != part:
@@ -132,15 +120,23 @@ class ResponsesParser(Parser[bytes]):
         streamed = str(call.arguments)
         if whole and whole.startswith(streamed):
             self.accumulator.add_arguments(call, whole.removeprefix(streamed))
+        elif whole and not _same_json(whole, streamed):
+            call.fault = "the provider's whole arguments differ from those that it streamed"
 
-    def _on_whole_item(self, item: _Item, whole: JsonObject) -> None:
+    def _on_whole_item(self, item: Item, whole: JsonObject) -> None:
         item.whole = whole
         match whole["type"]:
             case "function_call":
-                self._complete_arguments(self._name_call(item, whole), whole.get("arguments"))
-            case "message" if not item.text:
-                for part in whole.get("content") or ():
-                    self._add_text(item, part.get("text") or part.get("refusal") or "")
+                call = self._name_call(item, whole)
+                self._complete_arguments(call, whole.get("arguments"))
+                if whole.get("status") == "incomplete" and not call.is_whole():
+                    call.fault = "cut short: the provider marked the call incomplete"
+            case "message":
+                parts = whole.get("content") or ()
+                text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+                streamed = "".join(item.text)
+                if text != streamed and text.startswith(streamed):
+                    self._add_text(item, text.removeprefix(streamed))
             case "reasoning" if not item.reasoning_part:
                 for index, part in enumerate(whole.get("summary") or whole.get("content") or ()):
                     self._add_reasoning(item, ("whole", index), part.get("text") or "")
@@ -165,16 +161,33 @@ class ResponsesParser(Parser[bytes]):
         self.complete = True
 
     def _on_final_output(self, output: list[JsonObject]) -> None:
-        # Positions here need not match `output_index`, so this only fills in for a kind of item
-        # that was never streamed, and for the blob of a reasoning item that had none.
-        items = list(self._items.values())
-        streamed = {item.whole["type"] for item in items if item.whole}
-        streamed |= {"message" for item in items if item.text}
-        streamed |= {"function_call" for item in items if item.call}
-        streamed |= {"reasoning" for item in items if item.reasoning_part}
-        for position, whole in enumerate(output):
-            item = self._items.get(position)
-            if whole["type"] not in streamed:
-                self._on_whole_item(self._items[f"final {position}"], whole)
-            elif item and item.lacks_blob() and whole.get("encrypted_content"):
-                item.whole = whole
+        """Neither ids nor positions here need match the stream's, so kinds are matched in order."""
+        for kind in "reasoning", "message", "function_call":
+            streamed = [item for item in self._items if item.kind == kind]
+            final = [(at, whole) for at, whole in enumerate(output) if whole["type"] == kind]
+            if len(final) < len(streamed):
+                continue
+            for item, (_, whole) in zip(streamed, final, strict=False):
+                if _adds_to(item, whole):
+                    self._on_whole_item(item, whole)
+            # What was streamed as one message may be several here, but a call is a call.
+            if kind == "function_call" or not streamed:
+                for position, whole in final[len(streamed) :]:
+                    self._on_whole_item(self._new_item(position - 0.5), whole)
+
+
+def _key(event: JsonObject) -> int | str | None:
+    index: int | None = event.get("output_index")
+    return event.get("item_id") or event.get("item", {}).get("id") if index is None else index
+
+
+def _adds_to(item: Item, final: JsonObject) -> bool:
+    return item.whole is None or bool(
+        final.get("encrypted_content") and not item.whole.get("encrypted_content")
+    )
+
+
+def _same_json(first: str, second: str) -> bool:
+    with suppress(ValueError):
+        return bool(jsonio.loads(first) == jsonio.loads(second))
+    return False

@@ -2,6 +2,7 @@
 
 from gateway.errors import Code, GatewayError
 from gateway.jsonio import JsonObject
+from gateway.providers.adapter import unsupported
 from gateway.providers.anthropic.adapter import AnthropicAdapter
 from gateway.providers.sandbox.script import MODELS
 from gateway.request import Reasoning, Request
@@ -14,6 +15,8 @@ class SandboxAdapter(AnthropicAdapter):
     def body(self, request: Request, model: str) -> JsonObject:
         if model not in MODELS:
             raise GatewayError(Code.NOT_FOUND, f"model: {unknown('sandbox model', model, MODELS)}")
+        if "sandbox" in request.provider_options:
+            raise unsupported("providerOptions.sandbox", "the sandbox has no options")
         if request.reasoning:  # a script thinks the same on any budget
             request = request.model_copy(update={"reasoning": Reasoning()})
         return super().body(request, model)

@@ -6,10 +6,12 @@ It covers the keywords that tools commonly use. Work is bounded however the sche
 import math
 from typing import Any
 
+from gateway import jsonio
 from gateway.jsonio import JsonObject
 from gateway.providers.sandbox.patterns import matching
 
-_MAX_VALUES = 2000
+_MAX_SCHEMA_BYTES = 100_000
+_MAX_VALUES = 10_000  # a large schema counts as several, since its example may be large too
 _MAX_LENGTH = 4096
 _MAX_DEPTH = 32
 _OPTIONAL_DEPTH = 4  # below this, only what is required: it is how a recursive schema ends
@@ -35,7 +37,9 @@ _BY_NAME = {
 
 
 def example(schema: JsonObject) -> Any:
-    """Raises ValueError if a keyword of `schema` has a value that JSON Schema does not allow."""
+    """Raises ValueError, with what `schema` is, if no example can be made of it."""
+    if len(jsonio.dumps(schema)) > _MAX_SCHEMA_BYTES:
+        raise ValueError(f"over {_MAX_SCHEMA_BYTES} bytes, which is too large for the sandbox")
     try:
         return _Maker(schema).make(schema, "value", 0)
     except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
@@ -49,9 +53,9 @@ class _Maker:
 
     def make(self, schema: Any, name: str, depth: int, variant: int = 0) -> Any:
         """`variant` tells the items of an array apart."""
-        self._values_left -= 1
         if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._values_left < 0:
             return None
+        self._values_left -= 1 + (len(jsonio.dumps(schema)) + schema.get("minLength", 0)) // 100
         if (simpler := self._simplified(schema, depth)) is not None:
             return self.make(simpler, name, depth + 1, variant)
         if "const" in schema:
@@ -106,6 +110,7 @@ class _Maker:
         wanted = len(prefix) or (2 if depth < _OPTIONAL_DEPTH else 0)
         count = min(max(wanted, schema.get("minItems", 0)), schema.get("maxItems", _MAX_VALUES))
         items = [*prefix, *[schema.get("items", {})] * max(0, min(count, self._values_left))]
+        self._values_left -= len(items)
         return [self.make(item, name, depth + 1, n) for n, item in enumerate(items[:count])]
 
 
