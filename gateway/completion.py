@@ -73,7 +73,7 @@ class Completion:
             return done
 
     def stopped(self) -> Done:
-        return self._attempt.cancel()
+        return {**self._attempt.cancel(), "usage": self.usage}
 
     def failed(self, error: GatewayError) -> Error:
         event: Error = {"type": "error", **error.failure(), "provider": self._target.provider.name}

@@ -13,12 +13,16 @@ from httpx_aiohttp import AiohttpTransport
 # The transport translates most of aiohttp's errors, but not those for a reply that is not HTTP.
 NETWORK_ERRORS = (httpx.RequestError, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
 
+_LOOPBACK = ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1")
+
 
 def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
+        address = ipaddress.ip_address(host.strip("[]"))
     except ValueError:
         return host.lower() == "localhost" or host.lower().endswith(".localhost")
+    # Not `is_loopback`, which can include ::ffff:127.0.0.1. Browsers tell that one no origin.
+    return any(address in network for network in _LOOPBACK)
 
 
 def transport_to(url: str) -> httpx.AsyncBaseTransport:

@@ -21,6 +21,8 @@ ProviderType = Literal[
 ChoiceMode = Literal["auto", "none", "required"]
 TokenCount = Annotated[int, Field(gt=0, lt=2**31)]
 
+MIN_THINKING_BUDGET = 1024  # Claude's
+
 _M = TypeVar("_M", bound=Model)
 
 
@@ -164,8 +166,9 @@ class Request(CamelModel):
             return self
         max_tokens, reasoning = min(self.max_tokens or cap, cap), self.reasoning
         if reasoning and reasoning.budget_tokens and reasoning.budget_tokens >= cap:
-            # Thinking counts towards the cap, so half is left for the answer.
-            reasoning = reasoning.model_copy(update={"budget_tokens": max(1, max_tokens // 2)})
+            # Thinking counts towards the cap, so half is left for the answer if that is possible.
+            budget = max(max_tokens // 2, min(MIN_THINKING_BUDGET, max_tokens - 1), 1)
+            reasoning = reasoning.model_copy(update={"budget_tokens": budget})
         return self.model_copy(update={"max_tokens": max_tokens, "reasoning": reasoning})
 
     def check_tool_choice(self) -> None:

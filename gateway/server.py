@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import math
 import os
 import signal
 import socket
@@ -23,7 +24,7 @@ from gateway.network import is_loopback
 from gateway.service import Service
 from gateway.telemetry import WORKERS_FOLDER_VARIABLE, configure_logging, logger
 from gateway.web.app import create_app
-from gateway.web.protocol import StallAwareProtocol
+from gateway.web.protocol import GatewayProtocol
 
 _BACKLOG = 4096
 _LAST_WRITES_SECONDS = 3  # after the drain, for readers to take their endings
@@ -34,6 +35,9 @@ _SHORT_SECRET = 32
 def serve(config: Config, host: str, port: int, workers: int) -> None:
     _check(config, host, workers)
     with _listen(host, port) as listener:
+        if sys.platform == "linux":  # or a stalled reader first has to fill the kernel's buffer
+            milliseconds = min(math.ceil(config.streams.stalled_reader_seconds * 1000), 2**31 - 1)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
         configure_logging(config.server.log_format)
         _raise_file_limit()
         options = uvicorn_config(config, partial(_worker_app, config), workers)
@@ -50,7 +54,7 @@ def serve(config: Config, host: str, port: int, workers: int) -> None:
 def uvicorn_config(
     config: Config, factory: Callable[[], ASGIApp], workers: int = 1
 ) -> uvicorn.Config:
-    protocol = partial(StallAwareProtocol, stalled_seconds=config.streams.stalled_reader_seconds)
+    protocol = partial(GatewayProtocol, stalled_seconds=config.streams.stalled_reader_seconds)
     return uvicorn.Config(
         factory,
         factory=True,

@@ -252,6 +252,7 @@ def test_cors_lets_listed_origins_resume_and_read_refusals(keyed, holding):
 NOT_LOCAL = [
     {"host": "rebound.example:8080"},
     {"host": "127.0.0.1.rebound.example"},
+    {"host": "[::ffff:7f00:1]:8080"},
     {"forwarded": "for=192.0.2.1"},
     {"x-forwarded-proto": "https"},
 ]

@@ -66,6 +66,15 @@ def test_a_body_is_json_whatever_its_label_and_encoding(gateway, provider, encod
     assert provider.request().body["messages"][0]["content"][0]["text"] == "Olá"
 
 
+def test_an_offer_of_http2_does_not_lose_the_body(gateway):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": ""}
+
+    assert [gateway.post("/v1/complete", json=ASK, headers=offer).status_code for _ in "12"] == [
+        200,
+        200,
+    ]
+
+
 def test_head_and_prefetches_start_nothing(gateway, provider):
     assert gateway.head("/v1/stream", params=ASK).status_code == 200
     for header in {"sec-purpose": "prefetch;prerender"}, {"purpose": "prefetch"}:

@@ -52,10 +52,8 @@ class Endpoint:
     async def _read(self, response: httpx.Response) -> str:
         if not response.is_success:  # an error page may hold a trace, an address or a header
             raise ToolError(f"the tool answered with status {response.status_code}")
-        pieces = []
-        size = 0
-        async for piece in response.aiter_text():
-            size += len(piece.encode())
-            check_size(size, self._settings)
-            pieces.append(piece)
-        return "".join(pieces)
+        body = bytearray()
+        async for piece in response.aiter_bytes():
+            body += piece
+            check_size(len(body), self._settings)
+        return body.decode(response.encoding or "utf-8", errors="replace")

@@ -2,9 +2,8 @@
 
 from gateway.jsonio import JsonObject
 from gateway.providers.adapter import given, thinking_budget, unsupported
-from gateway.request import Reasoning
+from gateway.request import MIN_THINKING_BUDGET, Reasoning
 
-MIN_BUDGET = 1024
 ROOM_FOR_ANSWER = 8192
 
 
@@ -14,9 +13,11 @@ def thinking_fields(reasoning: Reasoning, style: str | None, max_tokens: int | N
         effort = "low" if reasoning.effort == "minimal" else reasoning.effort
         thinking = {"type": "adaptive", "display": "summarized"}
         return given(thinking=thinking, output_config=given(effort=effort))
-    budget = reasoning.budget_tokens or max(MIN_BUDGET, thinking_budget(reasoning, max_tokens))
-    if budget < MIN_BUDGET:
-        raise unsupported("reasoning.budgetTokens", f"Claude needs at least {MIN_BUDGET}")
+    budget = reasoning.budget_tokens or max(
+        MIN_THINKING_BUDGET, thinking_budget(reasoning, max_tokens)
+    )
+    if budget < MIN_THINKING_BUDGET:
+        raise unsupported("reasoning.budgetTokens", f"Claude needs at least {MIN_THINKING_BUDGET}")
     if max_tokens and max_tokens <= budget:
         raise unsupported("maxTokens", f"it includes thinking, so raise it above {budget}")
     return {"thinking": {"type": "enabled", "budget_tokens": budget, "display": "summarized"}}

@@ -1,19 +1,20 @@
 """This process's generations: starting them, accounting for them, and draining."""
 
 import asyncio
-import secrets
 import time
-from contextlib import suppress
+from typing import cast
 
 from gateway.config.schema import Config
 from gateway.errors import Code, GatewayError
 from gateway.events import Ending
 from gateway.job import Job
+from gateway.jsonio import JsonObject
 from gateway.streams.generation import Generation
 from gateway.streams.log import Log, Owner
 from gateway.streams.store import MemoryStore
 from gateway.telemetry import Metrics, logger
 
+_DRAIN_POLL_SECONDS = 0.05
 _LOST = GatewayError(Code.UNAVAILABLE, "the replica that was running this stream is gone")
 
 
@@ -26,8 +27,6 @@ class Hub:
         self._metrics = metrics
         self._generations: set[Generation] = set()
         self._open = 0  # generations, and those that the store is still admitting
-        self._idle = asyncio.Event()
-        self._idle.set()
 
     def check_room(self) -> None:
         if self.draining:
@@ -41,7 +40,10 @@ class Hub:
     ) -> Log:
         """A stream that is not `resumable` is abandoned as soon as its reader leaves."""
         self.check_room()
-        log = Log(f"s_{secrets.token_urlsafe(16)}", owner, job.failed(_LOST))
+        ending_if_lost = job.failed(_LOST)
+        for unknown_as_yet in "provider", "attempts":
+            cast(JsonObject, ending_if_lost).pop(unknown_as_yet, None)
+        log = Log(self._store.new_id(), owner, ending_if_lost)
         log.begin()
         self._count(+1)
         try:
@@ -54,25 +56,23 @@ class Hub:
         return log
 
     async def drain(self, seconds: float) -> None:
-        """Refuse new streams, let the open ones finish for `seconds`, and end the rest."""
+        """Refuse new streams, give open ones and their readers `seconds`, and end the rest."""
         self.draining = True
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._idle.wait(), seconds)
+        deadline = time.monotonic() + seconds
+        while self._open or self._store.has_readers:
+            if time.monotonic() >= deadline:
+                break
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
         error = GatewayError(Code.UNAVAILABLE, "the gateway shut down before the answer was whole")
         while self._open:
             for generation in self._generations:
                 generation.interrupt(error)
-            with suppress(TimeoutError):  # again, for one that was still being admitted
-                await asyncio.wait_for(self._idle.wait(), 0.5)
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
         await self._store.leave()
 
     def _count(self, change: int) -> None:
         self._open += change
         self._metrics.open_streams.set(self._open)
-        if self._open:
-            self._idle.clear()
-        else:
-            self._idle.set()
 
     def _on_end(self, generation: Generation, ending: Ending) -> None:
         self._generations.remove(generation)

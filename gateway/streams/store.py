@@ -1,6 +1,7 @@
 """Where logs are kept. This store holds them in memory; the Redis store also shares them."""
 
 import asyncio
+import secrets
 from collections import Counter, OrderedDict
 from typing import TYPE_CHECKING
 
@@ -31,8 +32,15 @@ class MemoryStore:
     def is_ready(self) -> bool:
         return True
 
+    @property
+    def has_readers(self) -> bool:
+        return any(log.readers for log in self._logs.values())
+
     async def start(self) -> None:
         pass
+
+    def new_id(self) -> str:
+        return f"s_{secrets.token_urlsafe(16)}"
 
     async def add(self, log: Log, name: str | None, max_open: int | None) -> None:
         """Keep a new log, unless its owner has `max_open` streams running.

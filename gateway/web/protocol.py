@@ -5,12 +5,16 @@ waits for the unread bytes. Here a healthy connection costs nothing, and a stall
 """
 
 import asyncio
+import re
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+# Java's client and `curl --http2` offer this upgrade, and the parser then skips the request's body.
+_H2C_OFFER = re.compile(rb"(POST /.*\n(?:[\w-]+:.*\n)*?)upgrade: *h2c\r\n", re.IGNORECASE)
 
-class StallAwareProtocol(HttpToolsProtocol):
+
+class GatewayProtocol(HttpToolsProtocol):
     def __init__(self, *args: Any, stalled_seconds: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._stalled_seconds = stalled_seconds
@@ -19,6 +23,12 @@ class StallAwareProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         transport.set_write_buffer_limits(0)  # tell us as soon as the kernel takes no more
+
+    def data_received(self, data: bytes) -> None:
+        between_requests = self.cycle is None or not self.cycle.more_body
+        if between_requests and (offer := _H2C_OFFER.match(data)):
+            data = offer[1] + data[offer.end() :]
+        super().data_received(data)
 
     def pause_writing(self) -> None:
         super().pause_writing()

@@ -81,6 +81,48 @@ def test_streams_outlive_a_restart_of_redis_that_loses_everything(serve, config,
         assert events[-1]["type"] == "done"
 
 
+def test_a_stream_begun_in_an_outage_is_not_taken_for_an_expired_one(serve, config, redis, inspect):
+    inspect.acl_setuser("owner", enabled=True, nopass=True)  # it may run no command
+    owner, other = serve(config.replace("redis://", "redis://owner:x@")), serve(config)
+    events = owner.events(model="p/m")
+
+    assert other.get(f"/v1/streams/{events[0]['id']}").text == "retry: 1000\n\n"
+    inspect.acl_setuser("owner", enabled=True, keys="*", commands=["+@all"])
+    eventually(lambda: other.replay(events[0]["id"]) == events)
+
+
+def test_an_owner_that_cannot_write_its_streams_gives_up_its_lease(
+    serve, config, provider, inspect
+):
+    owner = serve(config)
+    held = provider.script(Held(Answer("One two"), "One"))
+    with owner.start(model="p/m") as stream:
+        stream.until("delta")
+        inspect.acl_setuser("default", enabled=True, commands=["-xadd"])  # as when nearly full
+        held.resume()
+        assert stream.until("done")
+    eventually(lambda: not is_ready(owner))
+    inspect.delete(*inspect.keys("gateway:v1:replica:*"))
+    refusals = inspect.info("commandstats")["cmdstat_evalsha"]["failed_calls"]
+
+    eventually(
+        lambda: inspect.info("commandstats")["cmdstat_evalsha"]["failed_calls"] > refusals + 1
+    )
+
+    assert inspect.keys("gateway:v1:replica:*") == []
+
+
+def test_an_inbox_keeps_nothing_that_has_been_read(serve, config, provider, inspect):
+    owner, other = serve(config), serve(config)
+    provider.script(Held(COUNTING, "One"))
+    with owner.start(model="p/m") as stream:
+        other.delete(f"/v1/streams/{stream.id}")
+        stream.finish()
+
+    (inbox,) = inspect.keys("gateway:v1:inbox:*")
+    eventually(lambda: inspect.xlen(inbox) == 0)
+
+
 def test_it_starts_and_limits_without_redis_and_then_finds_it(serve, config, redis):
     redis.stop()
     gateway = serve(config + "[limits]\nrequests_per_minute = 1")

@@ -33,7 +33,6 @@ class Follower:
         self._followed: dict[str, Mirror] = {}
         self._owners_to_tell: set[str] = set()
         self._has_news = asyncio.Event()
-        self._inbox_cursor = b"0-0"
 
     async def find(self, stream_id: str) -> Mirror | None:
         if mirror := self._followed.get(key("stream", stream_id)):
@@ -77,7 +76,6 @@ class Follower:
             with self._link.watching_for_outage():
                 await self._read_once()
                 continue
-            self._inbox_cursor = b"0-0"  # another Redis may have another clock
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
     async def end_lost_streams(self) -> None:
@@ -104,16 +102,18 @@ class Follower:
     async def _read_once(self) -> None:
         inbox = key("inbox", self._link.replica)
         cursors: Any = {name: mirror.cursor for name, mirror in self._followed.items()}
-        cursors[inbox] = self._inbox_cursor
+        cursors[inbox] = b"0-0"  # a message is deleted once it has been read
         replies: Any = await self._link.redis.xread(cursors, count=100, block=_BLOCK_MILLISECONDS)
-        for raw_name, entries in replies:
-            name = raw_name.decode()
-            for entry_id, fields in entries:
-                if name == inbox:
-                    self._inbox_cursor = entry_id
-                    self._on_message(fields)
-                elif mirror := self._followed.get(name):
+        batches = {name.decode(): entries for name, entries in replies}
+        messages = dict(batches.pop(inbox, ()))
+        for name, entries in batches.items():
+            if mirror := self._followed.get(name):
+                for entry_id, fields in entries:
                     _take(mirror, entry_id, fields)
+        for fields in messages.values():
+            self._on_message(fields)
+        if messages:
+            await self._link.redis.xdel(inbox, *messages)
 
     def _on_audience(self, mirror: Log) -> None:
         assert isinstance(mirror, Mirror)

@@ -81,11 +81,19 @@ class Publisher:
             await self.flush()
 
     async def flush(self) -> None:
+        waiting, self._behind = list(self._behind.values()), {}
+        with self._link.watching_for_outage():
+            await self._send(waiting)
+
+    async def catch_up(self) -> None:
+        """Write every stream that a reader elsewhere may be waiting on, or raise."""
+        copies = self._copies.values()
+        await self._send([c for c in copies if not c.log.ended or c.sent < len(c.log.frames)])
+
+    async def _send(self, waiting: list[_Copy]) -> None:
         async with self._flushing:
-            waiting, self._behind = list(self._behind.values()), {}
-            with self._link.watching_for_outage():
-                while waiting:
-                    await self._send_some(waiting)
+            while waiting:
+                await self._send_some(waiting)
 
     async def _send_some(self, waiting: list[_Copy]) -> None:
         """Take a call's worth from `waiting`, and put back those that need another."""

@@ -6,6 +6,7 @@ the crossing between replicas stops.
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING
@@ -27,6 +28,8 @@ _TICK_SECONDS = 1
 _SETTLING_SECONDS = 5  # after an outage, until owners have written their streams again
 _HOLD_READERS_SECONDS = 10  # of an outage, before readers are sent to look for the owner
 _NAME_SECONDS = 86_400
+_UNSHARED_SECONDS = 600
+_UNSHARED_ID = re.compile(r"-unshared-([0-9]{1,12})$")
 
 
 class RedisStore(MemoryStore):
@@ -49,6 +52,10 @@ class RedisStore(MemoryStore):
         loops = self._tick, self._publisher.run, self._follower.read, self._follower.report
         self._tasks = [asyncio.create_task(_keep_running(loop)) for loop in loops]
 
+    def new_id(self) -> str:
+        """An id from an outage says so, lest other replicas take its stream for an expired one."""
+        return super().new_id() + ("" if self._link.is_up else f"-unshared-{int(time.time())}")
+
     async def add(self, log: Log, name: str | None, max_open: int | None) -> None:
         self._admit(log, max_open)
         if self._link.is_up:
@@ -67,7 +74,7 @@ class RedisStore(MemoryStore):
         if self._link.is_up:
             with self._link.watching_for_outage():
                 mirror = await self._follower.find(stream_id)
-                if not self._is_leaving and (mirror or await self._can_be_believed()):
+                if not self._is_leaving and (mirror or await self._is_gone(stream_id)):
                     return mirror
         raise _unreachable()
 
@@ -109,8 +116,11 @@ class RedisStore(MemoryStore):
         await super().aclose()
         await self._link.redis.aclose()
 
-    async def _can_be_believed(self) -> bool:
+    async def _is_gone(self, stream_id: str) -> bool:
         """Whether a stream that is not in Redis is gone, and not about to be written anew."""
+        unshared = _UNSHARED_ID.search(stream_id)
+        if unshared and time.time() < int(unshared[1]) + _UNSHARED_SECONDS:
+            return False
         settled = time.monotonic() - self._link.changed_at > _SETTLING_SECONDS
         return settled and bool(await self._link.redis.exists(key("replica", self._link.replica)))
 
@@ -119,16 +129,25 @@ class RedisStore(MemoryStore):
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             with link.watching_for_outage():
-                if not await link.renew_lease() or not link.is_up:
-                    link.came_up()
-                    self._publisher.check_all()
-                self._audience.forget_silent_replicas()
+                if not (link.is_up and await link.renew_lease()):
+                    await self._recover()
                 self._publisher.renew_quiet_streams()
                 self._follower.report_again()
                 await self._follower.end_lost_streams()
-            if not link.is_up and time.monotonic() - link.changed_at > _HOLD_READERS_SECONDS:
-                self._follower.release_readers()
+            steady_seconds = time.monotonic() - link.changed_at
+            if steady_seconds > (_SETTLING_SECONDS if link.is_up else _HOLD_READERS_SECONDS):
                 self._audience.forget_silent_replicas()
+                if not link.is_up:
+                    self._follower.release_readers()
+
+    async def _recover(self) -> None:
+        if not self._link.is_up:  # after a failover, old connections lead to the old primary
+            await self._link.pool.disconnect()
+        # The lease promises that our streams are kept up to date, which a full Redis prevents.
+        await self._publisher.catch_up()
+        await self._link.renew_lease()
+        self._link.came_up()
+        self._publisher.check_all()
 
     def _on_message(self, fields: dict[bytes, bytes]) -> None:
         if b"reading" in fields:
