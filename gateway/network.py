@@ -1,19 +1,68 @@
-"""HTTP clients for the addresses that the configuration names."""
+"""An httpx transport on aiohttp's connections, for the addresses that the configuration names.
+
+httpx's own transport costs much more for each token, and its pool does not cope with thousands of
+connections. Unlike `httpx-aiohttp`, this one puts no generator between a read and its parser.
+"""
 
 import ipaddress
 import ssl
 import urllib.request
-from functools import cache
+from collections.abc import AsyncIterator
+from functools import cache, cached_property
 from urllib.parse import urlsplit
 
 import aiohttp.http
 import httpx
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
-# The transport translates most of aiohttp's errors, but not those for a reply that is not HTTP.
-NETWORK_ERRORS = (httpx.RequestError, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
+NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError)
 
+_KEEP_ALIVE_SECONDS = 30
 _LOOPBACK = ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1")
+
+
+class Transport(httpx.AsyncBaseTransport):
+    """A pool of any size, which keeps no cookies and follows no redirects."""
+
+    def __init__(self, url: str, connect_timeout_seconds: float | None = None) -> None:
+        self._proxy = _proxy_for(url)
+        self._tls = _tls_context() if urlsplit(url).scheme == "https" else True
+        self._timeout = aiohttp.ClientTimeout(connect=connect_timeout_seconds)
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=self._timeout,
+            auto_decompress=False,
+        )
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        response = await self._session.request(
+            request.method,
+            URL(str(request.url), encoded=True),  # as it was signed
+            headers=request.headers.multi_items(),
+            data=request.content,
+            allow_redirects=False,
+            proxy=self._proxy,
+            ssl=self._tls,
+        )
+        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._response.content.iter_any()
+
+    async def aclose(self) -> None:
+        self._response.release()  # which closes the connection if the body is unfinished
 
 
 def is_loopback(host: str) -> bool:
@@ -25,23 +74,12 @@ def is_loopback(host: str) -> bool:
     return any(address in network for network in _LOOPBACK)
 
 
-def transport_to(url: str) -> httpx.AsyncBaseTransport:
-    """A pool of any size, which keeps no cookies and follows no redirects.
-
-    aiohttp's parser costs half as much a token as httpx's own, and its pool stays quick with
-    thousands of connections.
-    """
+def _proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
-    proxy = (
-        None if is_loopback(parts.hostname or "") else urllib.request.getproxies().get(parts.scheme)
-    )
-    if proxy and urllib.request.proxy_bypass(parts.netloc):
-        proxy = None
-    return AiohttpTransport(
-        verify=_tls_context() if parts.scheme == "https" or proxy else False,
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
-        proxy=httpx.Proxy(proxy) if proxy else None,
-    )
+    proxy = urllib.request.getproxies().get(parts.scheme)
+    if not proxy or is_loopback(parts.hostname or "") or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache  # reading the certificates takes longer than the rest of start-up

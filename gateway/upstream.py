@@ -15,7 +15,7 @@ from gateway.errors import Code, GatewayError
 from gateway.events import Done, FinishReason, LiveEvent
 from gateway.limits import Limits
 from gateway.messages import BLOCKS_VERSION
-from gateway.network import NETWORK_ERRORS, transport_to
+from gateway.network import NETWORK_ERRORS, Transport
 from gateway.providers.faults import http_fault
 from gateway.providers.registry import ADAPTERS
 from gateway.providers.sandbox.server import SandboxTransport
@@ -43,10 +43,13 @@ class Provider:
         self.limits = limits
         self.adapter = ADAPTERS[settings.type](name, settings)
         self.secret_headers = {key: s.value for key, s in settings.secret_headers.items()}
+        self._usual_headers = _HEADERS | self.adapter.wire_headers
+        configured = settings.headers | self.secret_headers
+        self._configured_headers = {key.lower(): value for key, value in configured.items()}
         self._transport = (
             SandboxTransport(settings.tokens_per_second)
             if settings.type == "sandbox"
-            else transport_to(self.adapter.base_url)
+            else Transport(self.adapter.base_url, settings.connect_timeout_seconds)
         )
 
     def encode(self, request: Request, model: str) -> bytes:
@@ -56,12 +59,8 @@ class Provider:
         return jsonio.dumps(body)
 
     async def post(self, url: str, credentials: dict[str, str], body: bytes) -> httpx.Response:
-        headers = httpx.Headers(_HEADERS | self.adapter.wire_headers | credentials)
-        headers.update(self.settings.headers | self.secret_headers)
-        extensions = {"timeout": {"connect": self.settings.connect_timeout_seconds}}
-        request = httpx.Request(
-            "POST", _parsed(url), headers=headers, content=body, extensions=extensions
-        )
+        headers = self._usual_headers | credentials | self._configured_headers
+        request = httpx.Request("POST", _parsed(url), headers=headers, content=body)
         # Straight to the transport: a client would add only cookies and redirects, both unwanted.
         return await self._transport.handle_async_request(request)
 
@@ -106,12 +105,12 @@ class Attempt:
                     await _check_status(response)
                     # A task of its own, so that a token does not wake every coroutine above it.
                     await asyncio.create_task(self._pump(_chunks(response), watchdog, emit))
-        except TimeoutError:
-            if not self._parser.complete:
-                raise _timeout(settings, total=watchdog.ran_too_long) from None
         except NETWORK_ERRORS as error:
             if not self._parser.complete:
                 raise _network_fault(error, connected=response is not None) from error
+        except TimeoutError:
+            if not self._parser.complete:
+                raise _timeout(settings, total=watchdog.ran_too_long) from None
 
     async def _post(self, body: bytes) -> httpx.Response:
         adapter = self.provider.adapter
@@ -171,7 +170,7 @@ _parsed = lru_cache(maxsize=256)(httpx.URL)
 def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
     if "content-encoding" in response.headers or response.is_stream_consumed:
         return response.aiter_bytes()
-    return aiter(cast(httpx.AsyncByteStream, response.stream))  # two generators fewer
+    return aiter(cast(httpx.AsyncByteStream, response.stream))  # with no generator between
 
 
 async def _check_status(response: httpx.Response) -> None:
@@ -196,10 +195,10 @@ def _timeout(settings: ProviderSettings, *, total: bool) -> GatewayError:
 
 def _network_fault(error: Exception, *, connected: bool) -> GatewayError:
     # Only the error's kind is named: its text would tell clients the provider's address.
-    kind = type(error.__cause__ or error).__name__
+    kind = type(error).__name__
     if connected:
         return GatewayError(Code.INCOMPLETE, f"the connection to the provider broke ({kind})")
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, TimeoutError):
         return GatewayError(Code.TIMEOUT, "connecting to the provider timed out")
     return GatewayError(Code.PROVIDER_ERROR, f"could not reach the provider ({kind})")
 

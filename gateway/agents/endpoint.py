@@ -8,7 +8,7 @@ import httpx
 from gateway import jsonio
 from gateway.agents.settings import ToolSettings
 from gateway.agents.tool import Invocation, ToolError, check_size
-from gateway.network import NETWORK_ERRORS, transport_to
+from gateway.network import NETWORK_ERRORS, Transport
 
 _HEADERS = {
     "content-type": "application/json",
@@ -22,7 +22,7 @@ class Endpoint:
         self._name = name
         self._url = url
         self._settings = settings
-        self._transport = transport_to(url)
+        self._transport = Transport(url)
 
     async def post(self, invocation: Invocation) -> str:
         try:
@@ -30,7 +30,7 @@ class Endpoint:
             async with aclosing(response):
                 return await self._read(response)
         except NETWORK_ERRORS as error:
-            kind = type(error.__cause__ or error).__name__  # its text would give the address
+            kind = type(error).__name__  # its text would give the address
             raise ToolError(f"the connection to the tool failed ({kind})") from error
 
     async def aclose(self) -> None:

@@ -13,10 +13,6 @@ class LineFramer:
         self._unfinished = bytearray()
         self._after_cr = False  # a CRLF cut in two must not count as two line ends
 
-    @property
-    def is_between_lines(self) -> bool:
-        return not (self._unfinished or self._after_cr)
-
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         if not chunk:
             return

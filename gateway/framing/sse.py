@@ -13,7 +13,7 @@ from gateway.framing import frame_too_large
 from gateway.framing.lines import LineFramer
 
 # At a model's pace, nearly every read is just this.
-_ONE_EVENT = re.compile(rb"(?:event: (?!error\n)[^\r\n]*+\n)?data: ([^\r\n]++)\n\n")
+_ONE_EVENT = re.compile(rb"(?:event: (?!error\n).*+\n)?data: (.++)\n\n")
 
 
 class SseFramer:
@@ -22,16 +22,14 @@ class SseFramer:
         self._lines = LineFramer(max_frame_bytes)
         self._data: list[bytes] = []
         self._size = 0
+        self._between_events = True
         self._in_bare_json = self._is_error = False
 
     def feed(self, chunk: bytes) -> Iterable[bytes]:
-        between_events = not (self._data or self._is_error) and self._lines.is_between_lines
-        if (
-            between_events
-            and len(chunk) <= self._max_bytes
-            and (one := _ONE_EVENT.fullmatch(chunk))
-        ):
+        one = self._between_events and b"\r" not in chunk and _ONE_EVENT.fullmatch(chunk)
+        if one and len(chunk) <= self._max_bytes:
             return one.groups()
+        self._between_events = chunk.endswith(b"\n\n")
         return self._frames(self._lines.feed(chunk))
 
     def finish(self) -> Iterator[bytes]:

@@ -38,15 +38,18 @@ class Parser(ABC, Generic[FrameT]):
 
     def feed(self, chunk: bytes) -> None:
         try:
-            self._read_all(self._framer.feed(chunk))
+            for frame in self._framer.feed(chunk):
+                self.read(frame)
+                if self.complete:
+                    return
         except _WRONG_SHAPE as error:
             raise _malformed() from error
 
     def finish(self) -> FinishReason:
         """The body has ended. Raises unless the provider really finished its turn."""
         try:
-            if not self.complete:
-                self._read_all(self._framer.finish())
+            for frame in () if self.complete else self._framer.finish():
+                self.read(frame)
         except _WRONG_SHAPE as error:
             raise _cut() from error
         if not self.complete and not self.may_end_here():
@@ -80,12 +83,6 @@ class Parser(ABC, Generic[FrameT]):
 
     def flush(self) -> None:
         """Report whatever was held back, because the turn is about to end."""
-
-    def _read_all(self, frames: Iterable[FrameT]) -> None:
-        for frame in frames:
-            self.read(frame)
-            if self.complete:
-                return
 
     def _settle(self) -> FinishReason:
         raw = self.raw_finish_reason

@@ -33,4 +33,4 @@ class Signer:
                 f"no AWS credentials ({type(error).__name__}); "
                 "give the gateway a role or keys, or set api_key_env",
             ) from error
-        return dict(request.headers)
+        return {name.lower(): value for name, value in request.headers.items()}
