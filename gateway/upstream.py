@@ -105,12 +105,13 @@ class Attempt:
                     await _check_status(response)
                     # A task of its own, so that a token does not wake every coroutine above it.
                     await asyncio.create_task(self._pump(_chunks(response), watchdog, emit))
-        except NETWORK_ERRORS as error:
-            if not self._parser.complete:
+        except (*NETWORK_ERRORS, TimeoutError) as error:
+            error.__traceback__ = None  # aiohttp and asyncio keep it in a cycle, with all it holds
+            if self._parser.complete:
+                return
+            if isinstance(error, NETWORK_ERRORS):
                 raise _network_fault(error, connected=response is not None) from error
-        except TimeoutError:
-            if not self._parser.complete:
-                raise _timeout(settings, total=watchdog.ran_too_long) from None
+            raise _timeout(settings, total=watchdog.ran_too_long) from None
 
     async def _post(self, body: bytes) -> httpx.Response:
         adapter = self.provider.adapter

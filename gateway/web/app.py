@@ -22,7 +22,10 @@ _HEALTH_PATHS = ("/healthz", "/readyz")
 class _Application(Starlette):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope[SERVERS_SEND] = send
-        await super().__call__(scope, receive, send)
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            del scope[SERVERS_SEND]  # it leads back to the scope, and a cycle would linger
 
 
 def create_app(service: Service) -> Starlette:

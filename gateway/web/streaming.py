@@ -95,6 +95,7 @@ class _LogResponse(EventSourceResponse):
             self._heartbeat.cancel()
             if self._catching_up:
                 self._catching_up.cancel()
+                self._catching_up = None  # its traceback will lead back here, and so to the log
 
     def _flush(self, comment: bytes = b"") -> None:
         if self._catching_up is None or self._catching_up.done():

@@ -1,11 +1,13 @@
 """Memory, sockets and tasks stay bounded, whatever readers do."""
 
+import gc
 import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
+from gateway.upstream import Attempt
 from tests.support.client import text_of
 from tests.support.provider import Held
 from tests.support.servers import eventually
@@ -77,6 +79,22 @@ def test_a_full_gateway_refuses_new_streams_but_not_resumes(serve, provider, lim
 
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
     assert refused.json()["error"]["retryable"]
+
+
+def test_a_failed_stream_is_freed_without_the_cycle_collector(serve, provider, cleanup):
+    """The server runs it seldom, so whatever waits for it is as good as leaked."""
+    gateway = serve(provider.section("anthropic", "p", idle_timeout_seconds=0.3))
+    reset, cut, stalled = (Held(Answer("One two"), "One") for _ in range(3))
+    provider.script(reset.reset(), cut.cut(), stalled)
+    gc.disable()
+    cleanup.callback(gc.enable)
+
+    codes = [gateway.ending(model="p/freed")["code"] for _ in range(3)]
+
+    assert codes == ["incomplete", "incomplete", "timeout"]
+    eventually(
+        lambda: not [o for o in gc.get_objects() if type(o) is Attempt and o.model == "freed"]
+    )
 
 
 def test_a_thousand_abandoned_streams_leave_nothing_behind(spawn, provider):
