@@ -16,6 +16,12 @@ import httpx
 from yarl import URL
 
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError)
+JSON_HEADERS = {
+    "content-type": "application/json",
+    # Compression holds tokens back, and a small body could inflate far past a limit in one step.
+    "accept-encoding": "identity",
+    "user-agent": "llm-stream-gateway",
+}
 
 _KEEP_ALIVE_SECONDS = 30
 _LOOPBACK = ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1")

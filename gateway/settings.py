@@ -1,7 +1,7 @@
 """Kinds of value that several sections of the configuration share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -21,6 +21,13 @@ class Secret:
         if not (value.isascii() and value.isprintable()):
             raise ValueError(f"{variable} holds a line break or a character outside ASCII")
         return cls(variable, value) if value else None
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Servers repeat a key in their complaint about it."""
+    for secret in secrets:
+        text = text.replace(secret.rpartition(" ")[2], "[redacted]")  # without its `Bearer`
+    return text
 
 
 def environment(info: ValidationInfo) -> Mapping[str, str]:

@@ -15,23 +15,19 @@ from gateway.errors import Code, GatewayError
 from gateway.events import Done, FinishReason, LiveEvent
 from gateway.limits import Limits
 from gateway.messages import BLOCKS_VERSION
-from gateway.network import NETWORK_ERRORS, Transport
+from gateway.network import JSON_HEADERS, NETWORK_ERRORS, Transport
 from gateway.providers.faults import http_fault
 from gateway.providers.registry import ADAPTERS
 from gateway.providers.sandbox.server import SandboxTransport
 from gateway.providers.settings import ProviderSettings
 from gateway.request import Request
+from gateway.settings import redact
 from gateway.watchdog import Watchdog
 
 _MAX_REFUSAL_BYTES = 64 * 1024
 _MAX_MESSAGE_LENGTH = 1000
 _LINGER_SECONDS = 0.2  # for the end of a body whose answer is complete: it frees the connection
 _MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI repeats both ends of a bad key
-_HEADERS = {
-    "content-type": "application/json",
-    "accept-encoding": "identity",  # compression holds tokens back
-    "user-agent": "llm-stream-gateway",
-}
 
 
 class Provider:
@@ -43,7 +39,7 @@ class Provider:
         self.limits = limits
         self.adapter = ADAPTERS[settings.type](name, settings)
         self.secret_headers = {key: s.value for key, s in settings.secret_headers.items()}
-        self._usual_headers = _HEADERS | self.adapter.wire_headers
+        self._usual_headers = JSON_HEADERS | self.adapter.wire_headers
         configured = settings.headers | self.secret_headers
         self._configured_headers = {key.lower(): value for key, value in configured.items()}
         self._transport = (
@@ -84,7 +80,7 @@ class Attempt:
             return self._done(self._parser.finish())
         except GatewayError as error:
             secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
-            error.message = _redact(error.message, secrets)[:_MAX_MESSAGE_LENGTH]
+            error.message = _for_clients(error.message, secrets)
             raise
         finally:  # what came before a failure is still delivered
             if events := self.accumulator.take_events():
@@ -204,8 +200,6 @@ def _network_fault(error: Exception, *, connected: bool) -> GatewayError:
     return GatewayError(Code.PROVIDER_ERROR, f"could not reach the provider ({kind})")
 
 
-def _redact(text: str, secrets: Iterable[str]) -> str:
-    """Providers repeat a key in their complaint about it."""
-    for secret in secrets:
-        text = text.replace(secret.rpartition(" ")[2], "[redacted]")  # without its `Bearer`
-    return _MASKED_KEY.sub("[redacted]", text[: 2 * _MAX_MESSAGE_LENGTH])
+def _for_clients(message: str, secrets: Iterable[str]) -> str:
+    message = redact(message, secrets)[: 2 * _MAX_MESSAGE_LENGTH]
+    return _MASKED_KEY.sub("[redacted]", message)[:_MAX_MESSAGE_LENGTH]

@@ -8,13 +8,7 @@ import httpx
 from gateway import jsonio
 from gateway.agents.settings import ToolSettings
 from gateway.agents.tool import Invocation, ToolError, check_size
-from gateway.network import NETWORK_ERRORS, Transport
-
-_HEADERS = {
-    "content-type": "application/json",
-    "accept-encoding": "identity",  # a small body could inflate far past the limit in one step
-    "user-agent": "llm-stream-gateway",
-}
+from gateway.network import JSON_HEADERS, NETWORK_ERRORS, Transport
 
 
 class Endpoint:
@@ -37,7 +31,7 @@ class Endpoint:
         await self._transport.aclose()
 
     def _request(self, invocation: Invocation) -> httpx.Request:
-        headers = httpx.Headers(_HEADERS)
+        headers = httpx.Headers(JSON_HEADERS)
         headers.update(self._settings.all_headers)
         if invocation.subject is not None:
             headers["x-gateway-subject"] = quote(invocation.subject, safe="@:/|")

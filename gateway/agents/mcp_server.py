@@ -29,6 +29,7 @@ from gateway.errors import Code, GatewayError
 from gateway.jsonio import JsonObject
 from gateway.network import is_loopback
 from gateway.request import Tool as Declaration
+from gateway.settings import redact
 from gateway.telemetry import logger
 from gateway.validation import unknown
 
@@ -213,12 +214,10 @@ class McpServer:
     def _redact(self, text: str) -> str:
         settings = self._settings
         secrets = (*settings.secret_headers.values(), *settings.secret_env.values())
-        hidden = [secret.value.rpartition(" ")[2] for secret in secrets]  # without its `Bearer`
+        hidden = [secret.value for secret in secrets]
         if settings.mcp_url:
             hidden += [settings.mcp_url, urlsplit(settings.mcp_url).netloc]
-        for value in hidden:
-            text = text.replace(value, "[redacted]")
-        return text
+        return redact(text, hidden)
 
 
 def _would_be_rounded(value: JsonObject) -> bool:
