@@ -1,5 +1,6 @@
 """What only Redis can go through: a killed owner, an outage, a restart and several workers."""
 
+import asyncio
 import json
 import signal
 import time
@@ -7,6 +8,8 @@ import time
 import pytest
 from redis import Redis
 
+from gateway.config.loading import load_config
+from gateway.service import Service
 from tests.support.client import Client, text_of
 from tests.support.provider import Held
 from tests.support.servers import eventually
@@ -201,6 +204,19 @@ def test_a_draining_replica_sends_others_readers_away_without_an_ending(
     held.resume()
     with owner.resume(before.ids[-1]) as after:
         assert text_of(before.events + after.finish()) == "One two three"
+
+
+def test_it_shuts_down_at_any_point_of_a_redis_command(redis, write_config):
+    config = load_config(write_config(f'[streams]\nstore = "{redis.url}"'), {})
+
+    async def tasks_left_after(loop_turns):
+        async with asyncio.timeout(20), Service(config).running():
+            for _ in range(loop_turns):
+                await asyncio.sleep(0)
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    for loop_turns in range(10):
+        assert asyncio.run(tasks_left_after(loop_turns)) == set()
 
 
 def test_workers_share_streams_and_metrics_and_drain(spawn, config, provider, cleanup):

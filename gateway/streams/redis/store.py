@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from limits.aio.storage import Storage
 
 _TICK_SECONDS = 1
+_CANCEL_AGAIN_SECONDS = 0.05
 _SETTLING_SECONDS = 5  # after an outage, until owners have written their streams again
 _HOLD_READERS_SECONDS = 10  # of an outage, before readers are sent to look for the owner
 _NAME_SECONDS = 86_400
@@ -110,9 +111,9 @@ class RedisStore(MemoryStore):
         self._follower.release_readers()
 
     async def aclose(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.wait(self._tasks)
+        # On Python 3.11 the `wait_for` around each of redis-py's writes can swallow a cancellation.
+        while running := [task for task in self._tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=_CANCEL_AGAIN_SECONDS)
         await super().aclose()
         await self._link.redis.aclose()
 
