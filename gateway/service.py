@@ -17,7 +17,7 @@ from gateway.request import Request
 from gateway.routing import Router
 from gateway.streams.hub import Hub
 from gateway.streams.log import Log
-from gateway.streams.store import MemoryStore
+from gateway.streams.store import MemoryStore, Name, NameTakenError
 from gateway.telemetry import Metrics
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ class Service:
         live: bool = True,
         resumable: bool = True,
         name: str | None = None,
+        once: bool = False,
         capability: str | None = None,
     ) -> Log:
         """Check the request against every rule, and start its generation.
@@ -68,10 +69,20 @@ class Service:
         job = self._job(caller, request, live=live)
         if self._rate_limit:
             await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
-        name = _scoped(caller, name) if name else None
+        scoped = Name(_scoped(caller, name), once) if name else None
         return await self.hub.start(
-            job, caller.as_owner(capability), name=name, resumable=resumable
+            job, caller.as_owner(capability), name=scoped, resumable=resumable
         )
+
+    async def start_once(self, caller: Caller, request: Request, name: str) -> Log:
+        """The stream that this caller started under `name`, or else a new one."""
+        stream_id = await self.store.resolve(_scoped(caller, name))
+        if stream_id and (log := await self.store.find(stream_id)):
+            return log  # like any resume, it is exempt from limits and drain
+        try:
+            return await self.start(caller, request, name=name, once=True)
+        except NameTakenError:  # by a repeat that overtook this one
+            return await self.find_named(caller, name)
 
     async def find(self, caller: Caller, stream_id: str) -> Log:
         log = await self.store.find(stream_id)
@@ -83,11 +94,6 @@ class Service:
     async def find_named(self, caller: Caller, name: str) -> Log:
         """The latest stream that this caller started under `name`."""
         return await self.find(caller, await self.store.resolve(_scoped(caller, name)) or "")
-
-    async def find_repeated(self, caller: Caller, name: str) -> Log | None:
-        """Like `find_named`, but a name that cannot be looked up just now counts as new."""
-        stream_id = await self.store.resolve(_scoped(caller, name))
-        return await self.store.find(stream_id) if stream_id else None
 
     def _job(self, caller: Caller, request: Request, *, live: bool) -> Job:
         grant = caller.grant

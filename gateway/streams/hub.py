@@ -11,7 +11,7 @@ from gateway.job import Job
 from gateway.jsonio import JsonObject
 from gateway.streams.generation import Generation
 from gateway.streams.log import Log, Owner
-from gateway.streams.store import MemoryStore
+from gateway.streams.store import MemoryStore, Name
 from gateway.telemetry import Metrics, logger
 
 _DRAIN_POLL_SECONDS = 0.05
@@ -36,7 +36,7 @@ class Hub:
             raise GatewayError(Code.UNAVAILABLE, message)
 
     async def start(
-        self, job: Job, owner: Owner, *, name: str | None = None, resumable: bool = True
+        self, job: Job, owner: Owner, *, name: Name | None = None, resumable: bool = True
     ) -> Log:
         """A stream that is not `resumable` is abandoned as soon as its reader leaves."""
         self.check_room()

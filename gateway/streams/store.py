@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import Counter, OrderedDict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.config.schema import StreamSettings
 from gateway.errors import Code, GatewayError
@@ -15,6 +15,17 @@ if TYPE_CHECKING:
 
 UNREAD_SECONDS = 30
 """How long a stream waits for its first reader, whatever the grace period and retention."""
+
+
+class Name(NamedTuple):
+    """A second key for a stream. A later stream takes it over, unless it is for use `once`."""
+
+    text: str
+    once: bool
+
+
+class NameTakenError(Exception):
+    pass
 
 
 class MemoryStore:
@@ -42,12 +53,9 @@ class MemoryStore:
     def new_id(self) -> str:
         return f"s_{secrets.token_urlsafe(16)}"
 
-    async def add(self, log: Log, name: str | None, max_open: int | None) -> None:
-        """Keep a new log, unless its owner has `max_open` streams running.
-
-        A `name` is a second key for it, which a later stream can take over.
-        """
-        self._admit(log, max_open)
+    async def add(self, log: Log, name: Name | None, max_open: int | None) -> None:
+        """Keep a new log, unless its owner has `max_open` streams running, or its name is taken."""
+        self._admit(log, name, max_open)
         self._keep(log, name)
 
     async def find(self, stream_id: str) -> Log | None:
@@ -71,18 +79,20 @@ class MemoryStore:
         for expiry in self._expiries.values():
             expiry.cancel()
 
-    def _admit(self, log: Log, max_open: int | None) -> None:
+    def _admit(self, log: Log, name: Name | None, max_open: int | None) -> None:
+        if name and name.once and name.text in self._ids_by_name:
+            raise NameTakenError
         if max_open is not None and self._open_by_caller[log.owner.caller_id] >= max_open:
             raise too_many_open(max_open)
         if self._size > self._settings.max_retained_bytes:  # with nothing left to evict
             message = "open streams fill the gateway's memory budget; try again shortly"
             raise GatewayError(Code.UNAVAILABLE, message)
 
-    def _keep(self, log: Log, name: str | None) -> None:
+    def _keep(self, log: Log, name: Name | None) -> None:
         self._logs[log.id] = log
         self._open_by_caller[log.owner.caller_id] += 1
         if name:
-            self._ids_by_name[name], self._names_by_id[log.id] = log.id, name
+            self._ids_by_name[name.text], self._names_by_id[log.id] = log.id, name.text
         self._size += log.size
         log.on_growth = self._on_growth
 

@@ -15,7 +15,7 @@ from gateway.streams.frames import Position, position_after
 from gateway.validation import unknown
 
 _REQUEST_PARAMETERS = ("model", "agent", "prompt", "system")
-_QUERY_PARAMETERS = (*_REQUEST_PARAMETERS, "request", "token", "lastEventId")
+_QUERY_PARAMETERS = (*_REQUEST_PARAMETERS, "request", "token", "lastEventId", "idempotencyKey")
 
 
 def service_of(http: HttpRequest) -> Service:
@@ -40,10 +40,16 @@ async def request_from_body(http: HttpRequest) -> Request:
 
 
 async def repeatable_request(http: HttpRequest) -> tuple[Request, str | None]:
-    """With an `Idempotency-Key`, also a name that only a repeat of this request has."""
-    body, key = await _read_body(http), http.headers.get("idempotency-key")
-    name = f"once/{hashlib.sha256(body + key.encode()).hexdigest()}" if key else None
-    return parse(Request, _decode(body, "the body")), name
+    """With an idempotency key, also a name that only a repeat of this request has."""
+    if http.method == "POST":
+        text = await _read_body(http)
+        data = _decode(text, "the body")
+    else:
+        data = _data_from_query(http)
+        text = jsonio.dumps(data)
+    key = http.headers.get("idempotency-key") or http.query_params.get("idempotencyKey")
+    name = f"once/{hashlib.sha256(text + key.encode()).hexdigest()}" if key else None
+    return parse(Request, data), name
 
 
 async def _read_body(http: HttpRequest) -> bytes:
@@ -63,7 +69,7 @@ async def _read_body(http: HttpRequest) -> bytes:
     return b"".join(chunks)
 
 
-def request_from_query(http: HttpRequest) -> Request:
+def _data_from_query(http: HttpRequest) -> Any:
     query = http.query_params
     for name in query:
         if name not in _QUERY_PARAMETERS:
@@ -77,7 +83,7 @@ def request_from_query(http: HttpRequest) -> Request:
             if name in data:
                 raise _invalid(f"{name}: given both in the query and in `request`")
             data[name] = query[name]
-    return parse(Request, data)
+    return data
 
 
 def resume_position(http: HttpRequest) -> Position | None:

@@ -86,14 +86,14 @@ def _paths(schemas: dict[str, JsonObject]) -> JsonObject:
     whole_or_chunks["200"]["content"] |= chunks["200"]["content"]
     request = body("request")
     resume = [_parameter("Last-Event-ID", "header"), _parameter("lastEventId", "query")]
-    once = [_parameter("Idempotency-Key", "header")]
+    once = [_parameter("Idempotency-Key", "header"), _parameter("idempotencyKey", "query")]
     query = [
         _parameter(name, "query") for name in ("model", "agent", "prompt", "system", "request")
     ]
     return {
         "/v1/stream": {
-            "parameters": resume,
-            "post": operation("Stream an answer", events, requestBody=request, parameters=once),
+            "parameters": resume + once,
+            "post": operation("Stream an answer", events, requestBody=request),
             "get": operation("Stream an answer to an EventSource", events, parameters=query),
         },
         "/v1/streams": {

@@ -22,18 +22,15 @@ async def stream(http: HttpRequest) -> Response:
     if position := inputs.resume_position(http):
         return await _follow(http, caller, position)
     caller.check_current()
-    if http.method == "POST":
-        request, name = await inputs.repeatable_request(http)
-    else:
-        request, name = inputs.request_from_query(http), None
+    request, name = await inputs.repeatable_request(http)
     if http.method == "HEAD":
         return short_stream(b"")
     if any(header in http.headers for header in _PREFETCH_HEADERS):
         # Not a 2xx, or the browser would keep this in place of the answer.
         raise GatewayError(Code.FORBIDDEN, "a prefetch does not start a stream")
     service = service_of(http)
-    log = await service.find_repeated(caller, name) if name else None
-    return stream_response(http, Reader(log or await service.start(caller, request, name=name)))
+    starting = service.start_once(caller, request, name) if name else service.start(caller, request)
+    return stream_response(http, Reader(await starting))
 
 
 async def create(http: HttpRequest) -> Response:

@@ -14,7 +14,10 @@ BLANK = (
 
 @dataclass
 class Cut:
-    """Relays this many bytes of the body. Then it `drops`, `ends` cleanly, or `hangs`."""
+    """Relays this many bytes of the body. Then it `drops`, `ends` cleanly, or `hangs`.
+
+    On a drop Chromium discards what it has not yet given to the page, which may be everything.
+    """
 
     after_bytes: int
     then: str = "drops"

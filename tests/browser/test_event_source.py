@@ -30,13 +30,24 @@ URL = "/v1/stream?model=fake/m&prompt=Hi"
 def test_cut_many_times_it_gets_the_exact_text_from_one_request(script, proxy, provider):
     provider.script(Paced(Answer(TEXT), 0.002))
     sizes = random.Random(1)
-    proxy.inject(Cut(sizes.randrange(150, 500)) for _ in range(20))
+    cuts = [Cut(sizes.randrange(150, 500)) for _ in range(20)]
+    proxy.inject([Cut(200, then="ends"), *cuts])  # so that the page is sure to get `start`
 
     events = script(LISTEN + "return listening", url=URL)
 
     assert text_of(events) == TEXT
     assert [event["type"] for event in events if event["type"] != "delta"] == ["start", "done"]
     assert len(proxy.methods) > 20
+    assert len(provider.requests) == 1
+
+
+def test_with_an_idempotency_key_a_drop_before_start_costs_nothing(script, proxy, provider):
+    proxy.inject([Cut(10)])
+
+    events = script(LISTEN + "return listening", url=f"{URL}&idempotencyKey=k")
+
+    assert [event["type"] for event in events] == ["start", "delta", "delta", "done"]
+    assert proxy.methods == ["GET"] * 3
     assert len(provider.requests) == 1
 
 

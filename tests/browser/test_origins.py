@@ -55,7 +55,7 @@ def test_an_event_source_works_with_a_token_and_fails_without(page, site, proxy,
     assert page.evaluate(LISTEN, url) == "closed"
     assert provider.requests == []
 
-    proxy.inject([Cut(200)])
+    proxy.inject([Cut(200, then="ends")])
     assert page.evaluate(LISTEN, f"{url}&token={mint(gateway)}") == "Hello there."
     assert len(provider.requests) == 1
 

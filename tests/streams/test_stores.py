@@ -1,5 +1,9 @@
 """Resume, Stop, abandonment and shared limits: one set of tests for both stores."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -66,17 +70,43 @@ def test_the_original_request_with_an_event_id_resumes(pair, provider):
     assert len(provider.requests) == 1
 
 
-def test_a_repeated_post_with_its_idempotency_key_is_not_a_second_generation(pair, provider):
+def post_with(key, gateway, prompt="Hi"):
+    request = {"model": "p/m", "prompt": prompt}
+    return gateway.post("/v1/stream", json=request, headers={"idempotency-key": key}).text
+
+
+def get_with(key, gateway, prompt="Hi"):
+    query = {"model": "p/m", "prompt": prompt, "idempotencyKey": key}
+    return gateway.get("/v1/stream", params=query).text
+
+
+@pytest.mark.parametrize("ask_with", [post_with, get_with])
+def test_a_repeat_with_its_idempotency_key_is_not_a_second_generation(pair, provider, ask_with):
     first, second = pair()
 
-    def post(gateway, key, prompt):
-        request = {"model": "p/m", "prompt": prompt}
-        return gateway.post("/v1/stream", json=request, headers={"idempotency-key": key}).text
+    original = ask_with("k1", first)
 
-    original = post(first, "k1", "Hi")
-    assert post(second, "k1", "Hi") == original
+    assert ask_with("k1", second) == original
     assert len(provider.requests) == 1
-    assert original not in (post(second, "k2", "Hi"), post(second, "k1", "Bye"))
+    assert original not in (ask_with("k2", second), ask_with("k1", second, "Bye"))
+
+
+def test_repeats_that_race_each_other_share_one_generation(pair, provider):
+    gateways = pair() * 4
+    keys = [f"k{number}" for number in range(5)]
+
+    with ThreadPoolExecutor(len(gateways)) as threads:
+        answers = [set(threads.map(partial(post_with, key), gateways)) for key in keys]
+
+    assert [len(texts) for texts in answers] == [1] * len(keys)
+    assert len(provider.requests) == len(keys)
+
+
+def test_an_idempotency_key_is_free_again_once_its_stream_has_expired(pair, provider):
+    first, second = pair("retention_seconds = 0")
+    post_with("k1", first)
+
+    eventually(lambda: "event: done" in post_with("k1", second) and len(provider.requests) == 2)
 
 
 def test_a_second_tab_follows_the_same_stream(pair, provider):

@@ -27,6 +27,7 @@ from redis.exceptions import RedisError
 
 from gateway import jsonio
 from gateway.streams.log import Log, Owner
+from gateway.streams.store import Name, NameTakenError, too_many_open
 from gateway.telemetry import logger
 
 PREFIX = "gateway:v1"
@@ -58,23 +59,35 @@ return held
 
 # A stream counts until it ends or its replica dies, so a crash leaves nothing to give back.
 _CLAIM = """
-local prefix, replica, stream, limit = unpack(ARGV)
-for _, member in ipairs(redis.call('SMEMBERS', KEYS[1])) do
+local open, name = unpack(KEYS)
+local prefix, replica, stream, limit, once = unpack(ARGV)
+local function refuse(reason)
+    redis.call('DEL', prefix .. ':stream:' .. stream)
+    return reason
+end
+local holder = once == '1' and redis.call('GET', name)
+if holder and redis.call('EXISTS', prefix .. ':stream:' .. holder) == 1 then
+    return refuse('taken')
+end
+for _, member in ipairs(redis.call('SMEMBERS', open)) do
     local its_replica, its_stream = string.match(member, '(%S+) (%S+)')
     local its_key = prefix .. ':stream:' .. its_stream
     local last = redis.call('XREVRANGE', its_key, '+', '-', 'COUNT', 1)[1]
     local alive = redis.call('EXISTS', prefix .. ':replica:' .. its_replica) == 1
     if not (alive and last and string.sub(last[1], -2) == '-0') then
-        redis.call('SREM', KEYS[1], member)
+        redis.call('SREM', open, member)
     end
 end
-if redis.call('SCARD', KEYS[1]) >= tonumber(limit) then
-    redis.call('DEL', prefix .. ':stream:' .. stream)
-    return 0
+if limit ~= '' then
+    if redis.call('SCARD', open) >= tonumber(limit) then
+        return refuse('full')
+    end
+    redis.call('SADD', open, replica .. ' ' .. stream)
+    redis.call('EXPIRE', open, 86400)
 end
-redis.call('SADD', KEYS[1], replica .. ' ' .. stream)
-redis.call('EXPIRE', KEYS[1], 86400)
-return 1
+if name then
+    redis.call('SET', name, stream, 'EX', 86400)
+end
 """
 
 
@@ -153,10 +166,15 @@ class Link:
         held: list[int] = await self._append([key("stream", b.log.id) for b in batches], arguments)
         return held
 
-    async def claim(self, log: Log, max_open: int) -> bool:
-        """Count a stream that was just appended against its owner, or else delete it."""
-        open_streams = hashed_key("open", log.owner.caller_id)
-        return bool(await self._claim([open_streams], [PREFIX, self.replica, log.id, max_open]))
+    async def claim(self, log: Log, name: Name | None, max_open: int | None) -> None:
+        """Name a stream that was just appended and count it, or else delete it and raise."""
+        keys = [hashed_key("open", log.owner.caller_id)]
+        if name:
+            keys.append(hashed_key("name", name.text))
+        once = int(name is not None and name.once)
+        refusal = await self._claim(keys, [PREFIX, self.replica, log.id, max_open or "", once])
+        if refusal:
+            raise too_many_open(max_open) if max_open and refusal == b"full" else NameTakenError
 
     async def tell(self, messages: Sequence[tuple[str, dict[str, str]]]) -> None:
         """Post to replicas' inboxes."""

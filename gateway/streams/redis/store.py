@@ -18,7 +18,7 @@ from gateway.streams.redis.audience import RemoteAudience
 from gateway.streams.redis.follower import Follower
 from gateway.streams.redis.link import PREFIX, Link, Mirror, hashed_key, key
 from gateway.streams.redis.publisher import Publisher
-from gateway.streams.store import MemoryStore, too_many_open
+from gateway.streams.store import MemoryStore, Name
 from gateway.telemetry import Metrics, logger
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ _TICK_SECONDS = 1
 _CANCEL_AGAIN_SECONDS = 0.05
 _SETTLING_SECONDS = 5  # after an outage, until owners have written their streams again
 _HOLD_READERS_SECONDS = 10  # of an outage, before readers are sent to look for the owner
-_NAME_SECONDS = 86_400
 _UNSHARED_SECONDS = 600
 _UNSHARED_ID = re.compile(r"-unshared-([0-9]{1,12})$")
 
@@ -57,15 +56,13 @@ class RedisStore(MemoryStore):
         """An id from an outage says so, lest other replicas take its stream for an expired one."""
         return super().new_id() + ("" if self._link.is_up else f"-unshared-{int(time.time())}")
 
-    async def add(self, log: Log, name: str | None, max_open: int | None) -> None:
-        self._admit(log, max_open)
+    async def add(self, log: Log, name: Name | None, max_open: int | None) -> None:
+        self._admit(log, name, max_open)
         if self._link.is_up:
             with self._link.watching_for_outage():
                 await self._publisher.announce(log)
-                if max_open is not None and not await self._link.claim(log, max_open):
-                    raise too_many_open(max_open)
-                if name:
-                    await self._link.redis.set(hashed_key("name", name), log.id, ex=_NAME_SECONDS)
+                if name or max_open is not None:
+                    await self._link.claim(log, name, max_open)
         self._publisher.add(log)
         self._keep(log, name)
 
