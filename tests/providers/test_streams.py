@@ -386,8 +386,15 @@ class TestGemini:
             == "content_filter"
         )
 
-    def test_a_malformed_call_is_not_a_normal_stop(self):
-        assert gemini(finish="MALFORMED_FUNCTION_CALL").finish == "other"
+    def test_a_call_that_gemini_could_not_read_is_reported(self):
+        ending = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "f(x="}
+
+        outcome = replay("gemini", sse({"candidates": [ending]}))
+
+        assert (outcome.finish, outcome.calls, outcome.blocks) == ("other", [], None)
+        assert [(call["arguments"], call["reason"]) for call in outcome.invalid] == [
+            ("f(x=", "the turn ended with MALFORMED_FUNCTION_CALL")
+        ]
 
     def test_an_error_outside_the_framing(self):
         bare = json.dumps({"error": {"code": 503, "status": "UNAVAILABLE"}}, indent=2).encode()

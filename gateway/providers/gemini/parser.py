@@ -65,6 +65,8 @@ class GeminiParser(Parser[bytes]):
                 for part in (candidate.get("content") or {}).get("parts") or ():
                     self._on_part(part)
                 self.raw_finish_reason = candidate.get("finishReason") or self.raw_finish_reason
+                if self.raw_finish_reason == "MALFORMED_FUNCTION_CALL":
+                    self._on_unreadable_call(candidate.get("finishMessage") or "")
         if (feedback := chunk.get("promptFeedback")) and (reason := feedback.get("blockReason")):
             self.raw_finish_reason = reason if reason in _FILTERED else "BLOCKED_PROMPT"
         if counts := chunk.get("usageMetadata"):
@@ -118,6 +120,13 @@ class GeminiParser(Parser[bytes]):
             arguments.add(partial)
         if not function.get("willContinue"):
             self._end_streamed_call(closed=True)
+
+    def _on_unreadable_call(self, message: str) -> None:
+        """Gemini sends no part for it, and quotes what the model wrote in its message."""
+        if not any(part.call for part in self._parts):
+            call = self.accumulator.open_call(None, None)
+            self.accumulator.add_arguments(call, message, live=False)
+            self._parts.append(_Part({}, call=call))
 
     def _end_streamed_call(self, *, closed: bool) -> None:
         if self._streaming is None:
