@@ -13,13 +13,13 @@ from gateway.messages import (
     UserMessage,
     check_tool_results,
 )
-from gateway.validation import Model, explain, unknown
+from gateway.validation import WHOLE, Model, explain, unknown
 
 ProviderType = Literal[
     "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"
 ]
 ChoiceMode = Literal["auto", "none", "required"]
-TokenCount = Annotated[int, Field(gt=0, lt=2**31)]
+TokenCount = Annotated[int, Field(gt=0, lt=2**31), WHOLE]
 
 MIN_THINKING_BUDGET = 1024  # Claude's
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 
 class Model(BaseModel):
@@ -25,6 +25,14 @@ class Model(BaseModel):
         if None in data.values():  # many serialisers write it for a field that was never set
             return {key: value for key, value in data.items() if value is not None}
         return data
+
+
+def _without_point(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+WHOLE = BeforeValidator(_without_point)
+"""To JSON, 100.0 is 100, and it is what a client's division gives."""
 
 
 @cache

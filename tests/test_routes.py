@@ -66,6 +66,12 @@ def test_a_body_is_json_whatever_its_label_and_encoding(gateway, provider, encod
     assert provider.request().body["messages"][0]["content"][0]["text"] == "Olá"
 
 
+def test_a_whole_number_may_have_a_decimal_point(gateway, provider):
+    gateway.events(model="anthropic/m", maxTokens=200 / 2)
+
+    assert b'"max_tokens":100,' in provider.request().raw
+
+
 def test_an_offer_of_http2_does_not_lose_the_body(gateway):
     offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": ""}
 
@@ -120,6 +126,7 @@ def image(**fields):
         ({"max_tokens": 5}, 400, "unknown key 'max_tokens'; the nearest known one is 'maxTokens'"),
         ({"baseUrl": "http://127.0.0.1:1"}, 400, "unknown key 'baseUrl'"),
         ({"maxTokens": "5"}, 400, "maxTokens: should be a valid integer"),
+        ({"maxTokens": 5.5}, 400, "maxTokens: should be a valid integer"),
         ({"maxTokens": 0}, 400, "maxTokens: should be greater than 0"),
         ({"prompt": " "}, 400, "`prompt`"),
         ({"prompt": "Hi", "messages": [USER]}, 400, "exactly one of `messages`"),

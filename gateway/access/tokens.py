@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from datetime import UTC, datetime
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import jwt
 from pydantic import Field, model_validator
@@ -14,12 +14,13 @@ from typing_extensions import TypedDict
 from gateway.errors import Code, GatewayError
 from gateway.messages import CamelModel
 from gateway.request import TokenCount
+from gateway.validation import WHOLE
 
 _AUDIENCE = "llm-stream-gateway"
 
 
 class TokenRequest(CamelModel):
-    ttl_seconds: int = Field(900, gt=0, le=86_400)
+    ttl_seconds: Annotated[int, Field(gt=0, le=86_400), WHOLE] = 900
     models: list[str] = Field([], max_length=50)
     agents: list[str] = Field([], max_length=50)
     max_tokens: TokenCount | None = None
