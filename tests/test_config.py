@@ -113,6 +113,10 @@ def test_a_file_saved_on_windows_reads_the_same(run, write_config, tmp_path):
             CLAUDE + '[models.m]\ntargets = ["claud/a"]',
             "models.m.targets: unknown provider 'claud'",
         ),
+        (
+            '[providers.s]\ntype = "sandbox"\n[models.m]\ntargets = ["s/dmeo"]',
+            "unknown sandbox model 'dmeo'; the nearest known one is 'demo'",
+        ),
         (CLAUDE + '[models.m]\ntargets = ["claude"]', "should be provider/model-id"),
         ('[auth]\napi_keys_env = "EMPTY"', "auth.api_keys_env: EMPTY is not set or is empty"),
         ('[auth]\napi_keys_env = "COMMAS"', "no key"),

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_
 
 from gateway.agents.settings import AgentSettings, ToolSettings, check_references
 from gateway.limits import MIB, Limits
+from gateway.providers.sandbox.script import MODELS as SANDBOX_MODELS
 from gateway.providers.settings import ProviderSettings
 from gateway.settings import FromEnv, PositiveSeconds, Seconds, environment
 from gateway.validation import Model, unknown
@@ -136,3 +137,5 @@ class Config(Model):
             raise ValueError(f"{where}: {target!r} should be provider/model-id")
         if provider not in self.providers:
             raise ValueError(f"{where}: {unknown('provider', provider, self.providers)}")
+        if self.providers[provider].type == "sandbox" and model not in SANDBOX_MODELS:
+            raise ValueError(f"{where}: {unknown('sandbox model', model, SANDBOX_MODELS)}")
