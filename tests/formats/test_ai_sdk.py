@@ -97,6 +97,18 @@ def test_an_edited_step_goes_back_as_edited(open_page, gateway, provider):
     assert provider.request(2).body["messages"][1]["content"] == [{"type": "text", "text": "No."}]
 
 
+@pytest.mark.parametrize("removed", ["call_1", "call_2"])
+def test_a_call_that_the_page_removed_stays_out(open_page, gateway, provider, removed):
+    provider.script(Answer(calls=[OSLO, COUNT]), Answer("Ok."))
+    question, message = open_page(gateway, model="anthropic/m").send().messages
+    parts = [part for part in message["parts"] if part.get("toolCallId") != removed]
+
+    post(gateway, question, message | {"parts": parts}).raise_for_status()
+
+    (call,) = provider.request(1).body["messages"][1]["content"]
+    assert call["id"] != removed
+
+
 def test_a_repeated_step_does_not_multiply_its_blocks(open_page, gateway, provider):
     answer = provider.script(Answer("Yes.", "Hmm."))
     question, message = open_page(gateway, model="anthropic/m").send().messages
@@ -318,19 +330,30 @@ def test_a_nested_run_is_one_tool_of_the_root_message(open_page, gateway, provid
     ]
 
 
-@pytest.mark.parametrize("reasoning", ["", "Signed."])
-def test_an_agents_invalid_call_keeps_its_place_in_the_history(
-    open_page, gateway, provider, reasoning
+@pytest.mark.parametrize(("text", "signed"), [("", False), ("Try.", False), ("Try.", True)])
+def test_an_agents_invalid_calls_keep_their_places_in_the_history(
+    open_page, gateway, provider, text, signed
 ):
-    provider.script(Answer("Try.", reasoning, [Call("call_1", "count", "[1]")]), Answer("Oops."))
+    tries = (Answer(text, f"Try {n}." * signed, [Call(f"c{n}", "count", "[1]")]) for n in (1, 2))
+    provider.script(*tries, Answer("Oops."))
     page = open_page(gateway, agent="helper").send()
     assert ("tool-count", "output-error", "[1]") in [part[:3] for part in shown(page)]
 
     page.send()
 
-    in_the_run, afterwards = (provider.request(n).body["messages"] for n in (1, 2))
-    assert afterwards[1] == in_the_run[1]
-    assert "not a JSON object" in json.dumps(afterwards[2])
+    in_the_run, afterwards = (provider.request(n).body["messages"] for n in (2, 3))
+    assert afterwards[1:5:2] == in_the_run[1::2]  # the two turns
+    assert json.dumps(afterwards).count("not a JSON object") == 2
+
+
+def test_an_agents_cut_off_turn_goes_back_signed(open_page, gateway, provider):
+    cut = Answer("", "Two calls.", [COUNT, Call("call_3", "count", '{"co')], hits_limit=True)
+    provider.script(cut, Answer("Again."))
+
+    page = open_page(gateway, agent="helper").send().send()
+
+    assert shown(page) == [STEP, ("text", "done", "Again.")]
+    assert cut.signature in provider.request(1).raw.decode()
 
 
 def test_an_agents_failure_leaves_a_history_that_can_go_on(open_page, gateway, provider):

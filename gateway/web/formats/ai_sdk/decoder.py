@@ -92,14 +92,15 @@ def _answer(message: UIMessage, field: str) -> Iterator[JsonObject]:
 
 
 def _step(parts: list[UIPart], kept: steps.Kept) -> Iterator[JsonObject]:
-    text, calls = _text(parts), [part for part in parts if part.is_whole_call]
-    if not text and not calls:
+    text, calls = _text(parts), [part for part in parts if part.is_tool]
+    if not (text or calls or any(part.type == "reasoning" for part in parts)):
         return
-    step = kept.take(text, (call.tool_call_id for call in calls))
+    step = kept.take(text, calls)
     if step is None:
-        as_shown = [{"id": c.tool_call_id, "name": c.name, "input": c.input} for c in calls]
+        whole = [call for call in calls if call.is_whole_call]
+        as_shown = [{"id": c.tool_call_id, "name": c.name, "input": c.input} for c in whole]
         yield {"role": "assistant", "content": text, "toolCalls": as_shown}
-        yield from map(_result, calls)
+        yield from map(_result, whole)
         return
     yield {
         "role": "assistant",
@@ -108,7 +109,7 @@ def _step(parts: list[UIPart], kept: steps.Kept) -> Iterator[JsonObject]:
         "blocks": step.blocks,
     }
     call_ids = {call.id for call in step.tool_calls}
-    yield from (_result(part) for part in parts if part.tool_call_id in call_ids)
+    yield from (_result(call) for call in calls if call.tool_call_id in call_ids)
     yield from ({"role": "user", "content": notice} for notice in step.notices)
 
 

@@ -111,7 +111,7 @@ class Encoder:
         self._ended = True
 
     def _keep_steps(self, messages: Sequence[NewMessage]) -> None:
-        if kept := steps.keep(messages, self._message.rejected_ids):
+        if kept := steps.keep(messages):
             self._message.add("message-metadata", messageMetadata={steps.KEY: kept})
 
     def _metadata(self, reason: str, usage: Usage | None) -> JsonObject:

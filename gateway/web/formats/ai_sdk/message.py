@@ -19,7 +19,6 @@ class _Draft:
 
 class MessageWriter:
     def __init__(self) -> None:
-        self.rejected_ids: set[str] = set()
         self._drafts: dict[str, _Draft] = {}  # calls whose input is still coming
         self._running: set[str] = set()  # calls that the gateway has yet to answer
         self._chunks: list[JsonObject] = []
@@ -81,7 +80,6 @@ class MessageWriter:
     def reject_call(self, call_id: str, name: str, arguments: str, reason: str) -> None:
         fields = {"input": arguments, "errorText": reason, **_NOT_FOR_THE_PAGE}
         self._settle("tool-input-error", call_id, name, **fields)
-        self.rejected_ids.add(call_id)
 
     def answer_call(self, call_id: str, output: str) -> None:
         self._running.remove(call_id)

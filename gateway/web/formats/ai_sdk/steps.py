@@ -2,12 +2,13 @@
 
 Parts have no place for signed blocks, which an agent reports only after their steps have closed,
 and JavaScript rounds long numbers in tool input. So both are kept as JSON in a string, under a
-digest of the step's text and whole calls: a step that the application has edited finds nothing,
-and goes to the model as edited.
+digest of the step's text and the id of its first call: a step that the application has edited
+finds nothing, and goes to the model as edited.
 """
 
 import hashlib
-from collections.abc import Iterable, Set
+from collections import deque
+from collections.abc import Iterable, Sequence
 
 from pydantic import Field
 
@@ -15,11 +16,10 @@ from gateway import jsonio
 from gateway.events import NewMessage
 from gateway.jsonio import JsonObject
 from gateway.messages import ToolCall
+from gateway.web.formats.ai_sdk.schema import UIPart
 from gateway.web.formats.decoding import Tolerant, invalid
 
 KEY = "gatewaySteps"
-
-_DAMAGED = "send it back as it came, or leave it out"
 
 
 class Step(Tolerant):
@@ -28,37 +28,47 @@ class Step(Tolerant):
     notices: list[str] = []
 
 
-def keep(messages: Iterable[NewMessage], rejected_ids: Set[str]) -> dict[str, str]:
-    """An agent's turn may hold calls that the page knows only as rejected."""
-    kept: dict[str, JsonObject] = {}
+def keep(messages: Iterable[NewMessage]) -> dict[str, list[str]]:
+    """Steps without calls may have the same text, so each key holds a list."""
+    kept: dict[str, list[JsonObject]] = {}
     step: JsonObject = {}
     for message in messages:
         if message["role"] == "assistant":
-            whole_ids = {call["id"] for call in message.get("toolCalls", ())} - rejected_ids
+            first_id = next((call["id"] for call in message.get("toolCalls", ())), "")
             step = {key: value for key, value in message.items() if key in ("toolCalls", "blocks")}
-            kept[_digest(message["content"], whole_ids)] = step
+            kept.setdefault(_digest(message["content"]) + first_id, []).append(step)
         elif message["role"] == "user":
             step.setdefault("notices", []).append(message["content"])
-    return {digest: jsonio.dumps(step).decode() for digest, step in kept.items() if step}
+    return {
+        key: [jsonio.dumps(step).decode() for step in alike]
+        for key, alike in kept.items()
+        if any(alike)
+    }
 
 
 class Kept:
     """One message's steps. Each is given out once, or repeating a step would multiply it."""
 
     def __init__(self, metadata: JsonObject, field: str) -> None:
-        self._field = f"{field}.metadata.{KEY}"
-        by_digest = metadata.get(KEY) or {}
-        if not isinstance(by_digest, dict):
-            raise invalid(self._field, _DAMAGED)
-        self._by_digest = dict(by_digest)
-
-    def take(self, text: str, whole_ids: Iterable[str]) -> Step | None:
-        kept = self._by_digest.pop(_digest(text, whole_ids), None)
         try:
-            return Step.model_validate(jsonio.loads(kept)) if kept else None
-        except (ValueError, TypeError):
-            raise invalid(self._field, _DAMAGED) from None
+            self._by_key = {
+                key: deque(Step.model_validate(jsonio.loads(step)) for step in alike)
+                for key, alike in (metadata.get(KEY) or {}).items()
+            }
+        except (ValueError, TypeError, AttributeError):
+            why = "send it back as it came, or leave it out"
+            raise invalid(f"{field}.metadata.{KEY}", why) from None
+
+    def take(self, text: str, calls: Sequence[UIPart]) -> Step | None:
+        """A turn has all of its step's whole calls, and an agent's may have invalid ones too."""
+        digest, ids = _digest(text), [call.tool_call_id for call in calls]
+        alike = next(filter(None, (self._by_key.get(digest + first) for first in [*ids, ""])), None)
+        if alike is None:
+            return None
+        step = alike.popleft()
+        whole_ids = {call.tool_call_id for call in calls if call.is_whole_call}
+        return step if whole_ids <= {call.id for call in step.tool_calls} <= set(ids) else None
 
 
-def _digest(text: str, call_ids: Iterable[str]) -> str:
-    return hashlib.sha256(jsonio.dumps([text, *sorted(call_ids)])).hexdigest()[:16]
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
