@@ -215,6 +215,14 @@ def test_a_failure_closes_the_open_parts_and_the_chat_goes_on(open_page, gateway
     assert shown(page.send()) == [STEP, ("text", "done", "Again.")]
 
 
+def test_a_blank_message_is_refused_once_and_the_chat_goes_on(open_page, gateway, provider):
+    page = open_page(gateway, model="anthropic/m")
+
+    assert "should not be blank" in page.send(" ").error
+    assert shown(page.send()) == [STEP, ("text", "done", "Hello there.")]
+    assert provider.request().body["messages"] == [{"role": "user", "content": QUESTION["parts"]}]
+
+
 def test_a_continuation_that_failed_can_be_sent_again(open_page, gateway, provider):
     provider.script(THINKS_AND_CALLS, Raw(b"", 500), Answer("Grey."))
     page = open_page(gateway, model="anthropic/m", **WITH_TOOL).send()
@@ -382,6 +390,8 @@ def test_parts_of_every_kind_and_state_make_a_history(gateway, provider):
         call(5, "output-available", output=None),
         call(6, "output-available", output="Half.", preliminary=True),
         call(7, "output-available", output="Text.", type="dynamic-tool", toolName="g"),
+        call(8, "output-error", errorText=""),
+        {"type": "steering-message", "id": "l", "parts": [{"type": "data-page", "data": "/"}]},
         {"type": "steering-message", "id": "m", "parts": QUESTION["parts"]},
         {"type": "text", "text": "Steered."},
     ]
@@ -400,11 +410,11 @@ def test_parts_of_every_kind_and_state_make_a_history(gateway, provider):
     system, user, turn, *rest = provider.request().body["messages"]
     assert system == {"role": "system", "content": "Be brief."}
     assert user["content"] == [{"type": "image_url", "image_url": {"url": picture["url"]}}]
-    assert [c["function"]["name"] for c in turn["tool_calls"]] == [*"ffffff", "g"]
+    assert [c["function"]["name"] for c in turn["tool_calls"]] == list("ffffffgf")
     not_run = "Error: the call was not run"
     assert [message["content"] for message in rest] == [
         *(not_run, not_run, "Error: Not now.", "Error: Broke.", "null", not_run, "Text."),
-        *("Hi", "Steered.", "Hi"),
+        *("Error: the tool failed", "Hi", "Steered.", "Hi"),
     ]
 
 

@@ -19,6 +19,7 @@ _OPTIONS = {field.alias for field in Request.model_fields.values()} - {"messages
 _CHOOSERS = ("model", "agent")
 _IN_A_MESSAGE = re.compile(r"messages\[(\d+)\](\.blocks)?")
 _ADVICE = {"`blocks`": "it"}
+_BLANK = {"role": "user", "content": []}
 
 
 class Decoder:
@@ -33,9 +34,12 @@ class Decoder:
         history = []
         for position, message in enumerate(self.chat.messages):
             field = f"messages[{position}]"
+            is_last = position == len(self.chat.messages) - 1
             for unified in _messages(message, field):
-                history.append(unified)
-                self._sources.append(field)
+                # The page keeps a blank message that was refused, and posts it ever after.
+                if unified != _BLANK or (is_last and message.role == "user"):
+                    history.append(unified)
+                    self._sources.append(field)
         if not history:
             raise invalid("messages", "nothing here is for a model to read; add a user message")
         with self.in_its_words():
@@ -69,11 +73,11 @@ def _text(parts: list[UIPart]) -> str:
 def _question(parts: list[UIPart], field: str) -> JsonObject:
     content: list[JsonObject | MediaPart] = []
     for position, part in enumerate(parts):
-        if part.type == "text":
+        if part.type == "text" and part.text.strip():
             content.append({"type": "text", "text": part.text})
         elif part.type == "file":
             content.append(media(f"{field}.parts[{position}].url", part.url, part.media_type))
-    return {"role": "user", "content": content or ""}
+    return {"role": "user", "content": content}
 
 
 def _answer(message: UIMessage, field: str) -> Iterator[JsonObject]:

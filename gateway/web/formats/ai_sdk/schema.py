@@ -54,7 +54,7 @@ class UIPart(_Camel):
             case "output-available" if not self.preliminary:
                 return None
             case "output-error":
-                return self.error_text
+                return self.error_text or "the tool failed"
             case "output-denied":
                 return (self.approval and self.approval.reason) or "the user denied the call"
         return "the call was not run"
