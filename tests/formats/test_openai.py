@@ -1,6 +1,8 @@
 """The official `openai` package, unmodified, against the gateway."""
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import openai
 import pydantic
@@ -308,13 +310,15 @@ def test_a_disconnect_cancels_the_provider_at_once(client, gateway, provider):
 
 
 @streamed_or_not
-def test_so_does_one_while_the_status_is_held(client, provider, stream):
+def test_so_does_one_while_the_status_is_held(gateway, provider, stream):
     provider.script(Held(Answer("Never."), ""))
+    body = {"model": "anthropic/m", "messages": [QUESTION], "stream": stream}
 
-    with pytest.raises(openai.APITimeoutError):
-        ask(client, stream=stream, timeout=0.5)
+    with closing(HTTPConnection(gateway.url.removeprefix("http://"))) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(body))
+        asked = provider.request()
 
-    assert provider.request().hung_up.wait(10)
+    assert asked.hung_up.wait(10)
 
 
 def test_keys_tokens_and_limits_apply_with_openais_error_body(serve, sdk, provider):
@@ -401,6 +405,18 @@ def test_parse_gives_an_object_that_can_be_appended(client, provider):
 
     assert message.parsed == Choice(city="Rome")
     assert provider.request(1).body["messages"][1]["content"] == '{"city": "Rome"}'
+
+
+@pytest.mark.parametrize("way", [assembled, ask])
+def test_one_forced_call_can_be_asked_for_and_a_second_raises(client, provider, way):
+    """This is how LangChain asks for structured output from a tool."""
+    choice = {"type": "function", "function": {"name": "weather"}}
+    options = {"tools": [WEATHER], "tool_choice": choice, "parallel_tool_calls": False}
+    provider.script(Answer(calls=CALLS[:1]), Answer(calls=CALLS))
+
+    assert calls_of(way(client, "anthropic/m", **options).choices[0].message) == CALLS[:1]
+    with pytest.raises(openai.APIError, match="made 2 calls"):
+        way(client, "anthropic/m", **options)
 
 
 def test_parameters_that_change_nothing_are_accepted(client, provider):

@@ -37,9 +37,10 @@ class _ReasoningOnly(StreamChunks):
 
 
 def decode(body: ChatCompletionRequest) -> Request:
-    if body.tools and body.tool_choice != "none" and not body.parallel_tool_calls:
-        raise invalid("parallel_tool_calls", "not every provider can honour false; leave it out")
     effort, choice = body.reasoning_effort, body.tool_choice
+    if body.tools and choice in (None, "auto", "required") and not body.parallel_tool_calls:
+        why = "not every provider can honour false; leave it out, or name a tool in `tool_choice`"
+        raise invalid("parallel_tool_calls", why)
     unified = {
         "model": body.model,
         "messages": [_message(m, f"messages[{at}]") for at, m in enumerate(body.messages)],

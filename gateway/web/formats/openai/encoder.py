@@ -14,6 +14,7 @@ from gateway.jsonio import JsonObject
 from gateway.streams.log import Log
 from gateway.web.formats.encoding import DONE, data_lines, event_of
 from gateway.web.formats.openai import failures
+from gateway.web.formats.openai.schema import ChatCompletionRequest
 
 
 def completion(log: Log, model: str, done: Done) -> JsonObject:
@@ -32,9 +33,10 @@ def completion(log: Log, model: str, done: Done) -> JsonObject:
 
 
 class ChunkEncoder:
-    def __init__(self, stream_id: str, model: str, *, include_usage: bool) -> None:
-        self._envelope = _envelope("chat.completion.chunk", stream_id, model)
-        if include_usage:
+    def __init__(self, stream_id: str, body: ChatCompletionRequest) -> None:
+        self._body = body
+        self._envelope = _envelope("chat.completion.chunk", stream_id, body.model)
+        if body.stream_options and body.stream_options.include_usage:
             self._envelope["usage"] = None
         self._first_call_id: str | None = None
         self._begun = False  # whether the client has heard of the first call
@@ -78,7 +80,7 @@ class ChunkEncoder:
 
     def _on_done(self, done: Done) -> Iterator[JsonObject]:
         begun_id = self._first_call_id if self._begun else None
-        if fault := failures.of_done(done, begun_id):
+        if fault := failures.of_done(done, self._body, begun_id):
             yield dict(fault.body)
             return
         turn = done["message"]

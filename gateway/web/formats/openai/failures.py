@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 from gateway.errors import Code, GatewayError
 from gateway.events import Done, Event, Failure
 from gateway.web.formats.decoding import field_of
+from gateway.web.formats.openai.schema import ChatCompletionRequest
 from gateway.web.responses import refusal_headers
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -49,10 +50,10 @@ def of_refusal(error: GatewayError) -> Fault:
     return of_failure(error.failure())._replace(param=field_of(error.message))
 
 
-def of_event(event: Event) -> Fault | None:
+def of_event(event: Event, body: ChatCompletionRequest) -> Fault | None:
     if event["type"] == "error":
         return of_failure(event)
-    return of_done(event) if event["type"] == "done" else None
+    return of_done(event, body) if event["type"] == "done" else None
 
 
 def of_failure(failure: Failure) -> Fault:
@@ -67,7 +68,9 @@ def of_failure(failure: Failure) -> Fault:
     )
 
 
-def of_done(done: Done, begun_call_id: str | None = None) -> Fault | None:
+def of_done(
+    done: Done, body: ChatCompletionRequest, begun_call_id: str | None = None
+) -> Fault | None:
     """Why this ending must not pass for an answer, if so.
 
     A finish reason can account for an invalid call, but not for one that the client has begun to
@@ -80,4 +83,7 @@ def of_done(done: Done, begun_call_id: str | None = None) -> Fault | None:
         if not accounted_for or call["id"] == begun_call_id:
             message = f"the model's call of {call['name'][:80]!r} is unusable: {call['reason']}"
             return Fault(502, "invalid_tool_call", message)
+    if (count := len(done["message"].get("toolCalls", ()))) > 1 and not body.parallel_tool_calls:
+        message = f"the model made {count} calls, but parallel_tool_calls is false"
+        return Fault(502, "invalid_tool_call", message)
     return None

@@ -40,7 +40,7 @@ async def _whole(http: HttpRequest, log: Log, body: ChatCompletionRequest) -> Re
     ending = await wait_for_event(http, log)
     if ending is None:
         return Response(status_code=204)  # nobody is there to read it
-    if fault := failures.of_event(ending):
+    if fault := failures.of_event(ending, body):
         return _failed(fault)
     return json_response(encoder.completion(log, body.model, cast(Done, ending)))
 
@@ -51,11 +51,9 @@ async def _streamed(http: HttpRequest, log: Log, body: ChatCompletionRequest) ->
             first = await wait_for_event(http, log, lambda event: event["type"] != "start")
         if first is None:
             return Response(status_code=204)
-        if fault := failures.of_event(first):
+        if fault := failures.of_event(first, body):
             return _failed(fault)
-    include_usage = bool(body.stream_options and body.stream_options.include_usage)
-    encode = encoder.ChunkEncoder(log.id, body.model, include_usage=include_usage)
-    return stream_response(http, Reader(log), encode)
+    return stream_response(http, Reader(log), encoder.ChunkEncoder(log.id, body))
 
 
 def _failed(fault: failures.Fault) -> Response:
