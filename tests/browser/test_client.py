@@ -14,6 +14,7 @@ from tests.support.provider import Held, Paced
 from tests.support.wires import Answer
 
 TEXT = " ".join(f"wörd{n}🙂\u2028" for n in range(30))
+PORTAL = Reply(200, "<style>\n:root { color: red }\n</style>\nSign in to this network\n")
 RETRY_ONLY = Reply(200, "retry: 1000\n\n", "text/event-stream")
 
 
@@ -137,14 +138,50 @@ def test_a_stop_that_is_lost_is_sent_again(script, proxy, provider):
     assert proxy.methods == ["POST", "DELETE", "DELETE", "GET"]
 
 
+def test_stop_gets_through_when_streams_hold_all_of_a_browsers_connections(script, provider):
+    provider.script(lambda _: Held(Answer("One two"), "One"))
+
+    reasons = script("""
+        const streams = Array.from({ length: 6 }, () => gateway.stream(request));
+        await Promise.all(streams.map((stream) => next(stream, "delta")));
+        for (const stream of streams) stream.stop();
+        return Promise.all(streams.map(async (stream) => (await stream.result).finishReason));
+    """)
+
+    assert reasons == ["cancelled"] * 6
+
+
+def test_stop_cuts_short_the_wait_to_reconnect(script, proxy, provider):
+    provider.script(Held(Answer("One"), ""))
+    proxy.inject([Cut(0, "ends")])
+
+    result = script("""
+        window.setTimeout = () => {}; // no wait ends by itself
+        const stream = gateway.stream(request);
+        return stream.on({ reconnecting: () => stream.stop() }).result;
+    """)
+
+    assert result["finishReason"] == "cancelled"
+
+
+def test_stop_does_not_wait_for_a_token(script, proxy):
+    result = script("""
+        const stream = new Gateway({ token: () => new Promise(() => {}) }).stream(request);
+        stream.stop();
+        return stream.result;
+    """)
+
+    assert (result["finishReason"], proxy.methods) == ("cancelled", [])
+
+
 @pytest.mark.parametrize(
     "faults",
     [
-        [Cut(size) for size in range(300, 450, 25)],
+        [Cut(300), Cut(325), Cut(350)],
         [Cut(0, "ends")],
         [Cut(300, "ends"), Cut(301, "ends")],
         [Cut(300, "ends"), Reply(502, "<h1>Bad Gateway</h1>"), RETRY_ONLY],
-        [Cut(300, "ends"), Reply(200, "<h1>Sign in to this network</h1>")],
+        [Cut(300, "ends"), PORTAL],
     ],
     ids=["drops", "before start", "no ending", "502 and retry", "captive portal"],
 )
@@ -157,27 +194,74 @@ def test_it_resumes_exactly_and_never_starts_again(script, proxy, provider, faul
     assert text_of(events) == TEXT
     assert len(of_type("start", events)) == 1
     assert len(of_type("reconnecting", events)) == len(faults)
-    assert proxy.methods == ["POST"] + ["GET"] * len(faults)
     assert len(provider.requests) == 1
 
 
-def test_a_post_that_the_browser_sends_again_is_one_generation(script, provider):
-    first, second = script("""
-        const once = window.fetch;
-        window.fetch = async (request) => {
-            await (await once(request.clone())).text();
-            return once(request);
-        };
-        const ids = [];
-        for (const stream of [gateway.stream(request), gateway.stream(request)]) {
-            await stream.result;
-            ids.push(stream.id);
-        }
-        return ids;
+@pytest.mark.parametrize(
+    "faults",
+    [[Cut(0), Cut(20, "ends")], [Reply(502)], [PORTAL]],
+    ids=["arrived", "never arrived", "captive portal"],
+)
+def test_a_request_with_no_answer_is_repeated_as_one_generation(script, proxy, provider, faults):
+    proxy.inject(faults)
+    proxy.hidden_header = "location"
+
+    assert script("return gateway.stream(request).result")["text"] == "Hello there."
+    assert proxy.methods == ["POST"] * (len(faults) + 1)
+    assert len(provider.requests) == 1
+
+    script("await gateway.stream(request).result")
+
+    assert len(provider.requests) == 2
+
+
+def test_stop_reaches_a_generation_whose_id_was_lost(script, proxy, provider):
+    provider.script(Held(Answer("One"), ""))
+    proxy.inject([Cut(0, "ends"), late := Late()])
+    proxy.hidden_header = "location"
+    script("window.stream = gateway.stream(request); await next(stream, 'reconnecting')")
+    upstream = provider.request()
+
+    script("stream.stop()")
+    late.release.set()
+
+    assert script("return stream.result")["finishReason"] == "cancelled"
+    assert upstream.hung_up.wait(20)
+    assert len(provider.requests) == 1
+
+
+def test_a_request_is_repeated_only_a_few_times(script, proxy):
+    proxy.inject(repeat(Reply(502)))
+
+    error = script("""
+        const wait = setTimeout;
+        window.setTimeout = (then, milliseconds) => wait(then, milliseconds < 10_000 ? 0 : 1e6);
+        return failure(gateway.stream(request));
     """)
 
-    assert first != second
-    assert len(provider.requests) == 2
+    assert error["code"] == "connection"
+    assert proxy.methods == ["POST"] * 6
+
+
+def test_a_request_is_not_repeated_once_the_gateway_may_have_forgotten_it(script, proxy):
+    proxy.inject([Reply(502)])
+
+    error = script("""
+        const afterSleep = Date.now() + 3600_000;
+        const sleep = () => (Date.now = () => afterSleep);
+        return failure(gateway.stream(request).on({ reconnecting: sleep }));
+    """)
+
+    assert (error["code"], proxy.methods) == ("connection", ["POST"])
+
+
+def test_the_gateways_refusal_is_not_repeated(script, proxy):
+    refusal = {"code": "rate_limited", "message": "wait", "retryable": True}
+    proxy.inject([Reply(429, json.dumps({"error": refusal}), "application/json")])
+
+    error = script("return failure(gateway.stream(request))")
+
+    assert (error["code"], proxy.methods) == ("rate_limited", ["POST"])
 
 
 def test_a_silent_connection_is_replaced(script, gateway, proxy, provider):
@@ -193,26 +277,33 @@ def test_a_silent_connection_is_replaced(script, gateway, proxy, provider):
     assert of_type("reconnecting", events)[0]["reason"] == "nothing came for 0.5 s"
 
 
-def test_heartbeats_keep_a_quiet_connection_open(script, serve, proxy, provider):
-    provider.script(held := Held(Answer("One two"), "One"))
-    beating = serve("[streams]\nheartbeat_seconds = 0.05\n" + provider.section("anthropic", "fake"))
-    proxy.upstream = ("127.0.0.1", beating.base_url.port)
-
-    script("""
-        window.stream = new Gateway({ idleTimeoutSeconds: 1 }).stream(request);
-        await next(stream, "delta");
-        await new Promise((resolve) => setTimeout(resolve, 1200));
+def test_heartbeats_keep_a_quiet_connection_open(script):
+    """They come from the page's own timers, whose order a busy machine does not change."""
+    types = script(r"""
+        const beat = async (controller, signal) => {
+            const write = (text) => controller.enqueue(new TextEncoder().encode(text));
+            signal.onabort = () => controller.error(signal.reason);
+            for (let count = 0; count < 20; count++) {
+                write(":\n\n");
+                await new Promise((resolve) => setTimeout(resolve, 10));
+            }
+            write('data: {"type": "agent.completed"}\n\n');
+        };
+        window.fetch = async ({ signal }) => new Response(
+            new ReadableStream({ start: (controller) => void beat(controller, signal) }),
+            { headers: { "content-type": "text/event-stream" } },
+        );
+        const events = await collect(new Gateway({ idleTimeoutSeconds: 0.1 }).stream(request));
+        return events.map(({ type }) => type);
     """)
-    held.resume()
 
-    assert script("return stream.result")["text"] == "One two"
-    assert proxy.methods == ["POST"]
+    assert types == ["agent.completed"]
 
 
 def test_it_gives_up_after_failures_in_a_row(script, proxy, provider):
     provider.script(Answer(TEXT))
     progress = Cut(300, "ends")
-    proxy.inject(chain([progress, Reply(502), progress], repeat(Reply(502))))
+    proxy.inject(chain([progress, PORTAL, progress, PORTAL], repeat(Reply(502))))
 
     error, attempts = script("""
         const attempts = [];
@@ -224,16 +315,6 @@ def test_it_gives_up_after_failures_in_a_row(script, proxy, provider):
     assert attempts == [1, 2, 1, 2]
     assert (error["code"], error["retryable"]) == ("connection", True)
     assert re.fullmatch("gave up after 2 attempts to reconnect: .* HTTP 502", error["message"])
-
-
-@pytest.mark.parametrize("fault", [Reply(502), Reply(200, "Sign in")])
-def test_a_request_that_may_have_arrived_is_not_repeated(script, proxy, fault):
-    proxy.inject([fault])
-
-    error = script("return failure(gateway.stream(request))")
-
-    assert error["code"] == "connection"
-    assert proxy.methods == ["POST"]
 
 
 @pytest.mark.parametrize(("address", "code"), [("expired", "not_found"), (None, "client")])

@@ -80,6 +80,7 @@ def test_partial_input_shows_only_what_is_certain(partial_inputs):
         '{"a": 1} {"b": 2}': {"a": 1},
         '["not an object"]': {},
         "null ": {},
+        '"path": "a.txt"}': {},
     }
 
     whole, by_character = [[text] for text in cases], [list(text) for text in cases]
@@ -97,6 +98,14 @@ def test_partial_input_ends_whole_wherever_it_is_cut(partial_inputs):
         calls.append([text[start:end] for start, end in pairwise(cuts)])
 
     assert partial_inputs(calls) == inputs
+
+
+def test_no_broken_input_fails_the_stream(partial_inputs):
+    rng = random.Random(2)
+    pieces = [*'{}[]:,"\\ ', '"a"', '"length"', "1", "null", "x", "\\u", "\\ud83d"]
+    calls = [rng.choices(pieces, k=8) for _ in range(500)]
+
+    assert [type(value) for value in partial_inputs(calls)] == [dict] * len(calls)
 
 
 def test_the_loop_runs_calls_together_and_answers_in_order(script, provider):
@@ -196,6 +205,19 @@ def test_stop_during_a_tool_ends_the_loop_without_waiting_for_it(script, provide
     assert (result["finishReason"], aborted) == ("cancelled", True)
     assert [m.get("isError") for m in result["messages"]] == [None, True]
     assert len(provider.requests) == 1
+
+
+def test_a_loop_that_was_read_to_its_end_aborts_no_tools_signal(script, provider):
+    provider.script(Answer(calls=[OSLO]), Answer("Mild."))
+
+    aborted = script("""
+        let signal;
+        const run = (_, context) => void (signal = context.signal);
+        await collect(gateway.run({ ...request, tools: [{ name: "weather", run }] }));
+        return signal.aborted;
+    """)
+
+    assert aborted is False
 
 
 def test_a_failure_in_a_later_round_keeps_the_earlier_turns(script, provider):

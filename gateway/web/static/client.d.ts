@@ -68,7 +68,7 @@ export class GatewayError extends Error {
   private constructor();
   /** One of the gateway's codes, or the client's: `connection`, `max_rounds` or `client`. */
   code: string;
-  /** Whether a new request might succeed. The client never makes one by itself. */
+  /** Whether a new request might succeed. The client never starts a second generation itself. */
   retryable: boolean;
   /** The provider's HTTP status. */
   status?: number;
@@ -230,7 +230,13 @@ export interface Events {
 
   // The client's own.
   reconnecting: { attempt: number; reason: string };
-  "tool-result": { callId: string; name: string; content: string; isError?: boolean };
+  "tool-result": {
+    callId: string;
+    name: string;
+    input: JsonObject;
+    content: string;
+    isError?: boolean;
+  };
 }
 
 export type EventOf<T extends keyof Events> = T extends unknown ? { type: T } & Events[T] : never;

@@ -6,6 +6,12 @@
 const ENDINGS = new Set(["done", "error", "agent.completed", "agent.error"]);
 const FAILURES = new Set(["error", "agent.error"]);
 const LONGEST_TIMEOUT = 2 ** 31 - 1; // any longer, and setTimeout fires at once
+const STOP_PATIENCE_SECONDS = 2;
+
+// The gateway knows a repeated POST only while it keeps the stream, so repeats are soon or never.
+// They are few, because an origin that is not allowed fails just as a dropped connection does.
+const REPEAT_WINDOW_SECONDS = 60;
+const MAX_REPEATS = 5;
 
 export class GatewayError extends Error {
   static {
@@ -100,7 +106,7 @@ class Stream {
       await this.result;
     } finally {
       this.#listeners.delete(listener);
-      this.stop(); // does something only if the page left its loop early
+      if (!settled) this.stop(); // the page left its loop early
     }
   }
 
@@ -211,6 +217,7 @@ function unansweredCalls(messages) {
 
 /** Every call gets a result, run or not, so that `messages` can always be sent back. */
 async function answer({ signal, emit }, call, tools) {
+  const abandon = () => Promise.reject(new Error("stopped before it finished"));
   let outcome;
   try {
     if (!tools || signal.aborted) throw new Error("not run: the loop ended first");
@@ -218,29 +225,25 @@ async function answer({ signal, emit }, call, tools) {
     if (!tool?.run) throw new Error(`this page has no tool named ${call.name} to run`);
     // A copy, since the call goes back to the provider as it came.
     const running = tool.run(structuredClone(call.input), { callId: call.id, signal });
-    const output = await unlessAborted(running, signal);
+    const output = await Promise.race([running, aborted(signal).then(abandon)]);
     outcome = { content: typeof output === "string" ? output : (JSON.stringify(output) ?? "") };
   } catch (error) {
     outcome = { content: messageOf(error), isError: true };
   }
-  emit({ type: "tool-result", callId: call.id, name: call.name, ...outcome });
+  emit({ type: "tool-result", callId: call.id, name: call.name, input: call.input, ...outcome });
   return { role: "tool", callId: call.id, ...outcome };
 }
 
-function unlessAborted(work, signal) {
-  return new Promise((resolve, reject) => {
-    const abandon = () => reject(new Error("stopped before it finished"));
-    if (signal.aborted) abandon();
-    signal.addEventListener("abort", abandon);
-    Promise.resolve(work)
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener("abort", abandon));
+function aborted(signal) {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve(undefined);
+    signal.addEventListener("abort", () => resolve(undefined));
   });
 }
 
 // HTTP
 
-/** One generation, read over as many connections as it takes. Only the first can be a POST. */
+/** One generation, read over as many connections as it takes. */
 class Generation {
   #settings;
   #stopping;
@@ -260,40 +263,43 @@ class Generation {
   async read(source) {
     const body = JSON.stringify(source.request);
     if ("idOrUrl" in source) [this.#id, this.#token] = parseAddress(source.idOrUrl);
-    this.#token ??= await currentToken(this.#settings);
+    const token = this.#token ?? currentToken(this.#settings);
+    this.#token = await (this.#id ? token : Promise.race([token, aborted(this.#stopping)]));
     if (!this.#id && this.#stopping.aborted) {
       const message = { role: "assistant", content: "" };
       const ending = { type: "done", finishReason: "cancelled", usage: null, message };
       this.#emit(ending);
       return ending;
     }
+    // With this key, a repeat finds the stream that the first POST started, if that one arrived.
+    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const headers = { "content-type": "application/json", "idempotency-key": key };
+    const repeatUntil = Date.now() + REPEAT_WINDOW_SECONDS * 1000;
     for (;;) {
       try {
-        return await this.#connect(body);
+        return await this.#connect({ method: "POST", headers, body });
       } catch (error) {
-        // Without an id there is no telling whether the POST arrived, so it is never repeated.
-        if (!this.#id || !error.retryable) throw error;
+        const isRefusal = !this.#id && error.code !== "connection"; // for the page to retry
+        if (isRefusal || !error.retryable) throw error;
         await this.#backOff(error);
+        if (!this.#id && Date.now() > repeatUntil) throw error;
       }
     }
   }
 
-  async #connect(body) {
+  async #connect(post) {
     const connection = new Connection(this.#settings, this.#token);
     try {
-      const response = await (this.#id ? this.#resume(connection) : this.#start(connection, body));
+      const response = await (this.#id ? this.#resume(connection) : this.#start(connection, post));
       return await this.#readEvents(connection, response);
     } finally {
       connection.close();
     }
   }
 
-  async #start(connection, body) {
-    // A browser sends a POST again by itself when a kept-alive connection closes under it.
-    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    const headers = { "content-type": "application/json", "idempotency-key": key };
-    const response = await connection.send("/v1/stream", { method: "POST", headers, body });
-    // So that a drop before the first event loses nothing. A proxy may hide the header.
+  async #start(connection, post) {
+    const response = await connection.open("/v1/stream", post);
+    // So that Stop and resume work before the first event. A proxy may hide the header.
     const location = response.headers.get("location");
     if (location) this.#follow(connection, location.split("/").pop());
     return response;
@@ -303,13 +309,17 @@ class Generation {
     if (this.#stopping.aborted) await this.#cancel(connection);
     else this.#follow(connection, this.#id);
     const headers = this.#lastEventId ? { "last-event-id": this.#lastEventId } : {};
-    return connection.send(`/v1/streams/${this.#id}`, { headers });
+    return connection.open(`/v1/streams/${this.#id}`, { headers });
   }
 
   /** From here on Stop can be sent. If it does not get through, the next connection sends it. */
   #follow(connection, id) {
     this.#id = id;
-    const stop = () => this.#cancel(connection).catch((error) => connection.abort(error));
+    const stop = () => {
+      this.#cancel(connection).catch((error) => connection.abort(error));
+      // Over HTTP/1.1, six streams take all of a browser's connections, and the DELETE needs one.
+      setTimeout(() => connection.abort(lost("Stop got no answer")), STOP_PATIENCE_SECONDS * 1000);
+    };
     if (this.#stopping.aborted) stop();
     else this.#stopping.addEventListener("abort", stop, { signal: connection.signal });
   }
@@ -341,12 +351,15 @@ class Generation {
 
   async #backOff(cause) {
     const attempt = ++this.#failures;
-    if (attempt > this.#settings.maxReconnects) {
+    if (attempt > this.#settings.maxReconnects || (!this.#id && attempt > MAX_REPEATS)) {
       throw lost(`gave up after ${attempt - 1} attempts to reconnect: ${cause.message}`, cause);
     }
     this.#emit({ type: "reconnecting", attempt, reason: cause.message });
     const milliseconds = Math.min(50 * 2 ** attempt, 10_000) * (0.75 + Math.random() / 2);
-    await new Promise((resolve) => setTimeout(resolve, milliseconds));
+    await new Promise((resolve) => {
+      setTimeout(resolve, milliseconds);
+      this.#stopping.addEventListener("abort", resolve);
+    });
   }
 }
 
@@ -365,6 +378,12 @@ class Connection extends AbortController {
 
   send(path, options) {
     return send(this.#settings.base + path, this.#token, { ...options, signal: this.signal });
+  }
+
+  async open(path, options) {
+    const response = await this.send(path, options);
+    if (response.headers.get("content-type")?.startsWith("text/event-stream")) return response;
+    throw lost(notTheGateway(response)); // such as a network's sign-in page
   }
 
   heard() {
@@ -404,14 +423,17 @@ async function send(url, token, options = {}) {
   const { status } = response;
   throw new GatewayError({
     code: "connection",
-    message: `something other than the gateway answered with HTTP ${status}`,
+    message: notTheGateway(response),
     retryable: status >= 500 || status === 408 || status === 429,
   });
 }
 
+function notTheGateway({ status }) {
+  return `something other than the gateway answered with HTTP ${status}`;
+}
+
 /** The whole lines of each read. A long line is scanned once, however many reads it takes. */
 async function* linesOf(response) {
-  if (!response.body) return;
   const reader = response.body.getReader();
   const decoder = new TextDecoder();
   for (let unfinished = ""; ;) {
@@ -492,6 +514,7 @@ class PartialJson {
       this.#advance();
     }
     if (token === '"') {
+      if (this.#open.length === 0) throw new SyntaxError("a string outside the object");
       this.#string = "";
       this.#inString("");
     } else if (token === "{" || token === "[") {
