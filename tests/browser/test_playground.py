@@ -101,6 +101,19 @@ def test_stopping_closes_the_upstream_socket(playground, provider, way):
     expect(playground.get_by_role("button", name="Send")).to_be_visible()
 
 
+def test_a_double_click_on_send_does_not_stop_and_focus_is_never_lost(playground, provider):
+    held = provider.script(Held(Answer("One two"), "One"))
+    playground.get_by_label("Message").fill("Hi")
+
+    playground.get_by_role("button", name="Send").dblclick()
+    expect(playground.locator(".text")).to_have_text("One")
+    playground.get_by_role("button", name="Stop").focus()
+    held.resume()
+
+    expect_finish(playground, "stop")
+    expect(playground.get_by_label("Message")).to_be_focused()
+
+
 def test_a_tool_loop_carries_on_through_a_reload_in_each_round(playground, provider):
     writing, answering = Held(Answer(calls=[WRITE]), "#"), Held(Answer("It is done"), "It")
     provider.script(writing, answering)
@@ -138,6 +151,29 @@ def test_an_agents_arguments_arrive_before_its_tools_result(playground, provider
     expect(playground.locator(".outcome")).to_contain_text('"words":2')
     expect(playground.locator("dd")).to_have_text("one two#three")
     expect(playground.locator(".text")).to_have_text("Two words.")
+
+
+def test_a_page_tools_input_is_shown_when_an_agent_streams_none(page, serve, provider):
+    provider.script(Answer(calls=[WRITE]), Answer("Done"))
+    page.goto(serve(provider.section("ollama", "fake") + AGENTS).url)
+    page.get_by_label("Model or agent").select_option(label="agent clerk")
+    page.get_by_label("File tool").check()
+
+    send(page)
+
+    expect_finish(page, "stop")
+    expect(page.locator("dd")).to_have_text(["a.txt", "first half#SECOND HALF"])
+
+
+def test_an_input_with_any_keys_survives_a_reload(playground, provider):
+    call = Call("c1", "other", '{"partialInput":"a","__proto__":"b"}')
+    provider.script(Answer(calls=[call]), Answer("Done"))
+    send(playground)
+    expect_finish(playground, "stop")
+
+    playground.reload()
+
+    expect(playground.locator("dd")).to_have_text(["a", "b"])
 
 
 def test_a_nested_run_is_drawn_inside_its_call(playground, provider):
@@ -204,6 +240,32 @@ def test_any_model_id_can_be_typed_by_keyboard_at_phone_width(playground, provid
     assert playground.evaluate("document.documentElement.scrollWidth") == 320
     playground.get_by_role("button", name="Events").click()
     expect(playground.locator("#events li").last).to_be_in_viewport()
+    playground.get_by_role("button", name="New chat").click()
+    expect(playground.get_by_label("Message")).to_be_focused()
+
+
+def test_a_clipboard_that_refuses_leaves_the_curl_line_selected(playground):
+    playground.evaluate("() => { navigator.clipboard.writeText = () => Promise.reject(Error()) }")
+
+    playground.get_by_role("button", name="Copy").click()
+
+    expect(playground.locator("#copy")).to_have_text("Selected")
+    assert playground.evaluate("String(getSelection())").startswith("curl -N")
+
+
+def test_a_new_credential_keeps_the_chats_model(page, serve, provider):
+    page.goto(serve(provider.section("anthropic", "fake", models=["m", "n"]), **KEYS).url)
+    credential, target = page.get_by_label("API key or token"), page.get_by_label("Model or agent")
+    credential.fill(API_KEY)
+    credential.press("Enter")
+    target.select_option("model:fake/n")
+    send(page)
+    expect_finish(page, "stop")
+
+    credential.press("Enter")
+
+    expect(page.get_by_label("Message")).to_be_focused()
+    expect(target).to_have_value("model:fake/n")
 
 
 def test_with_keys_it_asks_for_one_and_leaves_it_out_of_the_curl_line(page, serve, provider):

@@ -151,6 +151,7 @@ class ExchangeView {
       case "agent.tool.calling":
         return call().show("running", event.input);
       case "tool-result":
+        call().show("running", event.input); // an agent may not have shown a call to the page
         return call().finish(event.isError ? "failed" : "done", event.content);
       case "agent.tool.called":
         return call().finish("done", event.output);
@@ -231,6 +232,11 @@ function listEvent({ type, partialInput, delta, callId, runId, rootRunId, ...res
   $("count").textContent = number > MAX_EVENT_ROWS ? `last ${MAX_EVENT_ROWS} of ${number}` : number;
 }
 
+/** At phone width the inspector takes the conversation's place. */
+function inspect(isOn) {
+  $("inspect").ariaPressed = document.body.classList.toggle("inspecting", isOn);
+}
+
 function clearEvents() {
   $("events").replaceChildren();
   $("count").textContent = "";
@@ -251,8 +257,11 @@ function showCurl() {
 
 async function copyCurl() {
   getSelection().selectAllChildren($("curl")); // plain HTTP has no clipboard, but has Ctrl+C
-  await navigator.clipboard?.writeText($("curl").textContent);
-  $("copy").textContent = navigator.clipboard ? "Copied" : "Selected";
+  $("copy").textContent = "Selected";
+  await navigator.clipboard?.writeText($("curl").textContent).then(
+    () => ($("copy").textContent = "Copied"),
+    () => {}, // the browser said no
+  );
 }
 
 // Choosing a model
@@ -391,6 +400,7 @@ function setActive(stream, status) {
   active = stream;
   if ($("status").textContent === status) return;
   $("status").textContent = $("status").dataset.status = status;
+  if (!stream && document.activeElement === $("stop")) $("prompt").focus();
   $("send").hidden = Boolean(stream);
   $("stop").hidden = !stream;
 }
@@ -403,6 +413,7 @@ function newChat() {
   clearEvents();
   showCurl();
   save();
+  inspect(false);
   $("prompt").focus();
 }
 
@@ -415,11 +426,12 @@ function save() {
     credential: $("credential").value,
   };
   // A call's fragments share one input. Saved with each of them, its size would be squared.
-  const seen = new WeakSet();
-  const once = (key, value) =>
-    key !== "partialInput" ? value : seen.has(value) ? undefined : (seen.add(value), value);
+  const seen = new Set();
+  const once = ({ partialInput, ...event }) =>
+    seen.has(partialInput) ? event : (seen.add(partialInput), { ...event, partialInput });
+  const kept = exchanges.map((exchange) => ({ ...exchange, events: exchange.events.map(once) }));
   try {
-    sessionStorage.setItem("playground", JSON.stringify({ form, exchanges }, once));
+    sessionStorage.setItem("playground", JSON.stringify({ form, exchanges: kept }));
   } catch (error) {
     if (error.name !== "QuotaExceededError") throw error;
     sessionStorage.removeItem("playground"); // a reload then starts afresh, not from stale state
@@ -451,8 +463,8 @@ $("composer").addEventListener("submit", (event) => {
   event.preventDefault();
   if (!active) submit();
 });
-$("stop").addEventListener("click", () => {
-  active?.stop();
+$("stop").addEventListener("click", ({ detail }) => {
+  if (detail < 2) active?.stop(); // not for a double click on Send, whose place this takes
   $("prompt").focus();
 });
 $("prompt").addEventListener("keydown", (event) => {
@@ -466,11 +478,9 @@ $("target").addEventListener("change", () => {
 });
 $("access").addEventListener("submit", (event) => {
   event.preventDefault();
-  loadTargets().then(save);
+  loadTargets(exchanges.length ? $("target").value : undefined).then(save);
 });
-$("inspect").addEventListener("click", () => {
-  $("inspect").setAttribute("aria-pressed", document.body.classList.toggle("inspecting"));
-});
+$("inspect").addEventListener("click", () => inspect($("inspect").ariaPressed !== "true"));
 $("composer").addEventListener("input", showCurl);
 $("clear").addEventListener("click", newChat);
 $("copy").addEventListener("click", copyCurl);
