@@ -354,6 +354,17 @@ def test_an_agents_invalid_calls_keep_their_places_in_the_history(
     assert json.dumps(afterwards).count("not a JSON object") == 2
 
 
+def test_what_the_model_was_told_of_a_lost_turn_stays_before_the_signed_ones(
+    open_page, gateway, provider
+):
+    provider.script(Answer("", "Try.", [Call("c1", "count", "[1]")]), Answer("Oops.", "Hm."))
+
+    open_page(gateway, agent="helper").send().send()
+
+    in_the_run, afterwards = (provider.request(n).body["messages"] for n in (1, 2))
+    assert afterwards[:-2] == in_the_run
+
+
 def test_an_agents_cut_off_turn_goes_back_signed(open_page, gateway, provider):
     cut = Answer("", "Two calls.", [COUNT, Call("call_3", "count", '{"co')], hits_limit=True)
     provider.script(cut, Answer("Again."))

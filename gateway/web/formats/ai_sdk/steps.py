@@ -38,6 +38,8 @@ def keep(messages: Iterable[NewMessage]) -> dict[str, list[str]]:
             step = {key: value for key, value in message.items() if key in ("toolCalls", "blocks")}
             kept.setdefault(_digest(message["content"]) + first_id, []).append(step)
         elif message["role"] == "user":
+            if not kept:  # the first turn was only an invalid call, and so is not in `messages`
+                kept[_digest("")] = [step]
             step.setdefault("notices", []).append(message["content"])
     return {
         key: [jsonio.dumps(step).decode() for step in alike]
