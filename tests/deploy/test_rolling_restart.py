@@ -13,7 +13,7 @@ import pytest
 from tests.deploy.proxies import Nginx
 from tests.support.client import Client, text_of
 from tests.support.provider import Held
-from tests.support.servers import API_KEY, KEYS, eventually
+from tests.support.servers import API_KEY, KEYS, eventually, free_port
 from tests.support.wires import Answer
 
 CLIENTS = 200
@@ -68,10 +68,10 @@ def test_no_event_is_lost_or_repeated(spawn, provider, redis, front, cleanup):
         for held in held_by_replica[name]:
             held.resume()
 
-    def start_replica(name, port=0):
+    def start_replica(name, port=None):
         streams = f'[streams]\nstore = "{redis.url}"\ndisconnect_grace_seconds = 100\n'
         config = provider.section("anthropic") + streams
-        return spawn(config, "--port", str(port), PROVIDER_KEY=name, **KEYS)
+        return spawn(config, "--port", str(port or free_port()), PROVIDER_KEY=name, **KEYS)
 
     def drain(replica):
         replica.process.terminate()
