@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+_LISTS_OF_UNIONS = ".messages", ".content"
+
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
@@ -82,9 +84,10 @@ def _path(location: Iterable[int | str], data: Any) -> str:
         if step in (*tags, "[key]", "[str]", "[list]"):
             tags = ()
         elif isinstance(step, int):
-            path += f"[{step}]"
             data = data[step] if isinstance(data, list) else None
-            tags = (data.get("role"), data.get("type")) if isinstance(data, dict) else ()
+            is_tagged = isinstance(data, dict) and path.endswith(_LISTS_OF_UNIONS)
+            tags = (data.get("role"), data.get("type")) if is_tagged else ()
+            path += f"[{step}]"
         else:
             path += f".{step[:80]}" if step.isprintable() else f".{step[:80]!r}"
             data, tags = data.get(step) if isinstance(data, dict) else None, ()

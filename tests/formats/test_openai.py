@@ -452,6 +452,8 @@ def test_a_refusal_names_the_field_as_the_client_spelled_it(gateway, provider):
         "stop": {"model": "openai-responses/m", "stop": ["x"]},
         "tool_choice": {"model": "ollama/m", "tools": [WEATHER], "tool_choice": "required"},
         "tools[0].type": {"tools": [{"type": "custom"}]},
+        "tools[0].function": {"tools": [{"type": "function"}]},
+        "tools[1].function.name": {"tools": [WEATHER, {"type": "function", "function": {}}]},
         "tools[0].function.name": {"tools": [{"type": "function", "function": {"name": "a b"}}]},
         "response_format.json_schema": {"response_format": {"type": "json_schema"}},
         "messages": {"model": "ollama/m", **says(linked)},
