@@ -466,6 +466,7 @@ def test_reasoning_takes_the_providers_form(adapter, wire, settings, model, reas
     [
         ("anthropic", {"reasoning": {"budgetTokens": 2000}, "maxTokens": 2000}, "maxTokens"),
         ("anthropic", {"messages": with_media("audio/wav", data=PDF)}, "mediaType"),
+        ("openai-chat", {"messages": with_media("audio/wav", url="https://a.example/a")}, "url"),
         ("openai-responses", {"reasoning": {"budgetTokens": 2000}}, "reasoning.budgetTokens"),
         (
             "openai-chat",
@@ -518,6 +519,23 @@ def test_deepseek_gets_empty_reasoning_on_a_foreign_turn(adapter):
     sent = body(adapter("openai-chat", base_url="https://api.deepseek.com"), messages=[USER, *LOOP])
 
     assert sent["messages"][1]["reasoning_content"] == ""
+
+
+def test_deepseek_takes_the_schema_of_any_object_as_json_mode(adapter):
+    deepseek = adapter("openai-chat", base_url="https://api.deepseek.com")
+
+    sent = body(deepseek, responseSchema={"type": "object"})
+
+    assert sent["response_format"] == {"type": "json_object"}
+
+
+@pytest.mark.parametrize(("subtype", "name"), [("wav", "wav"), ("x-wav", "wav"), ("mpeg", "mp3")])
+def test_chat_takes_audio_in_a_part_of_its_own(adapter, subtype, name):
+    sent = body(adapter("openai-chat"), messages=with_media(f"audio/{subtype}", data="aGk="))
+
+    assert sent["messages"][0]["content"] == [
+        {"type": "input_audio", "input_audio": {"data": "aGk=", "format": name}}
+    ]
 
 
 def test_ids_reused_across_turns_are_made_unique_the_same_way_each_time(adapter):

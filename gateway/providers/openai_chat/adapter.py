@@ -45,10 +45,7 @@ class ChatAdapter(OpenAIAdapter):
                 refuse_budget(request.reasoning)
             body |= dialect.reasoning_fields(request.reasoning)
         if request.response_schema is not None:
-            if not dialect.takes_schema:
-                raise unsupported("responseSchema", "this provider cannot follow one; use a tool")
-            json_schema = schema_format(request.response_schema)
-            body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+            body["response_format"] = self._response_format(request.response_schema)
         return body
 
     @staticmethod
@@ -59,6 +56,13 @@ class ChatAdapter(OpenAIAdapter):
             case {"type": "detail", "detail": {"type": "reasoning.encrypted", "data": str(data)}}:
                 return bool(data)
         return block.get("type") in ("reasoning_content", "reasoning", "thinking", "call")
+
+    def _response_format(self, schema: JsonObject) -> JsonObject:
+        if self._dialect.takes_schema:
+            return {"type": "json_schema", "json_schema": schema_format(schema)}
+        if schema == {"type": "object"}:
+            return {"type": "json_object"}
+        raise unsupported("responseSchema", "this provider cannot follow one; use a tool")
 
     def _messages(self, conversation: Conversation) -> Iterator[JsonObject]:
         if self._dialect.needs_reply_to_results:
@@ -102,6 +106,8 @@ class ChatAdapter(OpenAIAdapter):
             return _text(part)
         if part.is_image:
             return {"type": "image_url", "image_url": {"url": part.as_url}}
+        if part.media_type.startswith("audio/"):
+            return _audio(part)
         if not self._dialect.takes_files:
             raise unsupported("content", "this provider takes no files; send text or an image")
         if part.url and not self._dialect.takes_file_urls:
@@ -111,6 +117,14 @@ class ChatAdapter(OpenAIAdapter):
 
 def _text(text: str) -> JsonObject:
     return {"type": "text", "text": text}
+
+
+def _audio(part: MediaPart) -> JsonObject:
+    if part.data is None:
+        raise unsupported("url", "this provider does not fetch audio; send it as `data`")
+    subtype = part.media_type.removeprefix("audio/").removeprefix("x-")
+    audio = {"data": part.data, "format": "mp3" if subtype == "mpeg" else subtype}
+    return {"type": "input_audio", "input_audio": audio}
 
 
 def _named(choice: NamedTool) -> JsonObject:
