@@ -7,9 +7,9 @@ from tests.support.provider import Held
 from tests.support.servers import KEYS
 from tests.support.wires import Answer
 
-ASK = """async ({ source, url, token }) => {
+ASK = """async ({ source, url, token, maxReconnects }) => {
     const { Gateway } = await import(source);
-    const stream = new Gateway({ url, token }).stream({ model: "fake/m", prompt: "Hi" });
+    const stream = new Gateway({ url, token, maxReconnects }).stream({ model: "fake/m", prompt: "Hi" });
     return stream.result.then(({ text }) => text, ({ code }) => code);
 }"""
 LISTEN = """(url) => new Promise((resolve) => {
@@ -80,8 +80,9 @@ def test_an_unlisted_origin_fails_even_with_a_token(page, proxy_to, gateway, pro
     stranger = proxy_to()
     stranger.pages["/client.js"] = Reply(200, gateway.get("/client.js").text, "text/javascript")
     page.goto(f"{stranger.url}/blank")
+    options = {"url": gateway.url, "token": mint(gateway), "maxReconnects": 0}
 
-    code = page.evaluate(ASK, {"source": "/client.js", "url": gateway.url, "token": mint(gateway)})
+    code = page.evaluate(ASK, {"source": "/client.js", **options})
 
     assert code == "connection"
     assert provider.requests == []
