@@ -7,9 +7,9 @@ from tests.support.provider import Held
 from tests.support.servers import KEYS
 from tests.support.wires import Answer
 
-ASK = """async ({ source, url, token, maxReconnects }) => {
+ASK = """async ({ source, ...options }) => {
     const { Gateway } = await import(source);
-    const stream = new Gateway({ url, token, maxReconnects }).stream({ model: "fake/m", prompt: "Hi" });
+    const stream = new Gateway(options).stream({ model: "fake/m", prompt: "Hi" });
     return stream.result.then(({ text }) => text, ({ code }) => code);
 }"""
 LISTEN = """(url) => new Promise((resolve) => {
