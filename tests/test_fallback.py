@@ -46,7 +46,7 @@ def with_alias(serve, provider, backup):
     ids=["529", "502", "429", "error after 200", "cut", "reset", "silence"],
 )
 def test_a_temporary_failure_is_retried_and_then_falls_over(with_alias, provider, failure):
-    gateway = with_alias(retries=1, idle_timeout_seconds=0.5)
+    gateway = with_alias(retries=1, idle_timeout_seconds=1.5)
     provider.script(failure())
 
     events = gateway.events(model="smart")
@@ -175,7 +175,7 @@ def test_a_target_that_cannot_honour_the_request_is_passed_over(with_alias, prov
 def test_a_stall_in_mid_answer_is_a_timeout_that_closes_the_connection(with_alias, provider):
     provider.script(Held(COUNTING, "One"))
 
-    events = with_alias(idle_timeout_seconds=0.5).events(model="smart")
+    events = with_alias(idle_timeout_seconds=1.5).events(model="smart")
 
     assert (text_of(events), events[-1]["code"]) == ("One", "timeout")
     assert "idle_timeout_seconds" in events[-1]["message"]
@@ -185,7 +185,7 @@ def test_a_stall_in_mid_answer_is_a_timeout_that_closes_the_connection(with_alia
 def test_steady_tokens_outlast_the_idle_timeout_but_not_the_total(with_alias, provider):
     provider.script(Paced(Answer("word " * 1000), 0.02))
 
-    events = with_alias(idle_timeout_seconds=1, total_timeout_seconds=1.5).events(model="smart")
+    events = with_alias(idle_timeout_seconds=1.5, total_timeout_seconds=2).events(model="smart")
 
     assert of_type("delta", events)
     assert "total_timeout_seconds" in events[-1]["message"]

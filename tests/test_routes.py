@@ -2,8 +2,9 @@
 
 import gzip
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
-import httpx
 import jsonschema
 import pytest
 
@@ -258,10 +259,11 @@ def test_complete_gives_failures_as_statuses(gateway, provider):
 def test_leaving_complete_cancels_the_provider(gateway, provider):
     provider.script(Held(Answer("One two"), "One"))
 
-    with pytest.raises(httpx.ReadTimeout):
-        gateway.post("/v1/complete", json=ASK, timeout=0.5)
+    with closing(HTTPConnection("127.0.0.1", gateway.base_url.port)) as connection:
+        connection.request("POST", "/v1/complete", json.dumps(ASK))
+        request = provider.request()
 
-    assert provider.request().hung_up.wait(10)
+    assert request.hung_up.wait(10)
 
 
 def test_models_lists_aliases_and_declared_ids(serve, provider):

@@ -31,9 +31,7 @@ def count_sockets(gateway):
 
 
 def test_a_stalled_reader_delays_nobody_and_is_dropped(spawn, provider):
-    gateway = spawn(
-        provider.section("openai-chat", "p") + "[streams]\nstalled_reader_seconds = 0.5"
-    )
+    gateway = spawn(provider.section("openai-chat", "p") + "[streams]\nstalled_reader_seconds = 3")
     answer = Answer(" ".join(["x" * 50_000] * 300))  # more than the kernel will buffer
     held = provider.script(Held(answer, ""))
 
@@ -83,13 +81,14 @@ def test_a_full_gateway_refuses_new_streams_but_not_resumes(serve, provider, lim
 
 def test_a_failed_stream_is_freed_without_the_cycle_collector(serve, provider, cleanup):
     """The server runs it seldom, so whatever waits for it is as good as leaked."""
-    gateway = serve(provider.section("anthropic", "p", idle_timeout_seconds=0.3))
+    impatient = provider.section("anthropic", "impatient", idle_timeout_seconds=0.3)
+    gateway = serve(provider.section("anthropic", "p") + impatient)
     reset, cut, stalled = (Held(Answer("One two"), "One") for _ in range(3))
     provider.script(reset.reset(), cut.cut(), stalled)
     gc.disable()
     cleanup.callback(gc.enable)
 
-    codes = [gateway.ending(model="p/freed")["code"] for _ in range(3)]
+    codes = [gateway.ending(model=f"{name}/freed")["code"] for name in ("p", "p", "impatient")]
 
     assert codes == ["incomplete", "incomplete", "timeout"]
     eventually(

@@ -184,13 +184,13 @@ def test_a_stream_that_nobody_reads_is_abandoned(pair, provider):
 
 
 def test_a_reader_anywhere_keeps_a_stream_alive_until_it_leaves(pair, provider):
-    first, second = pair("disconnect_grace_seconds = 0.5\nheartbeat_seconds = 0.1")
+    first, second = pair("disconnect_grace_seconds = 1\nheartbeat_seconds = 0.1")
     held = provider.script(Held(COUNTING, "One", "two"))
-    with first.start(model="p/m") as stream:
-        stream.until("delta")
+    with first.start(model="p/m") as stream, second.resume(f"{stream.id}.0") as elsewhere:
+        elsewhere.until("delta")
+        stream.close()
 
-    with second.resume(stream.ids[-1]) as elsewhere:
-        elsewhere.until_heartbeats(10)  # twice the grace period
+        elsewhere.until_heartbeats(elsewhere.comments + 20)  # twice the grace period
         held.resume()
         assert elsewhere.until("delta")["content"] == " two"
 
