@@ -3,9 +3,10 @@
 import json
 import select
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from tests.support.provider import Raw, Received
+from tests.support.threaded import LocalServer
 from tests.support.wires import Answer, Call
 
 QUESTION = {"role": "user", "content": "Oslo or Rome?"}
@@ -15,38 +16,19 @@ ASKS = Answer(calls=[OSLO])
 ANSWERS = Answer("Rome.")
 
 
-class ToolServer(ThreadingHTTPServer):
+class ToolServer(LocalServer):
     """`reply` makes the response to a request. Clear `may_answer` to hold every response."""
 
-    request_queue_size = 128
-
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/weather"
-        self.requests = []
+        super().__init__(_Handler)
         self.reply = lambda request: Raw(f"mild in {request.body['input'].get('city')}".encode())
         self.may_answer = threading.Event()
         self.may_answer.set()
-        self.arrival = threading.Condition()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-    def request(self, number=0):
-        """That request, once it has come."""
-        with self.arrival:
-            assert self.arrival.wait_for(lambda: len(self.requests) > number, timeout=20)
-        return self.requests[number]
 
     def section(self, settings=""):
         return f"""
             [tools.weather]
-            url = "{self.url}"
+            url = "{self.url}/weather"
             description = "Today's weather."
             parameters = {{ type = "object", properties = {{ city = {{ type = "string" }} }} }}
             {settings}
@@ -57,9 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Received("", self.path, headers, self.rfile.read(int(headers["content-length"])))
-        with self.server.arrival:
-            self.server.requests.append(request)
-            self.server.arrival.notify_all()
+        self.server.record(request)
         while not self.server.may_answer.wait(0.01):
             if select.select([self.connection], [], [], 0)[0]:
                 request.hung_up.set()

@@ -5,7 +5,9 @@ import socket
 import sys
 import threading
 from dataclasses import dataclass, field
-from socketserver import StreamRequestHandler, ThreadingTCPServer
+from socketserver import StreamRequestHandler
+
+from tests.support.threaded import LocalServer
 
 BLANK = (
     '<!doctype html><meta charset="utf-8"><pre id="output"></pre><button id="stop">Stop</button>'
@@ -39,26 +41,14 @@ class Late:
     release: threading.Event = field(default_factory=threading.Event)
 
 
-class Proxy(ThreadingTCPServer):
-    daemon_threads = True
-    request_queue_size = 64
-
+class Proxy(LocalServer):
     def __init__(self, gateway):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        super().__init__(_Handler)
         self.upstream = gateway and ("127.0.0.1", gateway.base_url.port)
         self.pages = {"/blank": Reply(body=BLANK), "/favicon.ico": Reply(404)}
         self.hidden_header = None
         self.methods = []  # of the requests to stream routes
         self._faults = iter(())
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def inject(self, faults):
         """One for each request to a stream route. None, or running out, lets it through."""
@@ -74,10 +64,6 @@ class Proxy(ThreadingTCPServer):
             return self.pages.get(path)
         self.methods.append(method)
         return next(self._faults, None)
-
-    def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # either side may hang up
-            super().handle_error(request, client_address)
 
 
 class _Handler(StreamRequestHandler):

@@ -2,10 +2,9 @@
 
 import json
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import httpx
 import pytest
@@ -14,6 +13,7 @@ from gateway.limits import MIB, Limits
 from tests.support.client import text_of
 from tests.support.provider import Held, Raw
 from tests.support.servers import API_KEY, KEYS, eventually, program
+from tests.support.threaded import LocalServer
 from tests.support.wires import Answer
 
 MODEL = "anthropic/m"
@@ -214,7 +214,7 @@ class _CrashesOnStreams(BaseHTTPRequestHandler):
     def answer(self):
         self.rfile.read(int(self.headers.get("content-length", 0)))
         if "crash" in self.path:
-            self.server.taken.append(self.command)
+            self.server.record(self.command)
             self.close_connection = True
         else:
             self.send_response(200)
@@ -228,14 +228,11 @@ class _CrashesOnStreams(BaseHTTPRequestHandler):
 
 
 def test_a_request_that_a_replica_has_taken_is_never_sent_again(front, cleanup):
-    replica = cleanup.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _CrashesOnStreams))
-    replica.taken = []
-    threading.Thread(target=replica.serve_forever, args=(0.01,), daemon=True).start()
-    cleanup.callback(replica.shutdown)
+    replica = cleanup.enter_context(LocalServer(_CrashesOnStreams))
     proxy = front(replica.server_port, replica.server_port)
 
     for method in "GET", "POST":
         proxy.get("/v1/stream")  # leaves a connection to reuse, if the proxy keeps any
         assert proxy.request(method, "/v1/stream?prompt=crash").status_code == 502
 
-    assert replica.taken == ["GET", "POST"]
+    assert replica.requests == ["GET", "POST"]

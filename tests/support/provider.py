@@ -9,12 +9,12 @@ import queue
 import select
 import socket
 import struct
-import sys
 import threading
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
+from tests.support.threaded import LocalServer
 from tests.support.wires import WIRES, Answer, render
 
 PROVIDER_KEY = "sk-provider-0123456789abcdef"
@@ -83,35 +83,16 @@ class Held:
         return self
 
 
-class FakeProvider(ThreadingHTTPServer):
-    request_queue_size = 512
-
+class FakeProvider(LocalServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests = []
+        super().__init__(_Handler)
         self._replies = [Answer("Hello there.")]
         self._proofs = {}
-        self._arrival = threading.Condition()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def script(self, *replies):
         """One for each request; the last repeats. A function makes its reply from the request."""
         self._replies = list(replies)
         return replies[0]
-
-    def request(self, number=0):
-        """That request, once it has come."""
-        with self._arrival:
-            assert self._arrival.wait_for(lambda: len(self.requests) > number, timeout=20)
-        return self.requests[number]
 
     def section(self, wire, name=None, **settings):
         """A `[providers.<name>]` table that points here, with no retries unless given."""
@@ -129,9 +110,8 @@ class FakeProvider(ThreadingHTTPServer):
         return "".join(self.section(wire, **settings) for wire in WIRES)
 
     def reply_to(self, request):
-        with self._arrival:
-            self.requests.append(request)
-            self._arrival.notify_all()
+        with self._arrival:  # so that replies go in the order of the record
+            self.record(request)
             if fault := self._fault_in_history(request):
                 return Raw({"error": {"type": "invalid_request_error", "message": fault}}, 400)
             reply = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
@@ -141,10 +121,6 @@ class FakeProvider(ThreadingHTTPServer):
         if answer.reasoning:
             self._proofs |= {(wire, call.id): answer.proof(wire) for call in answer.calls}
         return render(wire, answer)
-
-    def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # the gateway may hang up
-            super().handle_error(request, client_address)
 
     def _fault_in_history(self, request):
         calls, results = set(), set()
