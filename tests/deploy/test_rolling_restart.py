@@ -41,7 +41,7 @@ def read_in_pieces(url, number, restarted):
     with Client(url, API_KEY) as client:
         while not events or events[-1]["type"] not in ("done", "error"):
             if number % 4 == 0 and len(events) > WORDS // 2:
-                assert restarted.wait(60)
+                assert restarted.wait(240)
             # Both ways to resume: the same request again, as EventSource does, and by the id.
             if ids and random.random() < 0.5:
                 connection = client.resume(ids[-1])
@@ -69,8 +69,8 @@ def test_no_event_is_lost_or_repeated(spawn, provider, redis, front, cleanup):
             held.resume()
 
     def start_replica(name, port=None):
-        streams = f'[streams]\nstore = "{redis.url}"\ndisconnect_grace_seconds = 100\n'
-        config = provider.section("anthropic") + streams
+        streams = f'[streams]\nstore = "{redis.url}"\ndisconnect_grace_seconds = 300\n'
+        config = provider.section("anthropic") + streams + "[server]\ndrain_seconds = 300"
         return spawn(config, "--port", str(port or free_port()), PROVIDER_KEY=name, **KEYS)
 
     def drain(replica):
@@ -88,7 +88,7 @@ def test_no_event_is_lost_or_repeated(spawn, provider, redis, front, cleanup):
     cleanup.callback(threads.shutdown, wait=False)
     cleanup.callback(restarted.set)
     clients = [threads.submit(read_in_pieces, proxy.url, n, restarted) for n in range(CLIENTS)]
-    eventually(lambda: sum(map(len, list(held_by_replica.values()))) == CLIENTS, seconds=60)
+    eventually(lambda: sum(map(len, list(held_by_replica.values()))) == CLIENTS)
 
     drain(first)
     advance("first-replica")

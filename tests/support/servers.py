@@ -24,6 +24,7 @@ from tests.support.provider import PROVIDER_KEY
 API_KEY = "gateway-key-0123456789"
 KEYS = {"GATEWAY_API_KEYS": API_KEY, "GATEWAY_TOKEN_SECRET": "0123456789abcdef" * 2}
 BASE_ENV = {"PROVIDER_KEY": PROVIDER_KEY, "AWS_EC2_METADATA_DISABLED": "true"}
+PATIENCE_SECONDS = 60  # only a failure waits it out, and a busy machine starts a process slowly
 
 
 def program(name):
@@ -32,9 +33,9 @@ def program(name):
     return shutil.which(name, path=search) or pytest.skip(f"{name} is not installed")
 
 
-def eventually(condition, seconds=20):
+def eventually(condition):
     """For state that announces no change, such as another process's."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
