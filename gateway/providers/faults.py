@@ -19,6 +19,7 @@ from gateway.jsonio import JsonObject
 _TELLING_NAMES = {
     Code.PROVIDER_QUOTA: (
         "quota_exceeded|insufficient_quota|billing_|credit_balance|spend_limit|usage_limit|PerDay"
+        "|exceeded_current_quota"
     ),
     Code.PROVIDER_AUTH: "API_KEY_INVALID|invalid_api_key|wrong_api_key",
     Code.CONTEXT_LENGTH: "context_length|context_size|context_window",
@@ -48,15 +49,16 @@ _STATUSES = {
     504: Code.TIMEOUT,
     529: Code.OVERLOADED,
 }
-# Faults that only their wording tells from a bad request.
+# Faults that only their wording tells from a bad request or a bad key.
 _TELLING_WORDS = {
     Code.CONTEXT_LENGTH: (
-        "(prompt|input) is too long|maximum context length|exceeds the (available )?context"
-        "|input token count.{0,40} exceeds"
+        "(prompt|input) is too long|max(imum)? context length|exceeds the (available )?context"
+        "|input token count.{0,40} exceeds|input tokens exceeded|reduce the length of the messages"
     ),
     Code.PROVIDER_QUOTA: "credit balance",
     Code.PROVIDER_AUTH: "incorrect api key",
     Code.NOT_FOUND: "model identifier is invalid",
+    Code.INVALID_REQUEST: "input was flagged",  # OpenRouter's 403 for moderation
 }
 _NAME_KEYS = {"type", "code", "status", "reason", "error_code", "quotaId"}
 
@@ -108,7 +110,7 @@ def _code(names: str, message: str, status: int | None) -> Code:
         code = _STATUSES.get(status, Code.INVALID_REQUEST if status // 100 == 4 else None)
     elif code is None:
         code = _named(_STATUS_NAMES, names)
-    if code in (None, Code.INVALID_REQUEST):
+    if code in (None, Code.INVALID_REQUEST, Code.PROVIDER_AUTH):
         code = _named(_TELLING_WORDS, message) or code
     return code or Code.PROVIDER_ERROR
 

@@ -57,6 +57,12 @@ def fault(status, body, headers=None):
             "provider_quota",
             False,
         ),
+        (
+            429,
+            {"error": {"type": "exceeded_current_quota_error", "message": "Why."}},
+            "provider_quota",
+            False,
+        ),
         (500, {"message": "Why.", "type": "server_error"}, "provider_error", True),
         (529, {"error": {"type": "overloaded_error", "message": "Why."}}, "overloaded", True),
     ],
@@ -71,12 +77,21 @@ def test_a_refusal_gets_its_code_and_keeps_its_reason(status, body, code, retrya
     ("message", "code"),
     [
         ("prompt is too long: 9 > 8", "context_length"),
+        ("Input Tokens Exceeded: too many.", "context_length"),
+        ("Please reduce the length of the messages.", "context_length"),
+        ("exceeded max context length by 9 tokens", "context_length"),
         ("Your credit balance is too low.", "provider_quota"),
         ("The provided model identifier is invalid.", "not_found"),
     ],
 )
 def test_some_400s_are_known_only_by_their_words(message, code):
     assert str(fault(400, {"error": {"message": message}}).code) == code
+
+
+def test_a_403_from_moderation_is_not_about_the_key():
+    refusal = {"error": {"code": 403, "message": 'Your input was flagged for "violence".'}}
+
+    assert str(fault(403, refusal).code) == "invalid_request"
 
 
 def test_plain_text_and_the_field_at_fault_are_passed_on():
