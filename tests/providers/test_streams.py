@@ -308,6 +308,33 @@ class TestResponses:
         assert (responses(call).finish, len(responses(call).invalid)) == ("other", 1)
         assert responses(call, answer).finish == "stop"
 
+    @pytest.mark.parametrize(
+        "waiting",
+        [
+            {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}},
+            {"type": "tool_search_call", "call_id": "c", "execution": "client"},
+            {"type": "mcp_approval_request", "id": "mcpr_1", "name": "f", "arguments": "{}"},
+        ],
+    )
+    def test_an_item_that_waits_for_the_client_is_not_a_finished_answer(self, waiting):
+        outcome = responses({"type": "output_item.done", "output_index": 0, "item": waiting})
+
+        assert (outcome.finish, outcome.blocks) == ("other", None)
+        assert [waiting["type"] in call["reason"] for call in outcome.invalid] == [True]
+
+    def test_a_shell_call_that_has_its_output_was_run_by_the_server(self):
+        items = [{"type": kind, "call_id": "c"} for kind in ("shell_call", "shell_call_output")]
+        items.append(self.CALL)
+
+        outcome = responses(
+            *(
+                {"type": "output_item.done", "output_index": n, "item": i}
+                for n, i in enumerate(items)
+            )
+        )
+
+        assert (outcome.finish, outcome.invalid, outcome.blocks) == ("tool_calls", [], items)
+
     def test_summary_parts_are_set_apart(self):
         delta = {"type": "reasoning_summary_text.delta", "output_index": 0, "delta": "Hm."}
 

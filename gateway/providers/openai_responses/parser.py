@@ -17,8 +17,11 @@ from gateway.providers.faults import stream_fault
 from gateway.providers.openai_responses.items import Item, replayable
 from gateway.providers.parser import Parser
 
-# The client would have to run these, but they have no JSON input to deliver.
-_OTHER_CLIENT_CALLS = ("custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call")
+# The client would have to answer these, and a function's result cannot.
+_OTHER_CLIENT_CALLS = (
+    *("custom_tool_call", "computer_call", "local_shell_call", "shell_call", "apply_patch_call"),
+    "mcp_approval_request",
+)
 
 
 class ResponsesParser(Parser[bytes]):
@@ -66,15 +69,24 @@ class ResponsesParser(Parser[bytes]):
         for item in self._items:
             if item.call and not item.call.size:
                 self._complete_arguments(item.call, item.announced.get("arguments"))
-        # Where an answer follows such a call, the server has run it itself.
-        for item in reversed(self._items):
-            if item.kind == "message":
-                break
-            if item.whole and item.kind in _OTHER_CLIENT_CALLS:
-                self._name_call(item, item.whole).fault = f"a {item.kind} is not a function call"
+        self._report_other_client_calls()
 
     def blocks(self) -> list[JsonObject] | None:
         return replayable(self._items)
+
+    def _report_other_client_calls(self) -> None:
+        """Where its output or an answer follows such a call, the server has run it itself."""
+        answered = set()
+        for item in reversed(self._items):
+            if item.kind == "message":
+                break
+            whole = item.whole or {}
+            kind, call_id = whole.get("type", ""), whole.get("call_id")
+            is_for_client = kind in _OTHER_CLIENT_CALLS or whole.get("execution") == "client"
+            if call_id and kind.endswith("_output"):
+                answered.add(call_id)
+            elif is_for_client and call_id not in answered:
+                self._name_call(item, whole).fault = f"a {kind} is not a function call"
 
     def _item(self, event: JsonObject) -> Item:
         key = _key(event)
