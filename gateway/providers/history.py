@@ -17,6 +17,9 @@ from gateway.jsonio import JsonObject
 from gateway.messages import AssistantMessage, Blocks, SystemMessage, ToolMessage, UserMessage
 from gateway.request import Request
 
+STOPPED = "(stopped)"
+"""Stands in for the reply to tool results that never came."""
+
 
 @dataclass
 class Exchange:
@@ -51,7 +54,7 @@ class Conversation(NamedTuple):
         for before, turn in pairwise(self.turns):
             after_results = isinstance(before, AssistantTurn) and before.exchanges
             if after_results and isinstance(turn, UserMessage):
-                turns.append(AssistantTurn("(stopped)", [], []))
+                turns.append(AssistantTurn(STOPPED, [], []))
             turns.append(turn)
         return self._replace(turns=turns)
 

@@ -316,7 +316,7 @@ def test_ollama(adapter):
     ("wire", "keys"),
     [
         ("anthropic", "model stream max_tokens messages"),
-        ("openai-responses", "model stream store include input"),
+        ("openai-responses", "model stream store input"),
         ("openai-chat", "model stream stream_options messages"),
         ("gemini", "contents"),
         ("bedrock", "messages"),
@@ -561,6 +561,68 @@ def test_strict_templates_get_the_turns_that_they_insist_on(adapter):
     assert [message["role"] for message in llama["messages"]] == ["user", "assistant"] * 3 + [
         "user"
     ]
+
+
+def test_gemini_gets_results_in_a_turn_of_their_own(adapter):
+    sent = body(adapter("gemini"), messages=[USER, *LOOP, USER, USER])
+
+    assert [(turn["role"], [*map(list, turn["parts"])]) for turn in sent["contents"][2:]] == [
+        ("user", [["functionResponse"]] * 2),
+        ("user", [["text"]] * 2),
+    ]
+
+
+@pytest.mark.parametrize("signed", [{}, {"thoughtSignature": "c2ln"}])
+def test_geminis_first_call_goes_back_signed_whichever_model_made_it(gateway, provider, signed):
+    call = {"functionCall": {"name": "weather", "args": {}}}
+    candidate = {"content": {"parts": [call | signed, call]}, "finishReason": "STOP"}
+    provider.script(Raw(sse({"candidates": [candidate]})))
+    turn = gateway.ending(model="gemini/old")["message"]
+    results = [{"role": "tool", "callId": made["id"]} for made in turn["toolCalls"]]
+
+    gateway.events(model="gemini/new", messages=[USER, turn, *results])
+
+    first = call | (signed or {"thoughtSignature": "skip_thought_signature_validator"})
+    assert provider.requests[1].body["contents"][1]["parts"] == [first, call]
+
+
+@pytest.mark.parametrize(
+    ("model", "following", "messages"),
+    [
+        ("anthropic.claude-x", [USER], 3),
+        ("anthropic.claude-x", with_media("application/pdf", data=PDF), 5),
+        ("anthropic.claude-x", [USER, *with_media("application/pdf", data=PDF) * 2], 5),
+        ("us.writer.palmyra-x", [USER], 5),
+    ],
+)
+def test_bedrock_parts_results_from_what_is_refused_beside_them(
+    adapter, model, following, messages
+):
+    sent = body(adapter("bedrock"), model, messages=[USER, *LOOP, *following], tools=TOOLS)
+
+    assert len(sent["messages"]) == messages
+
+
+def test_writer_on_bedrock_is_told_of_a_failure_in_words(adapter):
+    sent = body(adapter("bedrock"), "writer.palmyra-x", messages=[USER, *LOOP], tools=TOOLS)
+
+    assert sent["messages"][2]["content"][1] == {
+        "toolResult": {"toolUseId": "b2", "content": [{"text": "Error: no city"}]}
+    }
+
+
+@pytest.mark.parametrize(
+    ("model", "kept"),
+    [("moonshot.kimi-x", True), ("us.moonshotai.kimi-x", True), ("anthropic.claude-x", False)],
+)
+def test_kimi_on_bedrock_gets_its_own_ids_back(adapter, model, kept):
+    call_id = "functions.weather:0"
+    turn = {"role": "assistant", "toolCalls": [{"id": call_id, "name": "weather"}]}
+    history = [USER, turn, {"role": "tool", "callId": call_id}]
+
+    sent = body(adapter("bedrock"), model, messages=history, tools=TOOLS)
+
+    assert json.dumps(sent).count(call_id) == (2 if kept else 0)
 
 
 def test_a_paused_turn_keeps_its_server_tool_and_container_only_while_continued(gateway, provider):

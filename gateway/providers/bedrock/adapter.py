@@ -14,11 +14,22 @@ from gateway.providers.adapter import Adapter, given, unsupported
 from gateway.providers.bedrock import families
 from gateway.providers.bedrock.parser import BedrockParser
 from gateway.providers.bedrock.sigv4 import Signer
-from gateway.providers.history import AssistantTurn, Conversation, Exchange, alternate, prepare
+from gateway.providers.history import (
+    STOPPED,
+    AssistantTurn,
+    Conversation,
+    Exchange,
+    alternate,
+    prepare,
+)
 from gateway.providers.settings import ProviderSettings
 from gateway.request import NamedTool, Request, Tool, portable_name
 
-_MISTRAL_CALL_ID = re.compile(r"[A-Za-z0-9]{9}")
+# Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after any others.
+_CALL_IDS: dict[str | None, re.Pattern[str]] = {
+    "mistral": re.compile(r"[A-Za-z0-9]{9}"),
+    **dict.fromkeys(("moonshot", "moonshotai"), re.compile(r"[A-Za-z0-9_.:-]{1,64}")),
+}
 _FORMATS = {
     **{f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")},
     "application/pdf": "pdf",
@@ -50,9 +61,9 @@ class BedrockAdapter(Adapter):
 
     def conversation(self, request: Request, model: str) -> Conversation:
         vendor = families.vendor_of(model)
-        pattern = _MISTRAL_CALL_ID if vendor == "mistral" else self.call_id_pattern
+        pattern = _CALL_IDS.get(vendor, self.call_id_pattern)
         conversation = prepare(request, self.origin(model), pattern)
-        strict = vendor in ("meta", "mistral")
+        strict = vendor in ("meta", "mistral", "writer")
         return conversation.with_a_reply_to_each_result() if strict else conversation
 
     def url(self, model: str) -> str:
@@ -77,9 +88,11 @@ class BedrockAdapter(Adapter):
             if tools:
                 extras["tool_choice"] = {"type": "none"}
         specs = [_tool(tool) for tool in tools]
+        takes_status = families.vendor_of(model) != "writer"
+        turns = _turns(conversation, with_tools=bool(tools), with_status=takes_status)
         return given(
             system=conversation.system and [{"text": conversation.system}],
-            messages=alternate(_turns(conversation, with_tools=bool(tools)), "content"),
+            messages=alternate(turns, "content"),
             toolConfig=specs and given(tools=specs, toolChoice=_tool_choice(request)),
             inferenceConfig=given(
                 maxTokens=request.max_tokens or claude.tokens_needed(extras) or None,
@@ -126,23 +139,28 @@ def _output_config(schema: JsonObject | None) -> JsonObject | None:
 
 
 def _turns(
-    conversation: Conversation, *, with_tools: bool
+    conversation: Conversation, *, with_tools: bool, with_status: bool
 ) -> Iterator[tuple[str, list[JsonObject]]]:
     document_numbers = itertools.count(1)  # a document's name must be unique
     if isinstance(conversation.turns[0], AssistantTurn):  # a greeting, but the user must begin
         yield "user", [{"text": "(start)"}]
+    beside_results = False
     for turn in conversation.turns:
         if isinstance(turn, UserMessage):
             blocks = [_part(part, document_numbers) for part in turn.parts]
             kinds = {kind for block in blocks for kind in block}
             if "document" in kinds and "text" not in kinds:  # refused without text beside it
                 blocks.append({"text": "(see the document)"})
+            if "document" in kinds and beside_results:  # which Claude refuses
+                yield "assistant", [{"text": STOPPED}]
+                beside_results = False
             yield "user", blocks
             continue
+        beside_results = with_tools and bool(turn.exchanges)
         text = [{"text": turn.text}] if turn.text else []
         if with_tools or not turn.exchanges:
             yield "assistant", turn.blocks or [*text, *map(_call, turn.exchanges)]
-            yield "user", list(map(_result, turn.exchanges))
+            yield "user", [_result(e, with_status=with_status) for e in turn.exchanges]
         else:
             yield "assistant", [*text, *map(_call_as_text, turn.exchanges)]
             yield "user", [{"text": f"{e.name} returned: {e.result_text}"} for e in turn.exchanges]
@@ -156,9 +174,10 @@ def _call_as_text(e: Exchange) -> JsonObject:
     return {"text": f"I called {e.name} with {jsonio.dumps(e.input).decode()}"}
 
 
-def _result(e: Exchange) -> JsonObject:
-    content = [{"text": e.result if e.result.strip() else "(empty)"}]  # blank text is refused
-    status = "error" if e.failed else None
+def _result(e: Exchange, *, with_status: bool) -> JsonObject:
+    text = e.result if with_status else e.result_text
+    content = [{"text": text if text.strip() else "(empty)"}]  # blank text is refused
+    status = "error" if e.failed and with_status else None
     return {"toolResult": given(toolUseId=e.id, content=content, status=status)}
 
 

@@ -66,7 +66,7 @@ class GeminiAdapter(Adapter):
             generation["responseJsonSchema"] = request.response_schema
         return given(
             systemInstruction=conversation.system and {"parts": [{"text": conversation.system}]},
-            contents=alternate(self._turns(conversation), "parts"),
+            contents=self._contents(conversation),
             tools=request.tools and [{"functionDeclarations": list(map(_tool, request.tools))}],
             toolConfig=_tool_config(request),
             generationConfig=generation,
@@ -84,23 +84,33 @@ class GeminiAdapter(Adapter):
         level = "high" if reasoning.effort == "max" else reasoning.effort
         return given(includeThoughts=True, thinkingLevel=level and level.upper())
 
+    def _contents(self, conversation: Conversation) -> list[JsonObject]:
+        """Results are the user's too, but are refused in one turn with anything else."""
+        contents = alternate(self._turns(conversation), "parts")
+        return [c | {"role": "user"} if c["role"] == "results" else c for c in contents]
+
     def _turns(self, conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]:
         for turn in conversation.turns:
             if isinstance(turn, UserMessage):
                 yield "user", [_part(part) for part in turn.parts]
                 continue
             parts = turn.blocks or self._rebuilt(turn)
-            yield "model", parts
-            yield "user", list(_results(turn, parts))
+            yield "model", _with_first_call_signed(parts)
+            yield "results", list(_results(turn, parts))
 
     def _rebuilt(self, turn: AssistantTurn) -> list[JsonObject]:
         parts: list[JsonObject] = [{"text": turn.text}] if turn.text else []
-        for position, e in enumerate(turn.exchanges):
+        for e in turn.exchanges:
             call = given(id=None if self.settings.on_vertex else e.id, name=e.name)
-            stand_in = None if position else _NO_SIGNATURE
-            signature = e.metadata.get("thoughtSignature", stand_in)
+            signature = e.metadata.get("thoughtSignature")
             parts.append(given(functionCall=call | {"args": e.input}, thoughtSignature=signature))
         return parts
+
+
+def _with_first_call_signed(parts: list[JsonObject]) -> list[JsonObject]:
+    """Newer models insist on it, also for a call by an older Gemini that signs nothing."""
+    first = next((part for part in parts if "functionCall" in part), None)
+    return [{"thoughtSignature": _NO_SIGNATURE} | p if p is first else p for p in parts]
 
 
 def _results(turn: AssistantTurn, parts: list[JsonObject]) -> Iterator[JsonObject]:

@@ -26,7 +26,6 @@ class ResponsesAdapter(OpenAIAdapter):
             model=model,
             stream=True,
             store=False,  # or OpenAI keeps every answer for a month
-            include=["reasoning.encrypted_content"],
             input=list(_items(self.conversation(request, model))),
             tools=[_tool(tool) for tool in request.tools],
             max_output_tokens=request.max_tokens,
@@ -40,6 +39,8 @@ class ResponsesAdapter(OpenAIAdapter):
             refuse_budget(request.reasoning)
             # Several models do not reason at all unless they are given an effort.
             body["reasoning"] = {"effort": request.reasoning.effort or "medium", "summary": "auto"}
+            # OpenAI sends this unasked, and refuses the asking for a model that cannot reason.
+            body["include"] = ["reasoning.encrypted_content"]
         if request.response_schema is not None:
             output_format = {"type": "json_schema"} | schema_format(request.response_schema)
             body["text"] = {"format": output_format}
