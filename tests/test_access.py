@@ -5,6 +5,8 @@ import json
 import jwt
 import pytest
 
+from gateway.access.rate import LocalWindow
+from gateway.errors import GatewayError
 from tests.support.client import Client
 from tests.support.provider import Held
 from tests.support.servers import API_KEY, KEYS, eventually
@@ -106,7 +108,8 @@ def test_a_token_that_was_altered_is_refused(keyed, page, holding):
         ({"models": ["antropic/m"]}, "'anthropic'"),
         ({"agents": ["nobody"]}, "unknown agent"),
         ({"models": ["anthropic/m"], "ttlSeconds": 10**9}, "ttlSeconds"),
-        ({"models": ["anthropic/m"], "subject": "a\r\nb"}, "subject"),
+        ({"models": ["anthropic/m"], "subject": "a\r\nb"}, "subject: should be 1 to 256"),
+        ({"models": ["anthropic/m"], "subject": ""}, "subject: should be 1 to 256"),
     ],
 )
 def test_a_bad_grant_is_refused(keyed, grant, complaint):
@@ -230,6 +233,20 @@ def test_limits_are_counted_for_each_subject(serve, provider, page):
     browsers = [page(gateway, subject=subject) for subject in ("ada", "ada", "bob")]
 
     assert [b.post("/v1/complete", json=ASK).status_code for b in browsers] == [200, 429, 200]
+
+
+def test_a_request_counts_for_a_minute_and_a_refused_one_not_at_all():
+    window = LocalWindow(2)
+
+    def wait_at(now, caller="ada"):
+        try:
+            window.spend(caller, now)
+        except GatewayError as error:
+            return error.retry_after_seconds
+        return 0
+
+    assert [wait_at(0), wait_at(5, "bob"), wait_at(10), wait_at(20)] == [0, 0, 0, 40]
+    assert [wait_at(now) for now in (59, 60, 61, 500, 500, 500)] == [1, 0, 9, 0, 0, 60]
 
 
 def test_cors_lets_listed_origins_resume_and_read_refusals(keyed, holding):

@@ -1,34 +1,62 @@
 """Requests a minute for each caller, in a moving window."""
 
 import time
+from collections import defaultdict, deque
 from contextlib import suppress
 
 from limits import RateLimitItemPerMinute
-from limits.aio.storage import MemoryStorage, Storage
+from limits.aio.storage import Storage
 from limits.aio.strategies import MovingWindowRateLimiter
 from limits.errors import StorageError
 
 from gateway.errors import Code, GatewayError
 
+_WINDOW_SECONDS = 60
+
+
+class LocalWindow:
+    """The memory storage of `limits` goes through every caller after each request."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._per_minute = per_minute
+        self._arrivals: deque[str] = deque()  # a caller for each request, oldest first
+        self._expiries: defaultdict[str, deque[float]] = defaultdict(deque)
+
+    def spend(self, caller_id: str, now: float) -> None:
+        self._forget_expired(now)
+        expiries = self._expiries[caller_id]
+        if len(expiries) == self._per_minute:
+            raise _over_the_limit(self._per_minute, expiries[0] - now)
+        expiries.append(now + _WINDOW_SECONDS)
+        self._arrivals.append(caller_id)
+
+    def _forget_expired(self, now: float) -> None:
+        while self._arrivals and self._expiries[self._arrivals[0]][0] <= now:
+            caller_id = self._arrivals.popleft()
+            self._expiries[caller_id].popleft()
+            if not self._expiries[caller_id]:
+                del self._expiries[caller_id]
+
 
 class RateLimit:
     def __init__(self, per_minute: int, shared: Storage | None) -> None:
         self._limit = RateLimitItemPerMinute(per_minute)
-        self._local = MovingWindowRateLimiter(MemoryStorage())
+        self._local = LocalWindow(per_minute)
         self._shared = MovingWindowRateLimiter(shared) if shared else None
 
     async def spend(self, caller_id: str, *, shared_is_ready: bool) -> None:
         """While Redis is away, each replica counts for itself."""
         if self._shared and shared_is_ready:
             with suppress(StorageError):
-                return await self._spend(self._shared, caller_id)
-        return await self._spend(self._local, caller_id)
+                return await self._spend_shared(self._shared, caller_id)
+        return self._local.spend(caller_id, time.monotonic())
 
-    async def _spend(self, limiter: MovingWindowRateLimiter, caller_id: str) -> None:
+    async def _spend_shared(self, limiter: MovingWindowRateLimiter, caller_id: str) -> None:
         if not await limiter.hit(self._limit, caller_id):
             window = await limiter.get_window_stats(self._limit, caller_id)
-            raise GatewayError(
-                Code.RATE_LIMITED,
-                f"over the limit of {self._limit.amount} requests a minute; wait and try again",
-                retry_after_seconds=window.reset_time - time.time(),
-            )
+            raise _over_the_limit(self._limit.amount, window.reset_time - time.time())
+
+
+def _over_the_limit(per_minute: int, wait_seconds: float) -> GatewayError:
+    message = f"over the limit of {per_minute} requests a minute; wait and try again"
+    return GatewayError(Code.RATE_LIMITED, message, retry_after_seconds=wait_seconds)

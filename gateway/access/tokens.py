@@ -2,13 +2,14 @@
 
 import hashlib
 import math
+import re
 import secrets
 import time
 from datetime import UTC, datetime
 from typing import Annotated, NamedTuple, Self
 
 import jwt
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
 from gateway.errors import Code, GatewayError
@@ -24,7 +25,14 @@ class TokenRequest(CamelModel):
     models: list[str] = Field([], max_length=50)
     agents: list[str] = Field([], max_length=50)
     max_tokens: TokenCount | None = None
-    subject: str | None = Field(None, pattern=r"^[^\x00-\x1f\x7f]{1,256}$")
+    subject: str | None = None
+
+    @field_validator("subject")
+    @classmethod
+    def _one_line(cls, subject: str) -> str:
+        if not re.fullmatch(r"[^\x00-\x1f\x7f]{1,256}", subject):
+            raise ValueError("should be 1 to 256 characters on one line, such as a user's id")
+        return subject
 
     @model_validator(mode="after")
     def _grants_something(self) -> Self:
