@@ -50,4 +50,7 @@ class Endpoint:
         async for piece in response.aiter_bytes():
             body += piece
             check_size(len(body), self._settings)
-        return body.decode(response.encoding or "utf-8", errors="replace")
+        try:
+            return jsonio.whole_characters(body.decode(response.encoding or "utf-8", "replace"))
+        except (LookupError, ValueError):  # Python takes such names as `hex` for a charset
+            raise ToolError("the result is not text in the charset that it declares") from None

@@ -1,5 +1,6 @@
 """HTTP tools: what they are sent, and each way that a call can fail."""
 
+import json
 import select
 import socket
 import threading
@@ -85,6 +86,13 @@ def test_a_result_is_read_in_the_charset_that_it_declares(serve_agent, provider,
     assert results_of(serve_agent().ending(agent="helper"))[0]["content"] == "12 °C"
 
 
+def test_half_a_character_in_a_result_is_replaced(serve_agent, provider, tool):
+    tool.reply = lambda _: Raw(b"a+2AA-", headers={"content-type": "text/plain; charset=utf-7"})
+    provider.script(ASKS, ANSWERS)
+
+    assert results_of(serve_agent().ending(agent="helper"))[0]["content"] == "a\ufffd"
+
+
 def test_a_call_that_does_not_fit_never_reaches_the_tool(serve_agent, provider, tool):
     gateway = serve_agent()
 
@@ -106,6 +114,8 @@ def test_a_call_that_does_not_fit_never_reaches_the_tool(serve_agent, provider, 
         (Raw(b"", 307, {"location": "/elsewhere"}), "the tool answered with status 307"),
         (Raw("é".encode() * 51), "the result is over 100 bytes (max_result_bytes)"),
         (Raw(b"half", headers={"content-length": 8}), "the connection to the tool failed"),
+        (Raw(b"6f", headers={"content-type": "a/b; charset=hex"}), "the result is not text"),
+        (Raw(b"\xff", headers={"content-type": "a/b; charset=idna"}), "the result is not text"),
         (None, "the connection to the tool failed"),
     ],
 )
@@ -117,6 +127,20 @@ def test_a_bad_response_is_a_failure_and_is_not_retried(serve_agent, provider, t
     assert actual.startswith(error)
     assert SECRET not in actual
     assert len(tool.requests) == 1
+
+
+def test_a_long_list_is_checked_for_repeats_without_comparing_every_pair(serve, provider, tool):
+    section = f'[tools.weather]\nurl = "{tool.url}"\nparameters.properties.x.uniqueItems = true\n'
+    gateway = serve(provider.section("gemini") + section + agent(model="gemini/m"))
+    distinct = [1, True, [0], [False], "1", *({"day": day, "at": [1]} for day in range(30_000))]
+    lists = distinct, [*distinct, {"at": [1.0], "day": 7}], "no list at all"
+    calls = [Call(f"call_{n}", "weather", json.dumps({"x": x})) for n, x in enumerate(lists)]
+    provider.script(Answer(calls=calls), ANSWERS)
+
+    results = results_of(gateway.ending(agent="helper"))
+
+    assert [result.get("isError") for result in results] == [None, True, None]
+    assert results[1]["content"].endswith("$.x: its items are not unique")
 
 
 def test_a_slow_tool_times_out(serve_agent, provider, tool):

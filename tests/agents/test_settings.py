@@ -49,6 +49,7 @@ def using(*tools, name="a", settings=""):
             "tools.t.parameters: not a valid JSON Schema: $.required:",
         ),
         (f'[tools.t]\n{URL}\nparameters = {{ type = "array" }}', "a tool takes an object"),
+        (f'[tools.t]\n{URL}\nparameters.city.type = "string"', "under `properties`"),
         (f'[tools.t]\n{URL}\nparameters.items."$ref" = "#/$defs/x"', "is not in this schema"),
         (using(settings="reasoning = { budgetTokens = 9 }"), "known one is 'budget_tokens'"),
         (using(settings='stream_chunks = "no"'), "agents.a.stream_chunks: should be true, false"),
