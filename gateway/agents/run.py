@@ -107,27 +107,27 @@ class Run:
     async def _loop(self) -> FinishReason:
         max_trips = self._agent.max_trips
         for index in range(max_trips):
-            done = await self._trip(index)
-            if done is None:
+            if not self._can_afford_a_trip():
                 return "length"
+            done = await self._trip(index)
             if reason := await self._act(done, is_last=index == max_trips - 1):
                 return reason
         trips = "1 trip" if max_trips == 1 else f"{max_trips} trips"
         raise GatewayError(Code.MAX_TRIPS, f"the agent had not finished after {trips} (max_trips)")
 
-    async def _trip(self, index: int) -> Done | None:
-        """None if the budget has too little left for one."""
-        if self._budget.is_spent:
-            return None
-        request = self._request_for(index)
-        capped = self._budget.cap(request)
-        try:
-            self._completion = self._new_completion(capped)
-        except GatewayError:
-            self._new_completion(request)  # raises unless the cap is at fault, as with thinking
-            return None
+    def _can_afford_a_trip(self) -> bool:
+        if self._budget.is_reduced and self._request.reasoning:
+            try:
+                self._new_completion(self._budget.cap(self._request))
+            except GatewayError:  # it passed with a higher cap, so too little is left to think with
+                return False
+        return not self._budget.is_spent
+
+    async def _trip(self, index: int) -> Done:
+        request = self._budget.cap(self._request_for(index))
+        self._completion = self._new_completion(request)
         self._reporter.trip_started(index)
-        done = await self._ask(capped.max_tokens or 0)
+        done = await self._ask(request.max_tokens or 0)
         self._reporter.trip_completed(done)
         self._transcript.add_turn(done["message"])
         return done
@@ -171,14 +171,16 @@ class Run:
         reasoned = self._request.reasoning is not None or self._reporter.saw_reasoning
         for invalid in invalid_calls:
             self._transcript.add_invalid_call(invalid, reasoned=reasoned)
+        if self._request.tool_choice == "none":  # not every server enforces it
+            self._fail_unanswered("the tool was not run: this request allows none (toolChoice)")
         calls = self._transcript.unanswered
         own_calls = [call for call in calls if call["name"] not in self._clients_tools]
         if len(own_calls) < len(calls):
             await self._call_all(own_calls)  # the client's next request will use their results
             return "tool_calls"
-        if not (calls or invalid_calls or reason == "pause"):
+        if not ("toolCalls" in done["message"] or invalid_calls or reason == "pause"):
             return reason
-        if self._budget.is_spent:
+        if not self._can_afford_a_trip():
             self._fail_unanswered("the tool was not run: the run had used up its maxTokens")
             return "length"
         if is_last:

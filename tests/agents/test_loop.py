@@ -125,6 +125,16 @@ def test_a_forced_choice_is_for_the_first_trip_only(serve_agent, provider, choic
     assert ["tool_choice" in request.body for request in provider.requests] == [True, False]
 
 
+def test_a_choice_of_none_runs_no_tool_whatever_the_model_does(serve_agent, provider, tool):
+    provider.script(ASKS, ANSWERS)
+
+    ending = serve_agent().ending(agent="helper", toolChoice="none")
+
+    assert [result.get("isError") for result in results_of(ending)] == [True]
+    assert (ending["finishReason"], tool.requests) == ("stop", [])
+    assert provider.request(1).body["tool_choice"] == {"type": "none"}
+
+
 @pytest.mark.parametrize("wire", ["anthropic", "openai-responses", "openai-chat", "bedrock"])
 def test_an_invalid_call_gets_an_error_result_whatever_else_its_turn_holds(
     serve_agent, provider, wire

@@ -156,10 +156,12 @@ def test_the_cap_holds_when_the_provider_counts_nothing(serve_agent, provider, h
     assert (ending["finishReason"], ending["usage"], len(provider.requests)) == ("length", None, 2)
 
 
-def test_too_little_left_to_think_with_is_a_length_finish(serve_agent, provider, holding):
+def test_too_little_left_to_think_with_is_a_length_finish(serve_agent, provider, tool, holding):
     gateway = serve_agent("reasoning = { budget_tokens = 1024 }", **KEYS)
     provider.script(Answer(reasoning="Hm.", calls=[OSLO], output_tokens=1500))
 
     ending = holding(gateway, 2000).ending(agent="helper")
 
     assert (ending["finishReason"], len(provider.requests)) == ("length", 1)
+    assert [result.get("isError") for result in results_of(ending)] == [True]
+    assert tool.requests == []
