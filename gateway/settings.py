@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo
+
+_HTTP_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d+)?([/?]\S*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,10 @@ def _check_url(url: str) -> str:
     if "@" in url.partition("?")[0].partition("//")[2].partition("/")[0]:
         raise ValueError("should hold no user or password; send them with headers_env")
     # No library's message is passed on, since it may quote a password.
-    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:.]+\])(:[1-9]\d{0,4})?([/?]\S*)?", url, re.I):
-        raise ValueError("should be a URL such as https://host:port/path")
-    return url
+    with suppress(ValueError):  # from a port or an IPv6 address that cannot be
+        if _HTTP_URL.fullmatch(url) and urlsplit(url).port != 0:
+            return url
+    raise ValueError("should be a URL such as https://host:port/path")
 
 
 FromEnv = Annotated[Secret, PlainValidator(_read_secret)]

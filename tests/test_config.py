@@ -100,6 +100,8 @@ def test_a_file_saved_on_windows_reads_the_same(run, write_config, tmp_path):
         (CLAUDE + 'api_key_env = "MISSING"', "providers.claude.api_key_env: MISSING is not set"),
         (CLAUDE + 'api_key_env = "BROKEN"', "BROKEN holds a line break"),
         (CLAUDE + 'base_url = "api.example.com"', "base_url: should be a URL"),
+        (CLAUDE + 'base_url = "http://127.0.0.1:99999"', "base_url: should be a URL"),
+        (CLAUDE + 'base_url = "http://[:::]"', "base_url: should be a URL"),
         (CLAUDE + 'base_url = "https://me:sk-secret@example.com"', "no user or password"),
         (CLAUDE + 'region = "eu"', "region applies only to the types bedrock, gemini"),
         (CLAUDE + 'reasoning_style = "level"', "should be one of adaptive, budget"),
