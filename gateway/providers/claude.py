@@ -16,10 +16,11 @@ def thinking_fields(reasoning: Reasoning, style: str | None, max_tokens: int | N
     budget = reasoning.budget_tokens or max(
         MIN_THINKING_BUDGET, thinking_budget(reasoning, max_tokens)
     )
+    if max_tokens and max_tokens <= (needed := max(budget, MIN_THINKING_BUDGET)):
+        advice = f"raise it, and any token's cap, above {needed}"
+        raise unsupported("maxTokens", f"it includes thinking, so {advice}")
     if budget < MIN_THINKING_BUDGET:
         raise unsupported("reasoning.budgetTokens", f"Claude needs at least {MIN_THINKING_BUDGET}")
-    if max_tokens and max_tokens <= budget:
-        raise unsupported("maxTokens", f"it includes thinking, so raise it above {budget}")
     return {"thinking": {"type": "enabled", "budget_tokens": budget, "display": "summarized"}}
 
 

@@ -465,6 +465,8 @@ def test_reasoning_takes_the_providers_form(adapter, wire, settings, model, reas
     ("wire", "fields", "field"),
     [
         ("anthropic", {"reasoning": {"budgetTokens": 2000}, "maxTokens": 2000}, "maxTokens"),
+        ("anthropic", {"reasoning": {"budgetTokens": 99}, "maxTokens": 100}, "maxTokens"),
+        ("anthropic", {"reasoning": {"budgetTokens": 99}}, "reasoning.budgetTokens"),
         ("anthropic", {"messages": with_media("audio/wav", data=PDF)}, "mediaType"),
         ("openai-chat", {"messages": with_media("audio/wav", url="https://a.example/a")}, "url"),
         ("openai-responses", {"reasoning": {"budgetTokens": 2000}}, "reasoning.budgetTokens"),
