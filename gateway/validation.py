@@ -3,10 +3,12 @@
 import difflib
 from collections.abc import Iterable
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+_MAX_CANDIDATES = 200  # a client chooses its tools' names, and comparing them is slow
 _LISTS_OF_UNIONS = ".messages", ".content"
 
 
@@ -45,7 +47,7 @@ def _keys(model: type[BaseModel]) -> frozenset[str]:
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not known, and offer the nearest that is."""
     name = name[:80]
-    match difflib.get_close_matches(name, sorted(known), n=3, cutoff=0):
+    match difflib.get_close_matches(name, sorted(islice(known, _MAX_CANDIDATES)), n=3, cutoff=0):
         case []:
             advice = "there are none"
         case [nearest, *others] if not others or difflib.get_close_matches(
