@@ -454,3 +454,18 @@ def test_the_same_stream_can_be_read_as_plain_events(gateway):
     events = gateway.replay(stream_id)
 
     assert [e["type"] for e in events if e["type"] != "usage"] == ["start", *["delta"] * 2, "done"]
+
+
+def test_a_saved_message_still_opens(gateway, provider):
+    thinking = {"type": "thinking", "thinking": "Hmm.", "signature": "c2ln"}
+    blocks = [thinking, {"type": "text", "text": "Yes."}]
+    saved = {"version": 1, "origin": "anthropic/anthropic/12ca17b4", "data": json.dumps(blocks)}
+    message = {
+        "role": "assistant",
+        "parts": [{"type": "step-start"}, {"type": "text", "text": "Yes."}],
+        "metadata": {"gatewaySteps": {"5f9a2b795615ba6a": [json.dumps({"blocks": saved})]}},
+    }
+
+    post(gateway, QUESTION, message, QUESTION)
+
+    assert provider.request().body["messages"][1]["content"] == blocks
