@@ -37,14 +37,14 @@ class Adapter(ABC):
         self.settings = settings
         self.base_url = (settings.base_url or self.vendor_url()).rstrip("/")
         self.host = urlsplit(self.base_url).hostname or ""
+        self._host_digest = hashlib.sha256(self.host.encode()).hexdigest()[:8]
 
     def vendor_url(self) -> str:
         return self.default_base_url
 
     def origin(self, model: str) -> str:
         """Names who can read this provider's blocks. Saved histories hold it: never change it."""
-        host_digest = hashlib.sha256(self.host.encode()).hexdigest()[:8]
-        return f"{self.settings.type}/{self.name}/{host_digest}"
+        return f"{self.settings.type}/{self.name}/{self._host_digest}"
 
     def conversation(self, request: Request, model: str) -> Conversation:
         return prepare(request, self.origin(model), self.call_id_pattern)
