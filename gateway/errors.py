@@ -79,3 +79,7 @@ class GatewayError(Exception):
         if self.retry_after_seconds and self.retryable:
             failure["retryAfterSeconds"] = round(self.retry_after_seconds, 3)
         return failure
+
+
+def invalid(field: str, why: str) -> GatewayError:
+    return GatewayError(Code.INVALID_REQUEST, f"{field}: {why}")

@@ -1,7 +1,7 @@
 """From a client's request and an agent's settings to what the agent's model is asked."""
 
 from gateway.agents.settings import AgentSettings
-from gateway.errors import Code, GatewayError
+from gateway.errors import Code, GatewayError, invalid
 from gateway.messages import SystemMessage
 from gateway.request import Request
 from gateway.request import Tool as Declaration
@@ -24,17 +24,13 @@ def with_settings(request: Request, agent: AgentSettings, tool_names: list[str])
 
 def _refuse_what_the_agent_owns(request: Request, tool_names: list[str]) -> None:
     if request.system is not None:
-        raise _refusal("system", "an agent has its own; leave it out")
+        raise invalid("system", "an agent has its own; leave it out")
     if request.provider_options:
-        raise _refusal("providerOptions", "these cannot be used with an agent; leave them out")
+        raise invalid("providerOptions", "these cannot be used with an agent; leave them out")
     for position, message in enumerate(request.messages):
         if isinstance(message, SystemMessage):
-            raise _refusal(f"messages[{position}]", "an agent has its own system message")
+            raise invalid(f"messages[{position}]", "an agent has its own system message")
     for position, tool in enumerate(request.tools):
         if tool.name in tool_names:
             why = f"the agent has a tool named {tool.name!r}; rename yours"
-            raise _refusal(f"tools[{position}].name", why)
-
-
-def _refusal(field: str, why: str) -> GatewayError:
-    return GatewayError(Code.INVALID_REQUEST, f"{field}: {why}")
+            raise invalid(f"tools[{position}].name", why)

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gateway import jsonio
-from gateway.errors import Code, GatewayError
+from gateway.errors import invalid
 from gateway.jsonio import JsonObject
 from gateway.messages import AssistantMessage, Blocks, SystemMessage, ToolMessage, UserMessage
 from gateway.request import Request
@@ -91,8 +91,7 @@ def open_blocks(blocks: Blocks, position: int) -> list[JsonObject]:
     except ValueError:
         items = None
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        message = f"messages[{position}].blocks: send it back as it came, or leave it out"
-        raise GatewayError(Code.INVALID_REQUEST, message)
+        raise invalid(f"messages[{position}].blocks", "send it back as it came, or leave it out")
     return items
 
 

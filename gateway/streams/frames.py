@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gateway import jsonio
-from gateway.errors import Code, GatewayError
+from gateway.errors import invalid
 from gateway.events import Ending, Event
 
 RETRY = b"retry: 1000\n"
@@ -26,8 +26,7 @@ class Position(NamedTuple):
 def position_after(event_id: str) -> Position:
     found = _EVENT_ID.fullmatch(event_id)
     if found is None:
-        message = "Last-Event-ID: should be the `id:` of the last event received, unchanged"
-        raise GatewayError(Code.INVALID_REQUEST, message)
+        raise invalid("Last-Event-ID", "should be the `id:` of the last event received, unchanged")
     return Position(found[1], None if found[2] == "end" else int(found[2]) + 1)
 
 

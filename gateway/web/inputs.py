@@ -8,7 +8,7 @@ from starlette.requests import Request as HttpRequest
 
 from gateway import jsonio
 from gateway.access.callers import Caller
-from gateway.errors import Code, GatewayError
+from gateway.errors import Code, GatewayError, invalid
 from gateway.request import Request, parse
 from gateway.service import Service
 from gateway.streams.frames import Position, position_after
@@ -74,14 +74,15 @@ def _data_from_query(http: HttpRequest) -> Any:
     for name in query:
         if name not in _QUERY_PARAMETERS:
             advice = "put other fields in `request=<JSON>`"
-            raise _invalid(f"{unknown('query parameter', name, _QUERY_PARAMETERS)}; {advice}")
+            fault = unknown("query parameter", name, _QUERY_PARAMETERS)
+            raise GatewayError(Code.INVALID_REQUEST, f"{fault}; {advice}")
         if len(query.getlist(name)) > 1:
-            raise _invalid(f"{name}: given more than once in the query")
+            raise invalid(name, "given more than once in the query")
     data = _decode(query["request"], "`request`") if "request" in query else {}
     for name in _REQUEST_PARAMETERS:
         if name in query and isinstance(data, dict):
             if name in data:
-                raise _invalid(f"{name}: given both in the query and in `request`")
+                raise invalid(name, "given both in the query and in `request`")
             data[name] = query[name]
     return data
 
@@ -95,8 +96,4 @@ def _decode(text: bytes | str, what: str) -> Any:
     try:
         return jsonio.loads(text)
     except ValueError as error:
-        raise _invalid(f"{what} is not valid JSON: {error}") from None
-
-
-def _invalid(message: str) -> GatewayError:
-    return GatewayError(Code.INVALID_REQUEST, message)
+        raise GatewayError(Code.INVALID_REQUEST, f"{what} is not valid JSON: {error}") from None

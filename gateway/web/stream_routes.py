@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.access.callers import Caller, new_capability
-from gateway.errors import Code, GatewayError
+from gateway.errors import Code, GatewayError, invalid
 from gateway.streams import frames
 from gateway.streams.frames import Position
 from gateway.streams.log import Reader
@@ -52,7 +52,7 @@ async def read_or_stop(http: HttpRequest) -> Response:
         return Response(status_code=204)
     position = inputs.resume_position(http) or Position(stream_id, 0)
     if position.stream_id != stream_id and position.next_number is not None:
-        raise GatewayError(Code.INVALID_REQUEST, "Last-Event-ID: belongs to another stream")
+        raise invalid("Last-Event-ID", "belongs to another stream")
     return await _follow(http, caller, position)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, model_validator
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import GatewayError, invalid
 from gateway.messages import MediaPart
 from gateway.validation import Model
 
@@ -27,10 +27,6 @@ class Tolerant(Model):
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if value is not None}
-
-
-def invalid(field: str, why: str) -> GatewayError:
-    return GatewayError(Code.INVALID_REQUEST, f"{field}: {why}")
 
 
 def media(field: str, url: str, media_type: str) -> MediaPart:

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 
 from gateway import jsonio
+from gateway.errors import invalid
 from gateway.jsonio import JsonObject
 from gateway.messages import MediaPart
 from gateway.request import Request, parse
 from gateway.web.formats.ai_sdk import steps
 from gateway.web.formats.ai_sdk.schema import ChatRequest, UIMessage, UIPart
-from gateway.web.formats.decoding import invalid, media, respelled
+from gateway.web.formats.decoding import media, respelled
 
 _OPTIONS = {field.alias for field in Request.model_fields.values()} - {"messages", "prompt"}
 _CHOOSERS = ("model", "agent")

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from gateway import jsonio
+from gateway.errors import invalid
 from gateway.jsonio import JsonObject
 from gateway.messages import MediaPart
 from gateway.request import Request, StreamChunks, parse
-from gateway.web.formats.decoding import invalid, media, respelled
+from gateway.web.formats.decoding import media, respelled
 from gateway.web.formats.openai import schema
 from gateway.web.formats.openai.schema import ChatCompletionRequest
 
