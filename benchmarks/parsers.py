@@ -4,9 +4,9 @@ import json
 from functools import partial
 
 from benchmarks.scaling import seconds
-from gateway.accumulator import Accumulator
+from gateway.core.request import ProviderType
+from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.registry import ADAPTERS
-from gateway.request import ProviderType
 from tests.support.wires import WIRES, Answer, Call, render
 
 _TOKENS = 20_000

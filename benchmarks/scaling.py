@@ -11,10 +11,10 @@ import tracemalloc
 from collections.abc import Callable
 from functools import partial
 
-from gateway.accumulator import Accumulator
-from gateway.framing.eventstream import EventStreamFramer
-from gateway.framing.lines import LineFramer
-from gateway.framing.sse import SseFramer
+from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.eventstream import EventStreamFramer
+from gateway.providers.parsing.lines import LineFramer
+from gateway.providers.parsing.sse import SseFramer
 from tests.support.wires import aws_frame
 
 PEAK_BYTES_ALLOWED = 34_000

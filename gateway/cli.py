@@ -10,7 +10,7 @@ import click
 from gateway import server
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
-from gateway.errors import ConfigError
+from gateway.core.errors import ConfigError
 from gateway.providers.registry import ADAPTERS
 
 _config_option = click.option(

@@ -19,8 +19,8 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from gateway.config.schema import Config
-from gateway.errors import ConfigError
-from gateway.network import is_loopback
+from gateway.core.addresses import is_loopback
+from gateway.core.errors import ConfigError
 from gateway.service import Service
 from gateway.telemetry import WORKERS_FOLDER_VARIABLE, configure_logging, logger
 from gateway.web.app import create_app

@@ -9,12 +9,12 @@ from gateway.access.grants import check_granted
 from gateway.agents.budget import Budget
 from gateway.agents.run import Run, Runtime, Scope
 from gateway.agents.toolbox import Toolbox
-from gateway.completion import Completion
+from gateway.completion.completion import Completion
+from gateway.completion.routing import Router
 from gateway.config.schema import Config
-from gateway.errors import Code, GatewayError
-from gateway.job import Job
-from gateway.request import Request
-from gateway.routing import Router
+from gateway.core.errors import Code, GatewayError
+from gateway.core.job import Job
+from gateway.core.request import Request
 from gateway.streams.hub import Hub
 from gateway.streams.log import Log
 from gateway.streams.store import MemoryStore, Name, NameTakenError

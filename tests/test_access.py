@@ -6,7 +6,7 @@ import jwt
 import pytest
 
 from gateway.access.rate import LocalWindow
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
 from tests.support.client import Client
 from tests.support.provider import Held
 from tests.support.servers import API_KEY, KEYS, eventually

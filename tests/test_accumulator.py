@@ -3,9 +3,9 @@
 import pytest
 
 from benchmarks.scaling import PEAK_BYTES_ALLOWED, peak_bytes_for_fragments
-from gateway import jsonio
-from gateway.accumulator import MAX_CALLS, Accumulator
-from gateway.errors import GatewayError
+from gateway.core import jsonio
+from gateway.core.errors import GatewayError
+from gateway.providers.parsing.accumulator import MAX_CALLS, Accumulator
 
 
 def accumulate(*fragments, used_ids=()):

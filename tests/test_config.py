@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from gateway.cli import main
 from gateway.config import schema
-from gateway.limits import Limits
+from gateway.core.limits import Limits
 from gateway.providers.settings import ProviderSettings
 
 ROOT = Path(__file__).parent.parent

@@ -1,9 +1,9 @@
 import pytest
 
-from gateway.errors import GatewayError
-from gateway.framing.eventstream import EventStreamFramer
-from gateway.framing.lines import LineFramer
-from gateway.framing.sse import SseFramer
+from gateway.core.errors import GatewayError
+from gateway.providers.parsing.eventstream import EventStreamFramer
+from gateway.providers.parsing.lines import LineFramer
+from gateway.providers.parsing.sse import SseFramer
 from tests.support.wires import aws_frame
 
 

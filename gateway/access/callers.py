@@ -5,9 +5,9 @@ import hmac
 import secrets
 from typing import NamedTuple
 
-from gateway.access.tokens import Grant, Tokens, bad_credential
+from gateway.access.browser_tokens import BrowserTokens, Grant, bad_credential
 from gateway.config.schema import AuthSettings
-from gateway.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError
 from gateway.streams.log import Owner
 
 _CAPABILITY_PREFIX = "cap_"
@@ -45,10 +45,10 @@ class Caller(NamedTuple):
 class Authenticator:
     def __init__(self, settings: AuthSettings) -> None:
         self._key_digests = [_digest(key) for key in settings.api_keys]
-        self._tokens = Tokens(settings.token_secret.value) if settings.token_secret else None
+        self._tokens = BrowserTokens(settings.token_secret.value) if settings.token_secret else None
 
     @property
-    def tokens(self) -> Tokens:
+    def tokens(self) -> BrowserTokens:
         if not self._key_digests or self._tokens is None:
             message = "tokens need both GATEWAY_API_KEYS and GATEWAY_TOKEN_SECRET on the gateway"
             raise GatewayError(Code.FORBIDDEN, message)

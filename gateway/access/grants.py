@@ -1,11 +1,11 @@
 """Holding a request to what its token grants."""
 
-from gateway.access.tokens import Grant
-from gateway.errors import Code, GatewayError
-from gateway.messages import AssistantMessage, Blocks, MediaPart, UserMessage
+from gateway.access.browser_tokens import Grant
+from gateway.core.errors import Code, GatewayError
+from gateway.core.messages import AssistantMessage, Blocks, MediaPart, UserMessage
+from gateway.core.request import Request
 from gateway.providers.history import open_blocks
 from gateway.providers.registry import ADAPTERS
-from gateway.request import Request
 
 
 def check_granted(request: Request, grant: Grant, *, may_use_urls: bool) -> None:

@@ -7,8 +7,8 @@ It could do so directly (a cross-site request), by pointing its own name at loop
 import re
 from collections.abc import Collection, Mapping
 
-from gateway.errors import Code, GatewayError
-from gateway.network import is_loopback
+from gateway.core.addresses import is_loopback
+from gateway.core.errors import Code, GatewayError
 
 _ADVICE = "set GATEWAY_API_KEYS, or auth.allow_unauthenticated if something else guards it"
 

@@ -9,7 +9,7 @@ from limits.aio.storage import Storage
 from limits.aio.strategies import MovingWindowRateLimiter
 from limits.errors import StorageError
 
-from gateway.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError
 
 _WINDOW_SECONDS = 60
 

@@ -7,9 +7,9 @@ overspend it. Whatever one uses is also charged to every run above it.
 from collections import Counter
 from typing import cast
 
-from gateway import jsonio
-from gateway.events import Done, Usage
-from gateway.request import Request
+from gateway.core import jsonio
+from gateway.core.events import Done, Usage
+from gateway.core.request import Request
 
 _SMALLEST_TRIP = 16  # OpenAI refuses a lower limit
 

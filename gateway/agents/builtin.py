@@ -1,7 +1,7 @@
 """A tool that touches nothing, so that the loop can be seen without setting one up."""
 
-from gateway import jsonio
 from gateway.agents.tool import Invocation
+from gateway.core import jsonio
 
 DESCRIPTION = "Count the words, lines and characters of a text."
 PARAMETERS = {

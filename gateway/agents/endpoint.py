@@ -5,10 +5,10 @@ from urllib.parse import quote
 
 import httpx
 
-from gateway import jsonio
-from gateway.agents.settings import ToolSettings
 from gateway.agents.tool import Invocation, ToolError, check_size
-from gateway.network import JSON_HEADERS, NETWORK_ERRORS, Transport
+from gateway.completion.transport import JSON_HEADERS, NETWORK_ERRORS, Transport
+from gateway.config.agents import ToolSettings
+from gateway.core import jsonio
 
 
 class Endpoint:

@@ -21,17 +21,17 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
-from gateway import jsonio
-from gateway.agents.schemas import check_schema
-from gateway.agents.settings import ToolSettings
-from gateway.agents.tool import Invocation, Tool, ToolError
-from gateway.errors import Code, GatewayError
-from gateway.jsonio import JsonObject
-from gateway.network import is_loopback
-from gateway.request import Tool as Declaration
-from gateway.settings import redact
+from gateway.agents.tool import AgentTool, Invocation, ToolError
+from gateway.config.agents import ToolSettings
+from gateway.core import jsonio
+from gateway.core.addresses import is_loopback
+from gateway.core.errors import Code, GatewayError
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Tool
+from gateway.core.schemas import check_schema
+from gateway.core.settings import redact
+from gateway.core.validation import unknown
 from gateway.telemetry import logger
-from gateway.validation import unknown
 
 _MAX_ERROR_LENGTH = 2000
 _ENVELOPE_BYTES = 1024 * 1024
@@ -128,7 +128,7 @@ class McpServer:
         self._connection: _Connection | None = None
         self._tasks: set[asyncio.Task[None]] = set()  # a replaced connection takes time to close
         self._listing: dict[str, types.Tool] | None = None
-        self._tools: list[Tool] = []
+        self._tools: list[AgentTool] = []
 
     def connect(self) -> _Connection:
         if self._connection is None or self._connection.is_over:
@@ -142,7 +142,7 @@ class McpServer:
             self._connection.retire()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def tools(self) -> list[Tool]:
+    async def tools(self) -> list[AgentTool]:
         """The allowed tools. While the server is down, they are those that it listed last."""
         try:
             listing = await self._list_on_a_live_connection()
@@ -176,7 +176,7 @@ class McpServer:
             raise
         return {tool.name: tool for page in pages for tool in page.tools}
 
-    def _tool(self, listing: dict[str, types.Tool], name: str, offered_name: str) -> Tool:
+    def _tool(self, listing: dict[str, types.Tool], name: str, offered_name: str) -> AgentTool:
         if name not in listing:
             raise self._misfit(f"the server has no {name!r}", unknown("tool", name, listing))
         listed = listing[name]
@@ -184,10 +184,10 @@ class McpServer:
             check_schema(listed.input_schema)
         except ValueError as error:
             raise self._misfit(f"the schema of {name!r} cannot be used", str(error)) from None
-        declaration = Declaration(
+        declaration = Tool(
             name=offered_name, description=listed.description or "", parameters=listed.input_schema
         )
-        return Tool(declaration, self._settings, partial(self._call, name))
+        return AgentTool(declaration, self._settings, partial(self._call, name))
 
     def _misfit(self, fault: str, detail: str) -> GatewayError:
         """Only the operator learns what else the server holds."""

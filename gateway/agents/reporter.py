@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, cast
 
-from gateway.events import AgentEvent, Done, Emit, Event, InvalidCall, WholeCall
+from gateway.core.events import AgentEvent, Done, Emit, Event, InvalidCall, WholeCall
 
 _RENAMED = {
     "delta": "agent.trip.streaming",

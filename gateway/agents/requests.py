@@ -1,10 +1,9 @@
 """From a client's request and an agent's settings to what the agent's model is asked."""
 
-from gateway.agents.settings import AgentSettings
-from gateway.errors import Code, GatewayError, invalid
-from gateway.messages import SystemMessage
-from gateway.request import Request
-from gateway.request import Tool as Declaration
+from gateway.config.agents import AgentSettings
+from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.messages import SystemMessage
+from gateway.core.request import Request, Tool
 
 _OVERRIDABLE = frozenset({"reasoning", "max_tokens", "temperature"})
 
@@ -13,7 +12,7 @@ def with_settings(request: Request, agent: AgentSettings, tool_names: list[str])
     """The agent's tools come first, and by name only: a server may have yet to describe them."""
     _refuse_what_the_agent_owns(request, tool_names)
     defaults = {key: getattr(agent, key) for key in _OVERRIDABLE - request.model_fields_set}
-    tools = [*(Declaration(name=name) for name in tool_names), *request.tools]
+    tools = [*(Tool(name=name) for name in tool_names), *request.tools]
     merged = request.model_copy(update={"system": agent.system, "tools": tools, **defaults})
     try:
         merged.check_tool_choice()

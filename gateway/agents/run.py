@@ -12,18 +12,18 @@ from typing import NamedTuple
 from gateway.agents.budget import Budget, output_tokens
 from gateway.agents.reporter import Reporter
 from gateway.agents.requests import with_settings
-from gateway.agents.settings import AgentSettings
-from gateway.agents.tool import Invocation, Tool, ToolError
+from gateway.agents.tool import AgentTool, Invocation, ToolError
 from gateway.agents.toolbox import Toolbox
 from gateway.agents.transcript import Transcript
-from gateway.completion import Completion
-from gateway.errors import Code, GatewayError
-from gateway.events import AgentCompleted, AgentError, Done, Emit, FinishReason, WholeCall
-from gateway.job import Summary
-from gateway.request import Request
-from gateway.routing import Router
+from gateway.completion.completion import Completion
+from gateway.completion.routing import Router
+from gateway.config.agents import AgentSettings
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import AgentCompleted, AgentError, Done, Emit, FinishReason, WholeCall
+from gateway.core.job import Summary
+from gateway.core.request import Request
+from gateway.core.validation import unknown
 from gateway.telemetry import Metrics
-from gateway.validation import unknown
 
 _CALLS_AT_ONCE = 32
 _CUT_OFF = ("length", "content_filter")
@@ -60,7 +60,7 @@ class Run:
         self._budget = scope.budget
         self._request = with_settings(request, agent, runtime.toolbox.names(agent))
         self._clients_tools = {tool.name: tool for tool in request.tools}
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, AgentTool] = {}
         self._transcript = Transcript()
         event_types = scope.event_types & agent.stream_chunks.event_types
         self._reporter = Reporter(event_types, scope.root_run_id)

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from gateway.agents.settings import ToolSettings
-from gateway.jsonio import JsonObject
-from gateway.request import Tool as Declaration
+from gateway.config.agents import ToolSettings
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Tool
 
 
 class ToolError(Exception):
@@ -22,15 +22,15 @@ class Invocation(NamedTuple):
     """Runs the named agent on a prompt, within the caller's stream, and gives its answer."""
 
 
-class Tool(NamedTuple):
-    declaration: Declaration
+class AgentTool(NamedTuple):
+    declaration: Tool
     settings: ToolSettings
     perform: Callable[[Invocation], Awaitable[str]]
 
     async def call(self, invocation: Invocation) -> str:
-        from gateway.agents.schemas import fault_in  # jsonschema is slow to import
+        from gateway.core.schemas import misfit_of  # jsonschema is slow to import
 
-        if fault := fault_in(invocation.input, self.declaration.parameters):
+        if fault := misfit_of(invocation.input, self.declaration.parameters):
             raise ToolError(f"the input does not fit the tool's schema: {fault}")
         seconds = self.settings.timeout_seconds
         try:

@@ -4,15 +4,14 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gateway import jsonio
 from gateway.agents import builtin
 from gateway.agents.endpoint import Endpoint
-from gateway.agents.settings import AgentSettings, ToolSettings, with_agents_as_tools
-from gateway.agents.tool import Invocation, Tool
+from gateway.agents.tool import AgentTool, Invocation
+from gateway.config.agents import AgentSettings, ToolSettings, with_agents_as_tools
 from gateway.config.schema import Config
-from gateway.jsonio import JsonObject
-from gateway.request import Tool as Declaration
-from gateway.request import portable_name
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Tool, portable_name
 
 if TYPE_CHECKING:
     from gateway.agents.mcp_server import McpServer
@@ -28,7 +27,7 @@ class Toolbox:
     def __init__(self, config: Config) -> None:
         self._agents = config.agents
         self._sections = with_agents_as_tools(config.tools, config.agents)
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, AgentTool] = {}
         self._servers: dict[str, McpServer] = {}
         self._connections = AsyncExitStack()
         for section in {section for agent in config.agents.values() for section in agent.tools}:
@@ -50,8 +49,8 @@ class Toolbox:
         """Those of the agent's tools, which are known even while a server is down."""
         return [name for s in agent.tools for name in self._sections[s].offered_names(s)]
 
-    async def tools(self, agent: AgentSettings) -> dict[str, Tool]:
-        tools: list[Tool] = []
+    async def tools(self, agent: AgentSettings) -> dict[str, AgentTool]:
+        tools: list[AgentTool] = []
         for section in agent.tools:
             server = self._servers.get(section)
             tools += await server.tools() if server else [self._tools[section]]
@@ -64,24 +63,24 @@ class Toolbox:
         self._connections.push_async_callback(server.aclose)
         return server
 
-    def _tool(self, section: str, settings: ToolSettings) -> Tool:
+    def _tool(self, section: str, settings: ToolSettings) -> AgentTool:
         if settings.url:
             endpoint = Endpoint(section, settings.url, settings)
             self._connections.push_async_callback(endpoint.aclose)
             declaration = _declare(section, settings.description, settings.parameters)
-            return Tool(declaration, settings, endpoint.post)
+            return AgentTool(declaration, settings, endpoint.post)
         if settings.agent:
             description = settings.description or self._agents[settings.agent].description
             declaration = _declare(section, description, settings.parameters or _PROMPT)
             ask = _ask_in_json if settings.parameters else _ask
-            return Tool(declaration, settings, partial(ask, settings.agent))
+            return AgentTool(declaration, settings, partial(ask, settings.agent))
         declaration = _declare(section, builtin.DESCRIPTION, builtin.PARAMETERS)
-        return Tool(declaration, settings, builtin.word_count)
+        return AgentTool(declaration, settings, builtin.word_count)
 
 
-def _declare(section: str, description: str, parameters: JsonObject | None) -> Declaration:
+def _declare(section: str, description: str, parameters: JsonObject | None) -> Tool:
     fields = {"name": portable_name(section), "description": description, "parameters": parameters}
-    return Declaration.model_validate(fields)
+    return Tool.model_validate(fields)
 
 
 async def _ask(agent: str, invocation: Invocation) -> str:

@@ -7,9 +7,9 @@ model is told in a user's message.
 
 from pydantic import TypeAdapter
 
-from gateway.events import InvalidCall, NewMessage, Notice, ToolResult, Turn, WholeCall
-from gateway.messages import Message
-from gateway.request import portable_name
+from gateway.core.events import InvalidCall, NewMessage, Notice, ToolResult, Turn, WholeCall
+from gateway.core.messages import Message
+from gateway.core.request import portable_name
 
 # The blocks of these wires hold only reasoning, and the calls are sent beside them.
 _CALLS_ARE_UNSIGNED = ("openai-chat/", "ollama/")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 
 # By name: the variable that switches a provider on, its type, and its address if not the type's.
 _WELL_KNOWN = {

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from gateway.config.defaults import default_sections
 from gateway.config.schema import Config
-from gateway.errors import ConfigError
-from gateway.jsonio import JsonObject, deep_merge
-from gateway.validation import explain
+from gateway.core.errors import ConfigError
+from gateway.core.jsonio import JsonObject, deep_merge
+from gateway.core.validation import explain
 
 _OVERRIDE_PREFIX = "GATEWAY__"
 

@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from gateway.agents.settings import AgentSettings, ToolSettings, check_references
-from gateway.limits import MIB, Limits
+from gateway.config.agents import AgentSettings, ToolSettings, check_references
+from gateway.core.limits import MIB, Limits
+from gateway.core.settings import FromEnv, PositiveSeconds, Seconds, environment
+from gateway.core.validation import Model, unknown
 from gateway.providers.sandbox.script import MODELS as SANDBOX_MODELS
 from gateway.providers.settings import ProviderSettings
-from gateway.settings import FromEnv, PositiveSeconds, Seconds, environment
-from gateway.validation import Model, unknown
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
 

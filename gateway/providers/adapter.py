@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from gateway.errors import Code, GatewayError
-from gateway.jsonio import JsonObject
+from gateway.core.errors import Code, GatewayError
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Reasoning, Request
 from gateway.providers.history import Conversation, prepare
-from gateway.providers.parser import Parser
+from gateway.providers.parsing.parser import Parser
 from gateway.providers.settings import ProviderSettings
-from gateway.request import Reasoning, Request
 
 _EFFORT_BUDGETS = {
     "minimal": 1024,

@@ -1,8 +1,8 @@
 """How Claude is asked to think, through Anthropic's API or through Bedrock."""
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import MIN_THINKING_BUDGET, Reasoning
 from gateway.providers.adapter import given, thinking_budget, unsupported
-from gateway.request import MIN_THINKING_BUDGET, Reasoning
 
 ROOM_FOR_ANSWER = 8192
 

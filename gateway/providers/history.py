@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from gateway import jsonio
-from gateway.errors import invalid
-from gateway.jsonio import JsonObject
-from gateway.messages import AssistantMessage, Blocks, SystemMessage, ToolMessage, UserMessage
-from gateway.request import Request
+from gateway.core import jsonio
+from gateway.core.errors import invalid
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import AssistantMessage, Blocks, SystemMessage, ToolMessage, UserMessage
+from gateway.core.request import Request
 
 STOPPED = "(stopped)"
 """Stands in for the reply to tool results that never came."""
@@ -38,7 +38,7 @@ class Exchange:
         return f"Error: {self.result}" if self.failed else self.result
 
 
-class AssistantTurn(NamedTuple):
+class PastTurn(NamedTuple):
     text: str
     exchanges: list[Exchange]
     blocks: list[JsonObject]
@@ -46,22 +46,22 @@ class AssistantTurn(NamedTuple):
 
 class Conversation(NamedTuple):
     system: str
-    turns: list[UserMessage | AssistantTurn]
+    turns: list[UserMessage | PastTurn]
 
     def with_a_reply_to_each_result(self) -> "Conversation":
         """Stop can leave a user's message right after a result, which some models refuse."""
         turns = self.turns[:1]
         for before, turn in pairwise(self.turns):
-            after_results = isinstance(before, AssistantTurn) and before.exchanges
+            after_results = isinstance(before, PastTurn) and before.exchanges
             if after_results and isinstance(turn, UserMessage):
-                turns.append(AssistantTurn(STOPPED, [], []))
+                turns.append(PastTurn(STOPPED, [], []))
             turns.append(turn)
         return self._replace(turns=turns)
 
 
 def prepare(request: Request, origin: str, call_id_pattern: re.Pattern[str]) -> Conversation:
     system = [request.system or ""]
-    turns: list[UserMessage | AssistantTurn] = []
+    turns: list[UserMessage | PastTurn] = []
     exchanges: dict[str, Exchange] = {}
     for position, message in enumerate(request.history):
         match message:
@@ -106,7 +106,7 @@ def alternate(turns: Iterable[tuple[str, list[JsonObject]]], key: str) -> list[J
     return messages
 
 
-def _assistant_turn(message: AssistantMessage, origin: str, position: int) -> AssistantTurn:
+def _assistant_turn(message: AssistantMessage, origin: str, position: int) -> PastTurn:
     exchanges = []
     for call in message.tool_calls:
         metadata = call.provider_metadata or {}
@@ -114,7 +114,7 @@ def _assistant_turn(message: AssistantMessage, origin: str, position: int) -> As
         exchanges.append(Exchange(call.id, call.name, call.input, own_metadata))
     blocks = message.blocks
     own_blocks = open_blocks(blocks, position) if blocks and blocks.origin == origin else []
-    return AssistantTurn(message.content if message.content.strip() else "", exchanges, own_blocks)
+    return PastTurn(message.content if message.content.strip() else "", exchanges, own_blocks)
 
 
 def _portable_id(call_id: str, position: int) -> str:

@@ -3,8 +3,8 @@
 import mimetypes
 from typing import Any
 
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart
 from gateway.providers.adapter import Adapter
 
 

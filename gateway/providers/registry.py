@@ -1,5 +1,6 @@
 """The adapter for each provider type."""
 
+from gateway.core.request import ProviderType
 from gateway.providers.adapter import Adapter
 from gateway.providers.anthropic.adapter import AnthropicAdapter
 from gateway.providers.bedrock.adapter import BedrockAdapter
@@ -8,7 +9,6 @@ from gateway.providers.ollama.adapter import OllamaAdapter
 from gateway.providers.openai_chat.adapter import ChatAdapter
 from gateway.providers.openai_responses.adapter import ResponsesAdapter
 from gateway.providers.sandbox.adapter import SandboxAdapter
-from gateway.request import ProviderType
 
 ADAPTERS: dict[ProviderType, type[Adapter]] = {
     "anthropic": AnthropicAdapter,

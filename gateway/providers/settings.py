@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, model_validator
 
-from gateway.request import ProviderType
-from gateway.settings import (
+from gateway.core.request import ProviderType
+from gateway.core.settings import (
     FromEnv,
     HeaderName,
     HeaderValue,
@@ -16,7 +16,7 @@ from gateway.settings import (
     PositiveSeconds,
     environment,
 )
-from gateway.validation import Model
+from gateway.core.validation import Model
 
 # By type: the variable that usually holds its key, and the vendor's addresses that may be sent it.
 _USUAL_KEYS = {

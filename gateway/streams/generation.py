@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 
-from gateway.errors import Code, GatewayError
-from gateway.events import Ending, Event
-from gateway.job import Job
-from gateway.limits import Limits
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import Ending, Event
+from gateway.core.job import Job
+from gateway.core.limits import Limits
 from gateway.streams.log import Log
 from gateway.streams.store import UNREAD_SECONDS
 from gateway.telemetry import logger

@@ -5,10 +5,10 @@ import time
 from typing import cast
 
 from gateway.config.schema import Config
-from gateway.errors import Code, GatewayError
-from gateway.events import Ending
-from gateway.job import Job
-from gateway.jsonio import JsonObject
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import Ending
+from gateway.core.job import Job
+from gateway.core.jsonio import JsonObject
 from gateway.streams.generation import Generation
 from gateway.streams.log import Log, Owner
 from gateway.streams.store import MemoryStore, Name

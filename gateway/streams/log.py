@@ -7,11 +7,11 @@ delays nobody, and resume, reload and a second tab are all the same thing.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gateway.events import Ending, Event
-from gateway.streams import frames
+from gateway.core.events import Ending, Event
+from gateway.streams import records
 
-_FRAME_OVERHEAD_BYTES = 48  # a bytes object and its place in the list
-_MAX_FRAMES_A_READ = 512
+_RECORD_OVERHEAD_BYTES = 48  # a bytes object and its place in the list
+_MAX_RECORDS_A_READ = 512
 
 
 class Owner(NamedTuple):
@@ -31,7 +31,7 @@ class Log:
         self.id = stream_id
         self.owner = owner
         self.ending_if_lost = ending_if_lost  # for another replica to append if this one dies
-        self.frames: list[bytes] = []
+        self.records: list[bytes] = []
         self.size = 0
         self.ended = False
         self.readers: set[Reader] = set()
@@ -43,21 +43,21 @@ class Log:
         self._id_bytes = stream_id.encode()
 
     def begin(self) -> None:
-        (start,) = frames.encode(self._id_bytes, 0, [{"type": "start", "id": self.id}])
-        self.extend([start[:-1] + frames.RETRY + b"\n"])
+        (start,) = records.encode(self._id_bytes, 0, [{"type": "start", "id": self.id}])
+        self.extend([start[:-1] + records.RETRY + b"\n"])
 
     def append(self, events: Sequence[Event]) -> None:
-        self.extend(frames.encode(self._id_bytes, len(self.frames), events))
+        self.extend(records.encode(self._id_bytes, len(self.records), events))
 
     def end(self, ending: Ending) -> None:
-        self.extend([frames.encode_ending(self._id_bytes, ending)], ends=True)
+        self.extend([records.encode_ending(self._id_bytes, ending)], ends=True)
 
-    def extend(self, new_frames: list[bytes], *, ends: bool = False) -> None:
+    def extend(self, new_records: list[bytes], *, ends: bool = False) -> None:
         if self.ended:
             return
-        self.frames += new_frames
+        self.records += new_records
         self.ended = ends
-        growth = sum(map(len, new_frames), _FRAME_OVERHEAD_BYTES * len(new_frames))
+        growth = sum(map(len, new_records), _RECORD_OVERHEAD_BYTES * len(new_records))
         self.size += growth
         for reader in self.readers:
             reader.on_news()
@@ -95,15 +95,15 @@ class Reader:
         log.on_audience(log)
 
     def take(self) -> list[bytes]:
-        """The next frames, if there are any yet."""
+        """The next records, if there are any yet."""
         log, start = self.log, self._position
         if self.is_over:
             return []
         if log.ended:
             # A position past the ending comes from a replica that was lost.
-            start = min(start, len(log.frames) - 1)
-            self.is_over = start + _MAX_FRAMES_A_READ >= len(log.frames)
-        batch = log.frames[start : start + _MAX_FRAMES_A_READ]
+            start = min(start, len(log.records) - 1)
+            self.is_over = start + _MAX_RECORDS_A_READ >= len(log.records)
+        batch = log.records[start : start + _MAX_RECORDS_A_READ]
         self._position = start + len(batch)
         return batch
 

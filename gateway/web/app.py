@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.access import keyless
 from gateway.config.schema import Config
-from gateway.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError
 from gateway.service import Service
 from gateway.web import formats, pages, service_routes, stream_routes
 from gateway.web.responses import refusal

@@ -6,13 +6,13 @@ from typing import Any
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 
-from gateway import jsonio
 from gateway.access.callers import Caller
-from gateway.errors import Code, GatewayError, invalid
-from gateway.request import Request, parse
+from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.request import Request, parse
+from gateway.core.validation import unknown
 from gateway.service import Service
-from gateway.streams.frames import Position, position_after
-from gateway.validation import unknown
+from gateway.streams.records import Position, position_after
 
 _REQUEST_PARAMETERS = ("model", "agent", "prompt", "system")
 _QUERY_PARAMETERS = (*_REQUEST_PARAMETERS, "request", "token", "lastEventId", "idempotencyKey")

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from gateway.access.tokens import MintedToken, TokenRequest
-from gateway.events import AgentCompleted, Done, Event, Failure
-from gateway.jsonio import JsonObject
-from gateway.request import Request
+from gateway.access.browser_tokens import MintedToken, TokenRequest
+from gateway.core.events import AgentCompleted, Done, Event, Failure
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Request
 from gateway.web.formats.ai_sdk.schema import ChatRequest
 from gateway.web.formats.openai.failures import OpenAIRefusal
 from gateway.web.formats.openai.schema import ChatCompletionRequest

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
-from gateway import jsonio
-from gateway.errors import Code, GatewayError
-from gateway.streams import frames
+from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError
+from gateway.streams import records
 
 EVENT_STREAM = "text/event-stream"
 UNBUFFERED = {"cache-control": "no-store, no-transform", "x-accel-buffering": "no"}
@@ -41,7 +41,7 @@ def refusal(http: HttpRequest, error: GatewayError) -> Response:
         return json_response({"error": error.failure()}, status, headers)
     # EventSource can read neither a status nor its body. The id is an ending's, so that its
     # reconnect gets the 204 that stops it.
-    event = frames.encode_ending(b"refused", {"type": "error", **error.failure()})
-    response = short_stream(frames.RETRY + event)
+    event = records.encode_ending(b"refused", {"type": "error", **error.failure()})
+    response = short_stream(records.RETRY + event)
     response.headers.update(headers)
     return response

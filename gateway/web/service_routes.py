@@ -7,10 +7,10 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.access.tokens import TokenRequest
-from gateway.errors import Code, GatewayError
-from gateway.request import parse
-from gateway.validation import unknown
+from gateway.access.browser_tokens import TokenRequest
+from gateway.core.errors import Code, GatewayError
+from gateway.core.request import parse
+from gateway.core.validation import unknown
 from gateway.web.inputs import caller_of, read_json, service_of
 from gateway.web.openapi import openapi_document
 from gateway.web.responses import json_response

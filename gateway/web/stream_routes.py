@@ -5,10 +5,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.access.callers import Caller, new_capability
-from gateway.errors import Code, GatewayError, invalid
-from gateway.streams import frames
-from gateway.streams.frames import Position
+from gateway.core.errors import Code, GatewayError, invalid
+from gateway.streams import records
 from gateway.streams.log import Reader
+from gateway.streams.records import Position
 from gateway.web import inputs
 from gateway.web.inputs import caller_of, service_of
 from gateway.web.responses import json_response, refusal_headers, short_stream
@@ -80,7 +80,7 @@ async def _follow(http: HttpRequest, caller: Caller, position: Position) -> Resp
         log = await service.find(caller, position.stream_id)
     except GatewayError as error:
         if error.code is Code.UNAVAILABLE:
-            return short_stream(frames.RETRY + b"\n")
+            return short_stream(records.RETRY + b"\n")
         raise
     if http.method == "HEAD":
         return short_stream(b"")

@@ -10,8 +10,8 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from gateway.events import Event
-from gateway.streams import frames
+from gateway.core.events import Event
+from gateway.streams import records
 from gateway.streams.log import Log, Reader
 from gateway.telemetry import logger
 from gateway.web.eager import run_eagerly
@@ -19,7 +19,7 @@ from gateway.web.inputs import service_of
 from gateway.web.responses import UNBUFFERED
 
 Encode = Callable[[list[bytes]], bytes]
-"""Turns a log's frames into what a client is sent, which may be nothing."""
+"""Turns a log's records into what a client is sent, which may be nothing."""
 
 SERVERS_SEND = "gateway.send"
 """A scope's `send` before any middleware wraps it. They all look only at a response's start."""
@@ -54,9 +54,9 @@ async def wait_for_event(
             while not leaving.done():
                 news.clear()
                 while batch := reader.take():
-                    for frame in batch:
-                        event = frames.decode(frame)
-                        if wanted(event) or (reader.is_over and frame is batch[-1]):
+                    for record in batch:
+                        event = records.decode(record)
+                        if wanted(event) or (reader.is_over and record is batch[-1]):
                             return event
                 await news.wait()
             return None

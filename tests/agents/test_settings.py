@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from gateway.agents.settings import AgentSettings, ToolSettings
 from gateway.cli import main
+from gateway.config.agents import AgentSettings, ToolSettings
 from gateway.config.loading import load_config
 from tests.agents.support import agent
 

@@ -7,7 +7,7 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from gateway.events import Event
+from gateway.core.events import Event
 from tests.browser.proxy import Cut, Late, Reply
 from tests.support.client import of_type, text_of
 from tests.support.provider import Held, Paced

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gateway.accumulator import Accumulator
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
+from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.registry import ADAPTERS
 
 LIMIT = 1 << 24

@@ -6,12 +6,12 @@ from email.utils import formatdate
 
 import pytest
 
-from gateway.providers.faults import http_fault
+from gateway.providers.parsing.errors import http_error
 from tests.support.provider import PROVIDER_KEY, Raw
 
 
 def fault(status, body, headers=None):
-    return http_fault(status, headers or {}, json.dumps(body).encode())
+    return http_error(status, headers or {}, json.dumps(body).encode())
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_403_from_moderation_is_not_about_the_key():
 
 
 def test_plain_text_and_the_field_at_fault_are_passed_on():
-    assert http_fault(404, {}, b"page not found\n").message == "page not found"
+    assert http_error(404, {}, b"page not found\n").message == "page not found"
     assert fault(422, {"detail": [{"loc": ["tools", 0], "msg": "Why."}]}).message == "tools.0: Why."
 
 

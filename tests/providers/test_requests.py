@@ -5,9 +5,9 @@ import json
 import pytest
 
 from gateway.config.loading import load_config
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
+from gateway.core.request import Request, parse
 from gateway.providers.registry import ADAPTERS
-from gateway.request import Request, parse
 from tests.support.provider import PROVIDER_KEY, Raw
 from tests.support.wires import WIRES, sse
 

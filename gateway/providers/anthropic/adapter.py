@@ -3,14 +3,14 @@
 import base64
 from collections.abc import Iterator
 
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, UserMessage
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart, UserMessage
+from gateway.core.request import NamedTool, Request, Tool
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given, unsupported
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
-from gateway.providers.history import AssistantTurn, Conversation, alternate
-from gateway.request import NamedTool, Request, Tool
+from gateway.providers.history import Conversation, PastTurn, alternate
 
 _INLINE_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
 
@@ -79,13 +79,13 @@ def _tool_choice(request: Request) -> JsonObject | None:
 
 def _container(conversation: Conversation) -> object:
     last = conversation.turns[-1]
-    blocks = last.blocks if isinstance(last, AssistantTurn) else ()
+    blocks = last.blocks if isinstance(last, PastTurn) else ()
     return next((block.get("id") for block in blocks if block.get("type") == CONTAINER), None)
 
 
 def _turns(conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]:
     turns = conversation.turns
-    answered = answered_ids(b for t in turns if isinstance(t, AssistantTurn) for b in t.blocks)
+    answered = answered_ids(b for t in turns if isinstance(t, PastTurn) for b in t.blocks)
     last_question = max(at for at, turn in enumerate(turns) if isinstance(turn, UserMessage))
     for position, turn in enumerate(turns):
         if isinstance(turn, UserMessage):
@@ -100,7 +100,7 @@ def _turns(conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]
         yield "user", results
 
 
-def _rebuilt(turn: AssistantTurn) -> list[JsonObject]:
+def _rebuilt(turn: PastTurn) -> list[JsonObject]:
     text = [{"type": "text", "text": turn.text}] if turn.text else []
     calls = (
         {"type": "tool_use", "id": e.id, "name": e.name, "input": e.input} for e in turn.exchanges

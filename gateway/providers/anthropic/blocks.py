@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 
 CONTAINER = "gateway_container"
 """A block of our own, whose `id` goes back as the request's `container`."""

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from gateway import jsonio
-from gateway.accumulator import Accumulator, count_usage
-from gateway.calls import Call
-from gateway.errors import Code, GatewayError
-from gateway.framing.sse import SseFramer
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError
+from gateway.core.jsonio import JsonObject
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
-from gateway.providers.faults import stream_fault
-from gateway.providers.parser import Parser
+from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.parsing.calls import Call
+from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.sse import SseFramer
 
 _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
 
@@ -82,7 +82,7 @@ class AnthropicParser(Parser[bytes]):
             case "message_stop":
                 self.complete = True
             case "error" | None if "error" in event:
-                raise stream_fault(event)
+                raise stream_error(event)
 
     def blocks(self) -> list[JsonObject] | None:
         if self.raw_finish_reason in self.voiding_reasons:

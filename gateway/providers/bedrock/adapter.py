@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, UserMessage
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart, UserMessage
+from gateway.core.request import NamedTool, Request, Tool, portable_name
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given, unsupported
 from gateway.providers.bedrock import families
@@ -16,14 +17,13 @@ from gateway.providers.bedrock.parser import BedrockParser
 from gateway.providers.bedrock.sigv4 import Signer
 from gateway.providers.history import (
     STOPPED,
-    AssistantTurn,
     Conversation,
     Exchange,
+    PastTurn,
     alternate,
     prepare,
 )
 from gateway.providers.settings import ProviderSettings
-from gateway.request import NamedTool, Request, Tool, portable_name
 
 # Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after any others.
 _CALL_IDS: dict[str | None, re.Pattern[str]] = {
@@ -115,7 +115,7 @@ class BedrockAdapter(Adapter):
 
 
 def _tools_used(conversation: Conversation) -> list[Tool]:
-    turns = (turn for turn in conversation.turns if isinstance(turn, AssistantTurn))
+    turns = (turn for turn in conversation.turns if isinstance(turn, PastTurn))
     names = dict.fromkeys(portable_name(e.name) for turn in turns for e in turn.exchanges)
     return [Tool.model_construct(name=name) for name in names]
 
@@ -142,7 +142,7 @@ def _turns(
     conversation: Conversation, *, with_tools: bool, with_status: bool
 ) -> Iterator[tuple[str, list[JsonObject]]]:
     document_numbers = itertools.count(1)  # a document's name must be unique
-    if isinstance(conversation.turns[0], AssistantTurn):  # a greeting, but the user must begin
+    if isinstance(conversation.turns[0], PastTurn):  # a greeting, but the user must begin
         yield "user", [{"text": "(start)"}]
     beside_results = False
     for turn in conversation.turns:

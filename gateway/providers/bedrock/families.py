@@ -2,10 +2,10 @@
 
 import re
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Reasoning
 from gateway.providers import claude
 from gateway.providers.adapter import refuse_budget
-from gateway.request import Reasoning
 
 CLAUDE_STYLES = ("adaptive", "budget")
 

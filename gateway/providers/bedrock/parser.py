@@ -4,13 +4,13 @@ import base64
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from gateway import jsonio
-from gateway.accumulator import Accumulator, count_usage
-from gateway.calls import Call
-from gateway.framing.eventstream import EventStreamFramer, Frame
-from gateway.jsonio import JsonObject
-from gateway.providers.faults import stream_fault
-from gateway.providers.parser import Parser
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.parsing.calls import Call
+from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.eventstream import EventStreamFramer, Frame
+from gateway.providers.parsing.parser import Parser
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class BedrockParser(Parser[Frame]):
         headers = frame.headers
         if headers.get(":message-type") == "error":
             fault = {"code": headers.get(":error-code"), "message": headers.get(":error-message")}
-            raise stream_fault(fault)
+            raise stream_error(fault)
         event = jsonio.loads_frame(frame.payload)
         match headers.get(":event-type"):
             case "contentBlockDelta":
@@ -86,7 +86,7 @@ class BedrockParser(Parser[Frame]):
                 self._on_usage(event.get("usage"))
                 self.complete = self.may_end_here()
             case None:
-                raise stream_fault(event | {"code": headers.get(":exception-type")})
+                raise stream_error(event | {"code": headers.get(":exception-type")})
 
     def may_end_here(self) -> bool:
         return self.raw_finish_reason is not None

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from gateway.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError
 
 
 class Signer:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, UserMessage
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart, UserMessage
+from gateway.core.request import NamedTool, Reasoning, Request, Tool
 from gateway.providers.adapter import Adapter, given, thinking_budget
 from gateway.providers.gemini.oauth import GoogleCredentials
 from gateway.providers.gemini.parser import GeminiParser
-from gateway.providers.history import AssistantTurn, Conversation, alternate
+from gateway.providers.history import Conversation, PastTurn, alternate
 from gateway.providers.settings import ProviderSettings
-from gateway.request import NamedTool, Reasoning, Request, Tool
 
 # Google's documented stand-in, for a call that another model made.
 _NO_SIGNATURE = "skip_thought_signature_validator"
@@ -98,7 +98,7 @@ class GeminiAdapter(Adapter):
             yield "model", _with_first_call_signed(parts)
             yield "results", list(_results(turn, parts))
 
-    def _rebuilt(self, turn: AssistantTurn) -> list[JsonObject]:
+    def _rebuilt(self, turn: PastTurn) -> list[JsonObject]:
         parts: list[JsonObject] = [{"text": turn.text}] if turn.text else []
         for e in turn.exchanges:
             call = given(id=None if self.settings.on_vertex else e.id, name=e.name)
@@ -113,7 +113,7 @@ def _with_first_call_signed(parts: list[JsonObject]) -> list[JsonObject]:
     return [{"thoughtSignature": _NO_SIGNATURE} | p if p is first else p for p in parts]
 
 
-def _results(turn: AssistantTurn, parts: list[JsonObject]) -> Iterator[JsonObject]:
+def _results(turn: PastTurn, parts: list[JsonObject]) -> Iterator[JsonObject]:
     """In call order, each with the id that its call has upstream, if it has one."""
     calls = (call for part in parts if isinstance(call := part.get("functionCall"), dict))
     for e in turn.exchanges:

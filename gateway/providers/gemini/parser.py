@@ -5,14 +5,14 @@ Content can follow a first `STOP`, so the turn ends only with the body.
 
 from dataclasses import dataclass
 
-from gateway import jsonio
-from gateway.accumulator import Accumulator, count_usage
-from gateway.calls import Call
-from gateway.framing.sse import SseFramer
-from gateway.jsonio import JsonObject
-from gateway.providers.faults import stream_fault
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 from gateway.providers.gemini.partial_args import PartialArguments
-from gateway.providers.parser import Parser
+from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.parsing.calls import Call
+from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.sse import SseFramer
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "JAILBREAK"),
@@ -59,7 +59,7 @@ class GeminiParser(Parser[bytes]):
     def read(self, frame: bytes) -> None:
         chunk = jsonio.loads(frame) if b'"functionCall"' in frame else jsonio.loads_frame(frame)
         if "error" in chunk:
-            raise stream_fault(chunk)
+            raise stream_error(chunk)
         for candidate in chunk.get("candidates") or ():
             if not candidate.get("index"):
                 for part in (candidate.get("content") or {}).get("parts") or ():
@@ -134,7 +134,7 @@ class GeminiParser(Parser[bytes]):
         (_, call, arguments), self._streaming = self._streaming, None
         call.closed = True
         if not closed or arguments.inside_string:
-            call.fault = "cut short: the provider never completed the arguments"
+            call.why_invalid = "cut short: the provider never completed the arguments"
         if value := arguments.value():
             self.accumulator.add_arguments(call, jsonio.dumps(value).decode(), live=False)
 

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from gateway.calls import MAX_ARGUMENT_DEPTH
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.calls import MAX_ARGUMENT_DEPTH
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\['(.*?)'\]|\["(.*?)"\]""")
 

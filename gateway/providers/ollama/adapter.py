@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gateway.jsonio import JsonObject
-from gateway.messages import UserMessage
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import UserMessage
+from gateway.core.request import Request, Tool
 from gateway.providers.adapter import Adapter, given, refuse_budget, unsupported
-from gateway.providers.history import AssistantTurn, Conversation
+from gateway.providers.history import Conversation, PastTurn
 from gateway.providers.ollama.parser import OllamaParser
 from gateway.providers.ollama.schema import inline_references
-from gateway.request import Request, Tool
 
 _LEVELS = {"minimal": "low", "xhigh": "high"}
 
@@ -85,7 +85,7 @@ def _user(message: UserMessage) -> JsonObject:
     return {"role": "user", "content": "\n\n".join(texts)} | given(images=images)
 
 
-def _assistant(turn: AssistantTurn) -> JsonObject:
+def _assistant(turn: PastTurn) -> JsonObject:
     thinking = turn.blocks[0].get("thinking") if turn.blocks else None
     calls = [
         {"id": e.id, "function": {"name": e.name, "arguments": e.input}} for e in turn.exchanges

@@ -1,11 +1,11 @@
 """Ollama's stream: one JSON object a line, with calls that arrive whole."""
 
-from gateway import jsonio
-from gateway.accumulator import count_usage
-from gateway.framing.lines import LineFramer
-from gateway.jsonio import JsonObject
-from gateway.providers.faults import stream_fault
-from gateway.providers.parser import Parser
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.accumulator import count_usage
+from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.lines import LineFramer
+from gateway.providers.parsing.parser import Parser
 
 
 class OllamaParser(Parser[bytes]):
@@ -17,7 +17,7 @@ class OllamaParser(Parser[bytes]):
             return
         line = jsonio.loads(frame) if b'"tool_calls"' in frame else jsonio.loads_frame(frame)
         if "error" in line:
-            raise stream_fault(line)
+            raise stream_error(line)
         if message := line.get("message"):
             self._on_message(message)
         if line.get("done"):

@@ -3,8 +3,8 @@
 from typing import Any
 from urllib.parse import unquote
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 from gateway.providers.adapter import unsupported
 
 # Definitions that refer to each other can grow exponentially.

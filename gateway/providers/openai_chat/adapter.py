@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, UserMessage
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart, UserMessage
+from gateway.core.request import NamedTool, Request
 from gateway.providers.adapter import given, refuse_budget, unsupported
-from gateway.providers.history import AssistantTurn, Conversation, Exchange
+from gateway.providers.history import Conversation, Exchange, PastTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
 from gateway.providers.openai_chat.dialects import DIALECTS, dialect_of
 from gateway.providers.openai_chat.parser import ChatParser
 from gateway.providers.settings import ProviderSettings
-from gateway.request import NamedTool, Request
 
 
 class ChatAdapter(OpenAIAdapter):
@@ -80,7 +80,7 @@ class ChatAdapter(OpenAIAdapter):
             for e in turn.exchanges:
                 yield {"role": "tool", "tool_call_id": e.id, "content": e.result_text}
 
-    def _assistant(self, turn: AssistantTurn) -> JsonObject:
+    def _assistant(self, turn: PastTurn) -> JsonObject:
         message: JsonObject = {"role": "assistant", "content": turn.text or None}
         if self._dialect.needs_reasoning_back:
             message["reasoning_content"] = ""

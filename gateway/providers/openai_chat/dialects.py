@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Reasoning
 from gateway.providers.adapter import given
-from gateway.request import Reasoning
 
 
 def _effort(default: str | None, **switches: object) -> Callable[[Reasoning], JsonObject]:

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from gateway import jsonio
-from gateway.accumulator import Accumulator, count_usage
-from gateway.calls import Call
-from gateway.events import Usage
-from gateway.framing.sse import SseFramer
-from gateway.jsonio import JsonObject
-from gateway.providers.faults import stream_fault
+from gateway.core import jsonio
+from gateway.core.events import Usage
+from gateway.core.jsonio import JsonObject
 from gateway.providers.openai_chat.reasoning import ReasoningRecord
-from gateway.providers.parser import Parser
+from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.parsing.calls import Call
+from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.sse import SseFramer
 
 _FAILURES = ("error", "insufficient_system_resource", "network_error", "abort")
 _USUAL_CALL_KEYS = {"index", "id", "type", "function"}
@@ -55,7 +55,7 @@ class ChatParser(Parser[bytes]):
         if counts:
             self._on_usage(_usage(counts), beside_content=bool(chunk.get("choices")))
         if failure or self.raw_finish_reason in _FAILURES:
-            raise stream_fault(failure or {"code": self.raw_finish_reason})
+            raise stream_error(failure or {"code": self.raw_finish_reason})
 
     def may_end_here(self) -> bool:
         return self.raw_finish_reason is not None
@@ -87,7 +87,7 @@ class ChatParser(Parser[bytes]):
         if reason and self.raw_finish_reason in (None, "stop"):
             self.raw_finish_reason = reason
         elif reason in _FAILURES:
-            raise stream_fault(choice.get("error") or {"code": reason})
+            raise stream_error(choice.get("error") or {"code": reason})
 
     def _on_delta(self, delta: JsonObject, frame: bytes) -> None:
         if reasoning := self._reasoning.add_delta(delta):

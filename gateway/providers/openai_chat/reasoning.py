@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 
 _TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart, UserMessage
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart, UserMessage
+from gateway.core.request import NamedTool, Request, Tool
 from gateway.providers.adapter import given, refuse_budget, unsupported
-from gateway.providers.history import AssistantTurn, Conversation
+from gateway.providers.history import Conversation, PastTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
 from gateway.providers.openai_responses.items import carries_its_reasoning
 from gateway.providers.openai_responses.parser import ResponsesParser
-from gateway.request import NamedTool, Request, Tool
 
 
 class ResponsesAdapter(OpenAIAdapter):
@@ -82,7 +82,7 @@ def _items(conversation: Conversation) -> Iterator[JsonObject]:
             yield {"type": "function_call_output", "call_id": e.id, "output": e.result_text}
 
 
-def _rebuilt(turn: AssistantTurn) -> Iterator[JsonObject]:
+def _rebuilt(turn: PastTurn) -> Iterator[JsonObject]:
     if turn.text:
         yield {"role": "assistant", "content": turn.text}
     for e in turn.exchanges:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from gateway import jsonio
-from gateway.calls import Call
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.calls import Call
 
 
 @dataclass(slots=True)

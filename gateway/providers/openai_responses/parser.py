@@ -8,14 +8,14 @@ missed.
 from contextlib import suppress
 from operator import attrgetter
 
-from gateway import jsonio
-from gateway.accumulator import Accumulator, count_usage
-from gateway.calls import Call
-from gateway.framing.sse import SseFramer
-from gateway.jsonio import JsonObject
-from gateway.providers.faults import stream_fault
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 from gateway.providers.openai_responses.items import Item, replayable
-from gateway.providers.parser import Parser
+from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.parsing.calls import Call
+from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.sse import SseFramer
 
 # The client would have to answer these, and a function's result cannot.
 _OTHER_CLIENT_CALLS = (
@@ -60,9 +60,9 @@ class ResponsesParser(Parser[bytes]):
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._on_end(event["type"].removeprefix("response."), event["response"])
             case "error":
-                raise stream_fault(event)
+                raise stream_error(event)
             case None if "error" in event:
-                raise stream_fault(event)
+                raise stream_error(event)
 
     def flush(self) -> None:
         self._items.sort(key=attrgetter("order"))
@@ -86,7 +86,7 @@ class ResponsesParser(Parser[bytes]):
             if call_id and kind.endswith("_output"):
                 answered.add(call_id)
             elif is_for_client and call_id not in answered:
-                self._name_call(item, whole).fault = f"a {kind} is not a function call"
+                self._name_call(item, whole).why_invalid = f"a {kind} is not a function call"
 
     def _item(self, event: JsonObject) -> Item:
         key = _key(event)
@@ -133,7 +133,7 @@ class ResponsesParser(Parser[bytes]):
         if whole and whole.startswith(streamed):
             self.accumulator.add_arguments(call, whole.removeprefix(streamed))
         elif whole and not _same_json(whole, streamed):
-            call.fault = "the provider's whole arguments differ from those that it streamed"
+            call.why_invalid = "the provider's whole arguments differ from those that it streamed"
 
     def _on_whole_item(self, item: Item, whole: JsonObject) -> None:
         item.whole = whole
@@ -142,7 +142,7 @@ class ResponsesParser(Parser[bytes]):
                 call = self._name_call(item, whole)
                 self._complete_arguments(call, whole.get("arguments"))
                 if whole.get("status") == "incomplete" and not call.is_whole():
-                    call.fault = "cut short: the provider marked the call incomplete"
+                    call.why_invalid = "cut short: the provider marked the call incomplete"
             case "message":
                 parts = whole.get("content") or ()
                 text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
@@ -165,7 +165,7 @@ class ResponsesParser(Parser[bytes]):
             )
             self.accumulator.set_usage(usage)
         if "failed" in (status, response.get("status")):
-            raise stream_fault(response.get("error"))
+            raise stream_error(response.get("error"))
         self._on_final_output(response.get("output") or [])
         if response.get("status") == "incomplete":
             status = "incomplete"

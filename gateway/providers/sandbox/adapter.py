@@ -1,12 +1,12 @@
 """The keyless provider: Anthropic's adapter, talking to a scripted server inside the process."""
 
-from gateway.errors import Code, GatewayError
-from gateway.jsonio import JsonObject
+from gateway.core.errors import Code, GatewayError
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Reasoning, Request
+from gateway.core.validation import unknown
 from gateway.providers.adapter import unsupported
 from gateway.providers.anthropic.adapter import AnthropicAdapter
 from gateway.providers.sandbox.script import MODELS
-from gateway.request import Reasoning, Request
-from gateway.validation import unknown
 
 
 class SandboxAdapter(AnthropicAdapter):

@@ -6,8 +6,8 @@ It covers the keywords that tools commonly use. Work is bounded however the sche
 import math
 from typing import Any
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 from gateway.providers.sandbox.patterns import matching
 
 _MAX_SCHEMA_BYTES = 100_000

@@ -4,8 +4,8 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 from gateway.providers.sandbox.examples import example
 
 MODELS = ("demo", "cut", "overloaded", "nameless-call", "endless-tools")

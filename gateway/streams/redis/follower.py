@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
-from gateway.streams import frames
+from gateway.streams import records
 from gateway.streams.log import Log
 from gateway.streams.redis.link import ENDED, Batch, Link, Mirror, key
 
@@ -92,8 +92,8 @@ class Follower:
 
     async def _end_lost(self, mirror: Mirror) -> None:
         """In Redis, so that every replica gives the same ending."""
-        first = len(mirror.frames)
-        ending = frames.encode_ending(mirror.id.encode(), mirror.ending_if_lost)
+        first = len(mirror.records)
+        ending = records.encode_ending(mirror.id.encode(), mirror.ending_if_lost)
         batch = Batch(mirror, first, [ending], True, max(1, self._retention_seconds))
         (held,) = await self._link.append([batch])
         if held != ENDED and held < first:  # Redis has lost the stream too
@@ -130,10 +130,10 @@ class Follower:
 
 
 def _take(mirror: Mirror, entry_id: bytes, fields: dict[bytes, bytes]) -> None:
-    """A log that was written anew is batched differently, so frames are taken by their number."""
+    """A log that was written anew is batched differently, so records are taken by their number."""
     count, ended = map(int, entry_id.split(b"-"))
-    batch = frames.split(fields[b"frames"])
-    missing = count - len(mirror.frames)
+    batch = records.split(fields[b"frames"])
+    missing = count - len(mirror.records)
     if 0 < missing <= len(batch):
         mirror.cursor = entry_id
         mirror.extend(batch[-missing:], ends=bool(ended))

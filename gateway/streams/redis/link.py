@@ -2,14 +2,14 @@
 
 Every key starts with the format's version, and every key expires:
 
-    gateway:v1:stream:<id>        a Redis stream of batches of SSE frames
+    gateway:v1:stream:<id>        a Redis stream of batches of SSE records
     gateway:v1:replica:<id>       a lease, which a replica renews for as long as it lives
     gateway:v1:inbox:<replica>    a Redis stream of Stop requests and reports of readers
     gateway:v1:open:<caller>      a set of "<replica> <stream>", for the concurrency limit
     gateway:v1:name:<name>        the id of the latest stream with that name
     gateway:v1:rate:...           the request counts of the `limits` library
 
-A batch's entry id is `<frames so far>-<1 if the stream has ended, else 0>`. It has the field
+A batch's entry id is `<records so far>-<1 if the stream has ended, else 0>`. It has the field
 `frames`, and the first one also has `header`. A batch is appended only if it follows directly on
 what Redis holds, so a repeated write adds nothing and a stream can end only once.
 """
@@ -25,7 +25,7 @@ from typing import NamedTuple
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import RedisError
 
-from gateway import jsonio
+from gateway.core import jsonio
 from gateway.streams.log import Log, Owner
 from gateway.streams.store import Name, NameTakenError, too_many_open
 from gateway.telemetry import logger
@@ -40,14 +40,14 @@ _MAX_CONNECTIONS = 16
 _APPEND = """
 local held = {}
 for i, key in ipairs(KEYS) do
-    local first, entry_id, frames, header, ttl = unpack(ARGV, 5 * i - 4, 5 * i)
+    local first, entry_id, records, header, ttl = unpack(ARGV, 5 * i - 4, 5 * i)
     local last = redis.call('XREVRANGE', key, '+', '-', 'COUNT', 1)[1]
     local count, ended = string.match(last and last[1] or '0-0', '(%d+)-(%d)')
     if ended == '0' and count == first then
         if header ~= '' then
-            redis.call('XADD', key, entry_id, 'frames', frames, 'header', header)
-        elseif frames ~= '' then
-            redis.call('XADD', key, entry_id, 'frames', frames)
+            redis.call('XADD', key, entry_id, 'frames', records, 'header', header)
+        elseif records ~= '' then
+            redis.call('XADD', key, entry_id, 'frames', records)
         end
         redis.call('PEXPIRE', key, ttl)
         count, ended = string.match(entry_id, '(%d+)-(%d)')
@@ -94,7 +94,7 @@ end
 class Batch(NamedTuple):
     log: Log
     first: int
-    frames: list[bytes]
+    records: list[bytes]
     ends: bool
     ttl_seconds: float
 
@@ -157,12 +157,12 @@ class Link:
         return await self.redis.set(lease, "", ex=LEASE_SECONDS, get=True) is not None
 
     async def append(self, batches: Sequence[Batch]) -> list[int]:
-        """For each batch, how many frames Redis now holds, or ENDED."""
+        """For each batch, how many records Redis now holds, or ENDED."""
         arguments: list[bytes | str | int] = []
-        for log, first, frames, ends, ttl_seconds in batches:
-            entry_id = b"%d-%d" % (first + len(frames), ends)
+        for log, first, records, ends, ttl_seconds in batches:
+            entry_id = b"%d-%d" % (first + len(records), ends)
             header = b"" if first else self._header(log)
-            arguments += first, entry_id, b"".join(frames), header, round(ttl_seconds * 1000)
+            arguments += first, entry_id, b"".join(records), header, round(ttl_seconds * 1000)
         held: list[int] = await self._append([key("stream", b.log.id) for b in batches], arguments)
         return held
 

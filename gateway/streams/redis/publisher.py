@@ -1,6 +1,6 @@
 """Copying this replica's logs to Redis.
 
-Readers here never wait for it. One script call carries the new frames of every stream, and answers
+Readers here never wait for it. One script call carries the new records of every stream, and answers
 with what Redis holds of each, so after an outage or a loss of data the copy catches up by itself.
 """
 
@@ -15,7 +15,7 @@ from gateway.streams.store import UNREAD_SECONDS
 
 _GATHER_SECONDS = 0.1  # only for streams that nobody follows from another replica
 _RENEW_SECONDS = 20
-_MAX_FRAMES_A_BATCH = 1000
+_MAX_RECORDS_A_BATCH = 1000
 _MAX_BYTES_A_CALL = 4 * 1024 * 1024
 
 
@@ -43,7 +43,7 @@ class Publisher:
 
     def add(self, log: Log) -> None:
         # If the start was not announced, the first batch finds that out.
-        self._copies[log.id] = _Copy(log, len(log.frames), time.monotonic())
+        self._copies[log.id] = _Copy(log, len(log.records), time.monotonic())
 
     def forget(self, stream_id: str) -> None:
         del self._copies[stream_id]
@@ -88,7 +88,7 @@ class Publisher:
     async def catch_up(self) -> None:
         """Write every stream that a reader elsewhere may be waiting on, or raise."""
         copies = self._copies.values()
-        await self._send([c for c in copies if not c.log.ended or c.sent < len(c.log.frames)])
+        await self._send([c for c in copies if not c.log.ended or c.sent < len(c.log.records)])
 
     async def _send(self, waiting: list[_Copy]) -> None:
         async with self._flushing:
@@ -101,22 +101,25 @@ class Publisher:
         while waiting and size < _MAX_BYTES_A_CALL:
             copies.append(waiting.pop())
             batches.append(self._batch(copies[-1]))
-            size += sum(map(len, batches[-1].frames))
+            size += sum(map(len, batches[-1].records))
         counts = await self._link.append(batches)
         now = time.monotonic()
         for copy, batch, held in zip(copies, batches, counts, strict=True):
             if held == ENDED:
-                copy.sent, copy.sent_at = len(copy.log.frames), now
+                copy.sent, copy.sent_at = len(copy.log.records), now
                 continue
             copy.sent, copy.sent_at = held, now
-            if held != batch.first + len(batch.frames) or len(batch.frames) == _MAX_FRAMES_A_BATCH:
+            if (
+                held != batch.first + len(batch.records)
+                or len(batch.records) == _MAX_RECORDS_A_BATCH
+            ):
                 waiting.append(copy)
 
     def _batch(self, copy: _Copy) -> Batch:
         log = copy.log
-        frames = log.frames[copy.sent : copy.sent + _MAX_FRAMES_A_BATCH]
-        ends = log.ended and copy.sent + len(frames) == len(log.frames)
+        records = log.records[copy.sent : copy.sent + _MAX_RECORDS_A_BATCH]
+        ends = log.ended and copy.sent + len(records) == len(log.records)
         ttl_seconds = self._retention_seconds + 3 * _RENEW_SECONDS
         if ends and copy.expires_at:
             ttl_seconds = max(1, copy.expires_at - time.monotonic())
-        return Batch(log, copy.sent, frames, ends, ttl_seconds)
+        return Batch(log, copy.sent, records, ends, ttl_seconds)

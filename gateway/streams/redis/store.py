@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import StreamSettings
-from gateway.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError
 from gateway.streams.log import Log
 from gateway.streams.redis.audience import RemoteAudience
 from gateway.streams.redis.follower import Follower

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, model_validator
 
-from gateway.errors import GatewayError, invalid
-from gateway.messages import MediaPart
-from gateway.validation import Model
+from gateway.core.errors import GatewayError, invalid
+from gateway.core.messages import MediaPart
+from gateway.core.validation import Model
 
 _FIELD = re.compile(r"[\w.\[\]-]+(?=: )")
 _DATA_URL = re.compile(r"data:([^;,]*+)[^,]*+,")

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 
-from gateway import jsonio
-from gateway.events import Event
-from gateway.jsonio import JsonObject
-from gateway.streams import frames
+from gateway.core import jsonio
+from gateway.core.events import Event
+from gateway.core.jsonio import JsonObject
+from gateway.streams import records
 
 DONE = b"data: [DONE]\n\n"
 
 
-def event_of(frame: bytes) -> Event:
+def event_of(record: bytes) -> Event:
     """Tokens take the fast parser. The rest may hold tool input, and take the exact one."""
-    event: Event = jsonio.loads_frame(frames.data_of(frame))
-    return event if "content" in event or "delta" in event else frames.decode(frame)
+    event: Event = jsonio.loads_frame(records.data_of(record))
+    return event if "content" in event or "delta" in event else records.decode(record)
 
 
 def data_lines(chunks: Iterable[JsonObject]) -> bytes:

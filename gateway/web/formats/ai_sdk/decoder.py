@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 
-from gateway import jsonio
-from gateway.errors import invalid
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart
-from gateway.request import Request, parse
+from gateway.core import jsonio
+from gateway.core.errors import invalid
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart
+from gateway.core.request import Request, parse
 from gateway.web.formats.ai_sdk import steps
 from gateway.web.formats.ai_sdk.schema import ChatRequest, UIMessage, UIPart
 from gateway.web.formats.decoding import media, respelled

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gateway.events import (
+from gateway.core.events import (
     AgentCompleted,
     AgentError,
     Done,
@@ -13,7 +13,7 @@ from gateway.events import (
     Usage,
     WholeCall,
 )
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 from gateway.web.formats.ai_sdk import steps
 from gateway.web.formats.ai_sdk.message import MessageWriter
 from gateway.web.formats.ai_sdk.prologue import MARK, Prologue
@@ -30,12 +30,12 @@ class Encoder:
         self._earlier_metadata: JsonObject = {}
         self._ended = False
 
-    def __call__(self, frames: list[bytes]) -> bytes:
-        for frame in frames:
-            if frame.startswith(MARK):
-                self._begin(Prologue.decode(frame))
+    def __call__(self, records: list[bytes]) -> bytes:
+        for record in records:
+            if record.startswith(MARK):
+                self._begin(Prologue.decode(record))
             else:
-                self._on_event(event_of(frame))
+                self._on_event(event_of(record))
         lines = data_lines(self._message.take_chunks())
         return lines + DONE if self._ended else lines
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 
 # For every call that is not the page's to answer. Without it `onToolCall` would fire, or
 # `sendAutomaticallyWhen` would take a failed call for an answered one and ask the model again.

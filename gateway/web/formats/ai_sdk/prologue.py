@@ -9,8 +9,8 @@ readers skip.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 from gateway.web.formats.ai_sdk.schema import ChatRequest, UIPart
 
 MARK = b": ai-sdk "
@@ -38,8 +38,8 @@ class Prologue(NamedTuple):
         return cls(message.id, message.metadata_object, posted["messages"][position]["parts"])
 
     @classmethod
-    def decode(cls, frame: bytes) -> "Prologue":
-        return cls(*jsonio.loads(frame.removeprefix(MARK)))
+    def decode(cls, record: bytes) -> "Prologue":
+        return cls(*jsonio.loads(record.removeprefix(MARK)))
 
     def encode(self) -> bytes:
         return b"%b%b\n\n" % (MARK, jsonio.dumps(list(self)))

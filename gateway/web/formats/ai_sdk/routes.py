@@ -4,8 +4,8 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.errors import Code, GatewayError
-from gateway.streams import frames
+from gateway.core.errors import Code, GatewayError
+from gateway.streams import records
 from gateway.streams.log import Reader
 from gateway.web.formats.ai_sdk.decoder import Decoder
 from gateway.web.formats.ai_sdk.encoder import Encoder
@@ -71,7 +71,7 @@ class _ReaderToAnEnding(Reader):
         if batch or self.is_over or not self._is_released:
             return batch
         self.is_over = True
-        return [frames.encode_ending(b"", {"type": "error", **_RELEASED.failure()})]
+        return [records.encode_ending(b"", {"type": "error", **_RELEASED.failure()})]
 
 
 ROUTES = [

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 from gateway.web.formats.decoding import Tolerant
 
 

@@ -12,11 +12,11 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import Field
 
-from gateway import jsonio
-from gateway.errors import invalid
-from gateway.events import NewMessage
-from gateway.jsonio import JsonObject
-from gateway.messages import ToolCall
+from gateway.core import jsonio
+from gateway.core.errors import invalid
+from gateway.core.events import NewMessage
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import ToolCall
 from gateway.web.formats.ai_sdk.schema import UIPart
 from gateway.web.formats.decoding import Tolerant
 

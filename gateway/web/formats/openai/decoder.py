@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from gateway import jsonio
-from gateway.errors import invalid
-from gateway.jsonio import JsonObject
-from gateway.messages import MediaPart
-from gateway.request import Request, StreamChunks, parse
+from gateway.core import jsonio
+from gateway.core.errors import invalid
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import MediaPart
+from gateway.core.request import Request, StreamChunks, parse
 from gateway.web.formats.decoding import media, respelled
 from gateway.web.formats.openai import schema
 from gateway.web.formats.openai.schema import ChatCompletionRequest

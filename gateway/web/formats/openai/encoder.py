@@ -8,9 +8,9 @@ the ending brings that brace and the other calls.
 import time
 from collections.abc import Iterator
 
-from gateway import jsonio
-from gateway.events import Done, Event, ToolArgs, Turn, Usage, WholeCall
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.events import Done, Event, ToolArgs, Turn, Usage, WholeCall
+from gateway.core.jsonio import JsonObject
 from gateway.streams.log import Log
 from gateway.web.formats.encoding import DONE, data_lines, event_of
 from gateway.web.formats.openai import failures
@@ -21,7 +21,7 @@ def completion(log: Log, model: str, done: Done) -> JsonObject:
     turn = done["message"]
     calls = [_call(c["id"], c["name"], _arguments(c)) for c in turn.get("toolCalls", ())]
     message: JsonObject = {"role": "assistant", "content": turn["content"], "refusal": None}
-    events = map(event_of, log.frames[:-1])
+    events = map(event_of, log.records[:-1])
     if reasoning := "".join(event["delta"] for event in events if event["type"] == "reasoning"):
         message["reasoning_content"] = reasoning
     if calls:
@@ -43,8 +43,8 @@ class ChunkEncoder:
         self._held: list[str] = []
         self._finished = False
 
-    def __call__(self, frames: list[bytes]) -> bytes:
-        lines = data_lines(chunk for frame in frames for chunk in self._chunks(event_of(frame)))
+    def __call__(self, records: list[bytes]) -> bytes:
+        lines = data_lines(chunk for record in records for chunk in self._chunks(event_of(record)))
         return lines + DONE if self._finished else lines
 
     def _chunks(self, event: Event) -> Iterator[JsonObject]:

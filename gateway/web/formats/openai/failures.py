@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from gateway.errors import Code, GatewayError
-from gateway.events import Done, Event, Failure
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import Done, Event, Failure
 from gateway.web.formats.decoding import field_of
 from gateway.web.formats.openai.schema import ChatCompletionRequest
 from gateway.web.responses import refusal_headers

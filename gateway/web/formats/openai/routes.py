@@ -8,9 +8,9 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.errors import GatewayError
-from gateway.events import Done
-from gateway.request import parse
+from gateway.core.errors import GatewayError
+from gateway.core.events import Done
+from gateway.core.request import parse
 from gateway.streams.log import Log, Reader
 from gateway.web.formats.openai import decoder, encoder, failures
 from gateway.web.formats.openai.schema import ChatCompletionRequest

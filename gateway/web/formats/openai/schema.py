@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from gateway.jsonio import JsonObject
-from gateway.request import TokenCount
-from gateway.validation import Model
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import TokenCount
+from gateway.core.validation import Model
 from gateway.web.formats.decoding import Tolerant
 
 # The values with which these parameters ask for nothing. No other can be honoured.

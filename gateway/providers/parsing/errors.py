@@ -11,9 +11,9 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from gateway import jsonio
-from gateway.errors import Code, GatewayError
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError
+from gateway.core.jsonio import JsonObject
 
 # Names that say more than the status does: a 429 may be spent quota, and a 400 a bad key.
 _TELLING_NAMES = {
@@ -63,7 +63,7 @@ _TELLING_WORDS = {
 _NAME_KEYS = {"type", "code", "status", "reason", "error_code", "quotaId"}
 
 
-def stream_fault(payload: Any) -> GatewayError:
+def stream_error(payload: Any) -> GatewayError:
     """An error that came after the 200."""
     details = _details(payload)
     numbers = (details.get(key) for key in ("status_code", "code", "status"))
@@ -71,7 +71,7 @@ def stream_fault(payload: Any) -> GatewayError:
     return _fault(details, status)
 
 
-def http_fault(status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
+def http_error(status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
     try:
         details = _details(jsonio.loads(body))
     except ValueError:

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
 from pydantic.alias_generators import to_snake
 
-from gateway.jsonio import JsonObject
-from gateway.request import Reasoning, StreamChunks, TokenCount, portable_name
-from gateway.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds
-from gateway.validation import Model, unknown
+from gateway.core.jsonio import JsonObject
+from gateway.core.request import Reasoning, StreamChunks, TokenCount, portable_name
+from gateway.core.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds
+from gateway.core.validation import Model, unknown
 
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
@@ -117,7 +117,7 @@ class ToolSettings(Model):
     @field_validator("parameters")
     @classmethod
     def _valid_schema(cls, parameters: JsonObject) -> JsonObject:
-        from gateway.agents.schemas import check_schema  # jsonschema is slow to import
+        from gateway.core.schemas import check_schema  # jsonschema is slow to import
 
         check_schema(parameters)
         return parameters

@@ -13,7 +13,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 
 _NOTHING_REMOTE: Registry[Any] = Registry()  # jsonschema's default would download
 _FAULTS_TO_WEIGH = 20
@@ -35,7 +35,7 @@ def check_schema(schema: JsonObject) -> None:
     _check_references(root, _NOTHING_REMOTE.resolver_with_root(root))
 
 
-def fault_in(value: JsonObject, schema: JsonObject) -> str | None:
+def misfit_of(value: JsonObject, schema: JsonObject) -> str | None:
     """Why `value` does not fit `schema`, if it does not."""
     validator = _in_linear_time(_dialect(schema))(schema, registry=_NOTHING_REMOTE)
     try:

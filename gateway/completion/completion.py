@@ -9,14 +9,14 @@ import random
 import time
 from collections.abc import Sequence
 
-from gateway.errors import Code, GatewayError
-from gateway.events import Done, Emit, Error, FailedAttempt, LiveEvent, Usage
-from gateway.job import Summary
-from gateway.messages import AssistantMessage
-from gateway.request import Request
-from gateway.routing import Target
+from gateway.completion.attempt import Attempt
+from gateway.completion.routing import Target
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import Done, Emit, Error, FailedAttempt, LiveEvent, Usage
+from gateway.core.job import Summary
+from gateway.core.messages import AssistantMessage
+from gateway.core.request import Request
 from gateway.telemetry import Metrics
-from gateway.upstream import Attempt
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LIVE_TYPES = {"delta", "reasoning", "tool-args", "usage"}

@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
-from gateway.errors import Code, GatewayError
-from gateway.framing import frame_too_large
+from gateway.core.errors import Code, GatewayError
+from gateway.providers.parsing.framing import frame_too_large
 
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM_BYTES = 4

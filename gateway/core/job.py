@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
-from gateway.errors import GatewayError
-from gateway.events import Emit, Ending, Usage
+from gateway.core.errors import GatewayError
+from gateway.core.events import Emit, Ending, Usage
 
 
 class Summary(NamedTuple):

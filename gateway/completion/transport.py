@@ -4,7 +4,6 @@ httpx's own transport costs much more for each token, and its pool does not cope
 connections. Unlike `httpx-aiohttp`, this one puts no generator between a read and its parser.
 """
 
-import ipaddress
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator
@@ -15,6 +14,8 @@ import aiohttp.http
 import httpx
 from yarl import URL
 
+from gateway.core.addresses import is_loopback
+
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError)
 JSON_HEADERS = {
     "content-type": "application/json",
@@ -24,7 +25,6 @@ JSON_HEADERS = {
 }
 
 _KEEP_ALIVE_SECONDS = 30
-_LOOPBACK = ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1")
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -69,15 +69,6 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         self._response.release()  # which closes the connection if the body is unfinished
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return host.lower() == "localhost" or host.lower().endswith(".localhost")
-    # Not `is_loopback`, which can include ::ffff:127.0.0.1. Browsers tell that one no origin.
-    return any(address in network for network in _LOOPBACK)
 
 
 def _proxy_for(url: str) -> str | None:

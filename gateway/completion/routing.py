@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
+from gateway.completion.attempt import Provider
 from gateway.config.schema import AliasSettings, Config
-from gateway.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError
+from gateway.core.validation import unknown
 from gateway.providers.sandbox.script import MODELS as SANDBOX_MODELS
-from gateway.upstream import Provider
-from gateway.validation import unknown
 
 
 @dataclass

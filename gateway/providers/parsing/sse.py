@@ -9,8 +9,8 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
-from gateway.framing import frame_too_large
-from gateway.framing.lines import LineFramer
+from gateway.providers.parsing.framing import frame_too_large
+from gateway.providers.parsing.lines import LineFramer
 
 # At a model's pace, nearly every read is just this.
 _ONE_EVENT = re.compile(rb"(?:event: (?!error\n).*+\n)?data: (.++)\n\n")

@@ -9,20 +9,20 @@ from typing import cast
 
 import httpx
 
-from gateway import jsonio
-from gateway.accumulator import Accumulator
-from gateway.errors import Code, GatewayError
-from gateway.events import Done, FinishReason, LiveEvent
-from gateway.limits import Limits
-from gateway.messages import BLOCKS_VERSION
-from gateway.network import JSON_HEADERS, NETWORK_ERRORS, Transport
-from gateway.providers.faults import http_fault
+from gateway.completion.transport import JSON_HEADERS, NETWORK_ERRORS, Transport
+from gateway.completion.watchdog import Watchdog
+from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import Done, FinishReason, LiveEvent
+from gateway.core.limits import Limits
+from gateway.core.messages import BLOCKS_VERSION
+from gateway.core.request import Request
+from gateway.core.settings import redact
+from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.errors import http_error
 from gateway.providers.registry import ADAPTERS
-from gateway.providers.sandbox.server import SandboxTransport
+from gateway.providers.sandbox.transport import SandboxTransport
 from gateway.providers.settings import ProviderSettings
-from gateway.request import Request
-from gateway.settings import redact
-from gateway.watchdog import Watchdog
 
 _MAX_REFUSAL_BYTES = 64 * 1024
 _MAX_MESSAGE_LENGTH = 1000
@@ -106,7 +106,7 @@ class Attempt:
             if self._parser.complete:
                 return
             if isinstance(error, NETWORK_ERRORS):
-                raise _network_fault(error, connected=response is not None) from error
+                raise _network_error(error, connected=response is not None) from error
             raise _timeout(settings, total=watchdog.ran_too_long) from None
 
     async def _post(self, body: bytes) -> httpx.Response:
@@ -179,7 +179,7 @@ async def _check_status(response: httpx.Response) -> None:
             body += chunk
             if len(body) > _MAX_REFUSAL_BYTES:
                 break
-    raise http_fault(response.status_code, response.headers, bytes(body))
+    raise http_error(response.status_code, response.headers, bytes(body))
 
 
 def _timeout(settings: ProviderSettings, *, total: bool) -> GatewayError:
@@ -190,7 +190,7 @@ def _timeout(settings: ProviderSettings, *, total: bool) -> GatewayError:
     return GatewayError(Code.TIMEOUT, f"the provider {what}")
 
 
-def _network_fault(error: Exception, *, connected: bool) -> GatewayError:
+def _network_error(error: Exception, *, connected: bool) -> GatewayError:
     # Only the error's kind is named: its text would tell clients the provider's address.
     kind = type(error).__name__
     if connected:

@@ -10,10 +10,10 @@ Pieces are appended to a buffer and parsed once, so the work is linear. No call 
 
 import secrets
 
-from gateway import jsonio
-from gateway.calls import Call, CallIndex, Text
-from gateway.errors import Code, GatewayError
-from gateway.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
+from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
+from gateway.providers.parsing.calls import Call, CallIndex, Text
 
 MAX_CALLS = 1024
 
@@ -109,7 +109,7 @@ class Accumulator:
         """
         for call in self._open:
             call_id = call.id or self._settle_id(call)
-            call.fault = void or call.fault
+            call.why_invalid = void or call.why_invalid
             try:
                 call.input = call.parse(interruption)
             except ValueError as error:

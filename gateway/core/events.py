@@ -9,7 +9,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic refuses typing.TypedDict before Python 3.12
 
-from gateway.jsonio import JsonObject
+from gateway.core.jsonio import JsonObject
 
 FinishReason = Literal[
     "stop", "tool_calls", "length", "content_filter", "pause", "cancelled", "other"

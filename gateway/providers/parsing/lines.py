@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gateway.framing import frame_too_large
+from gateway.providers.parsing.framing import frame_too_large
 
 
 class LineFramer:

@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from gateway.errors import Code, GatewayError
-from gateway.jsonio import JsonObject
-from gateway.messages import (
+from gateway.core.errors import Code, GatewayError
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import (
     CamelModel,
     Message,
     UserMessage,
     check_tool_results,
 )
-from gateway.validation import WHOLE, Model, explain, unknown
+from gateway.core.validation import WHOLE, Model, explain, unknown
 
 ProviderType = Literal[
     "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"

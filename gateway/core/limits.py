@@ -2,8 +2,8 @@
 
 from pydantic import PositiveInt
 
-from gateway.errors import Code, GatewayError
-from gateway.validation import Model
+from gateway.core.errors import Code, GatewayError
+from gateway.core.validation import Model
 
 MIB = 1024 * 1024
 

@@ -4,7 +4,7 @@ A framer has `feed(chunk)`, which yields the frames that the chunk completes, an
 end of the body. None of them knows a provider, and each does linear work however a frame is cut.
 """
 
-from gateway.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError
 
 
 def frame_too_large(max_frame_bytes: int) -> GatewayError:

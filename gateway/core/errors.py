@@ -8,7 +8,7 @@ A message says what was expected, what came and what to do. It never holds a key
 
 from enum import Enum
 
-from gateway.events import Failure
+from gateway.core.events import Failure
 
 
 class ConfigError(Exception):

@@ -2,8 +2,8 @@
 
 import re
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 
 # Below jsonio.MAX_DEPTH, so that any call we deliver is accepted when it returns in a history.
 MAX_ARGUMENT_DEPTH = 100
@@ -64,7 +64,7 @@ class Call:
         self.arguments = Text()
         self.metadata: JsonObject = {}
         self.closed = False  # the provider said that this call is complete
-        self.fault: str | None = None  # why a parser knows it to be unusable
+        self.why_invalid: str | None = None  # why a parser knows it to be unusable
         self.input: JsonObject | None = None  # set only if the call is delivered
         self.changes_keys = False
         self.bytes_sent = 0
@@ -91,8 +91,8 @@ class Call:
 
     def parse(self, interruption: str | None) -> JsonObject:
         """The call's input. Raises ValueError with the reason if it must not be delivered."""
-        if self.fault or not self.name:
-            raise ValueError(self.fault or "the call has no name")
+        if self.why_invalid or not self.name:
+            raise ValueError(self.why_invalid or "the call has no name")
         if interruption and not self.closed and not self.is_whole():
             raise ValueError(interruption)
         try:

@@ -1,4 +1,4 @@
-"""Events as SSE frames, and the ids that let a reader come back.
+"""Events as SSE records, and the ids that let a reader come back.
 
 An event's id is `<stream id>.<number>`, but the ending's is `<stream id>.end`. So a reader that has
 seen the ending is known from its id alone, even after the stream has expired, and no other event
@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gateway import jsonio
-from gateway.errors import invalid
-from gateway.events import Ending, Event
+from gateway.core import jsonio
+from gateway.core.errors import invalid
+from gateway.core.events import Ending, Event
 
 RETRY = b"retry: 1000\n"
 
@@ -32,12 +32,12 @@ def position_after(event_id: str) -> Position:
 
 def encode(stream_id: bytes, number: int, events: Iterable[Event]) -> list[bytes]:
     """`number` is that of the first."""
-    frames = []
+    records = []
     for event in events:
         fields = stream_id, number, event["type"].encode(), jsonio.dumps(event)
-        frames.append(b"id: %b.%d\nevent: %b\ndata: %b\n\n" % fields)
+        records.append(b"id: %b.%d\nevent: %b\ndata: %b\n\n" % fields)
         number += 1
-    return frames
+    return records
 
 
 def encode_ending(stream_id: bytes, event: Ending) -> bytes:
@@ -45,15 +45,15 @@ def encode_ending(stream_id: bytes, event: Ending) -> bytes:
     return b"id: %b.end\nevent: %b\ndata: %b\n\n" % (stream_id, kind, jsonio.dumps(event))
 
 
-def data_of(frame: bytes) -> bytes:
-    return frame.partition(b"\ndata: ")[2].partition(b"\n")[0]
+def data_of(record: bytes) -> bytes:
+    return record.partition(b"\ndata: ")[2].partition(b"\n")[0]
 
 
-def decode(frame: bytes) -> Event:
-    event: Event = jsonio.loads(data_of(frame))
+def decode(record: bytes) -> Event:
+    event: Event = jsonio.loads(data_of(record))
     return event
 
 
-def split(frames: bytes) -> list[bytes]:
-    """The inverse of joining frames."""
-    return [frame + b"\n\n" for frame in frames.split(b"\n\n")[:-1]]
+def split(records: bytes) -> list[bytes]:
+    """The inverse of joining records."""
+    return [record + b"\n\n" for record in records.split(b"\n\n")[:-1]]

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Iterator
 
 import httpx
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
 from gateway.providers.sandbox.script import Reply, reply_to
 
 _FRAGMENT_LENGTH = 4

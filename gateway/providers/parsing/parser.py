@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, Generic, Protocol, TypeVar
 
-from gateway.accumulator import Accumulator
-from gateway.errors import Code, GatewayError
-from gateway.events import FinishReason
-from gateway.jsonio import JsonObject
+from gateway.core.errors import Code, GatewayError
+from gateway.core.events import FinishReason
+from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.accumulator import Accumulator
 
 FrameT = TypeVar("FrameT")
 _FrameT_co = TypeVar("_FrameT_co", covariant=True)

@@ -12,10 +12,10 @@ import jwt
 from pydantic import Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
-from gateway.errors import Code, GatewayError
-from gateway.messages import CamelModel
-from gateway.request import TokenCount
-from gateway.validation import WHOLE
+from gateway.core.errors import Code, GatewayError
+from gateway.core.messages import CamelModel
+from gateway.core.request import TokenCount
+from gateway.core.validation import WHOLE
 
 _AUDIENCE = "llm-stream-gateway"
 
@@ -59,7 +59,7 @@ class Grant(NamedTuple):
         return time.time() >= self.expires_at
 
 
-class Tokens:
+class BrowserTokens:
     def __init__(self, secret: str) -> None:
         self._key = hashlib.sha256(secret.encode()).digest()
 

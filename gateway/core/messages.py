@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
-from gateway import jsonio
-from gateway.jsonio import JsonObject
-from gateway.validation import Model
+from gateway.core import jsonio
+from gateway.core.jsonio import JsonObject
+from gateway.core.validation import Model
 
 BLOCKS_VERSION = 1
 
