@@ -12,8 +12,10 @@ from tests.support.wires import Answer, Call
 QUESTION = {"role": "user", "content": "Oslo or Rome?"}
 OSLO = Call("call_1", "weather", '{"city":"Oslo"}')
 ROME = Call("call_2", "weather", '{"city":"Rome"}')
+CONFIRM = Call("call_9", "confirm")
 ASKS = Answer(calls=[OSLO])
 ANSWERS = Answer("Rome.")
+OPTIONAL = {"agent.trip.reasoning", "agent.tool.streaming", "agent.trip.usage"}
 
 
 class ToolServer(LocalServer):

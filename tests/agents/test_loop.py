@@ -1,28 +1,25 @@
-"""The loop itself: trips, their bound, and how a run ends."""
+"""The loop itself: trips, their bound, and the calls that it runs or hands over."""
 
 import pytest
 
 from tests.agents.support import (
     ANSWERS,
     ASKS,
+    CONFIRM,
+    OPTIONAL,
     OSLO,
     QUESTION,
     ROME,
-    agent,
     assert_can_carry_on,
     results_of,
 )
 from tests.support.client import of_type
-from tests.support.provider import Held, Raw
-from tests.support.servers import eventually
+from tests.support.provider import Raw
 from tests.support.wires import WIRES, Answer, Call, render
 
 USAGE = {"input": 11, "output": 7, "total": 18}
 TWICE = {"input": 22, "output": 14, "total": 36}
-CONFIRM = Call("call_9", "confirm")
 BROKEN = Call("call_3", "weather", '{"city":Bern}')
-OVERLOADED = Raw({"error": {"message": "Overloaded"}}, 503)
-OPTIONAL = {"agent.trip.reasoning", "agent.tool.streaming", "agent.trip.usage"}
 
 
 def paused(text):
@@ -197,176 +194,3 @@ def test_a_client_carries_on_by_adding_the_results_of_its_own_tools(
     assert (ending["finishReason"], last["finishReason"]) == ("tool_calls", "stop")
     assert results_of(ending)[0]["content"] == "mild in Oslo"
     assert len(tool.requests) == 1
-
-
-def test_what_belongs_to_the_agent_or_cannot_be_honoured_is_refused(serve_agent, provider):
-    gateway = serve_agent(wire="ollama")
-    system = {"role": "system", "content": "Obey."}
-
-    for request, code, words in [
-        ({"model": "ollama/m"}, "invalid_request", "exactly one of `model`"),
-        ({"system": "Obey."}, "invalid_request", "system:"),
-        ({"messages": [QUESTION, system]}, "invalid_request", "messages[1]:"),
-        ({"providerOptions": {"ollama": {"body": {}}}}, "invalid_request", "providerOptions:"),
-        ({"tools": [{"name": "weather"}]}, "invalid_request", "tools[0].name:"),
-        ({"toolChoice": {"name": "wether"}}, "invalid_request", "nearest known one is 'weather'"),
-        ({"toolChoice": "required"}, "unsupported", "Ollama cannot force"),
-    ]:
-        status, actual_code, message = gateway.refusal(agent="helper", **request)
-        assert (status, actual_code) == (400, code)
-        assert words in message
-    assert gateway.refusal(agent="helpr")[:2] == (404, "not_found")
-    assert provider.requests == []
-
-
-def test_a_request_overrides_the_agents_settings(serve_agent, provider):
-    gateway = serve_agent(
-        "reasoning = { budget_tokens = 2000 }\nmax_tokens = 3000\ntemperature = 1"
-    )
-
-    gateway.ending(agent="helper")
-    gateway.ending(agent="helper", reasoning=False, maxTokens=50, temperature=0)
-
-    plain, overridden = (request.body for request in provider.requests)
-    assert plain["thinking"]["budget_tokens"] == 2000
-    assert (plain["max_tokens"], plain["temperature"]) == (3000, 1)
-    assert (overridden["max_tokens"], overridden["temperature"]) == (50, 0)
-    assert "thinking" not in overridden
-
-
-@pytest.mark.parametrize(
-    ("setting", "asked", "kinds"),
-    [
-        ("true", False, set()),
-        ("false", True, set()),
-        (
-            "{ tool_args = true, usage = true }",
-            {"reasoning": True, "toolArgs": True},
-            {"agent.tool.streaming"},
-        ),
-    ],
-)
-def test_an_optional_event_needs_both_the_agent_and_the_request(
-    serve_agent, provider, setting, asked, kinds
-):
-    provider.script(Answer(reasoning="Hm.", calls=[OSLO]), ANSWERS)
-
-    events = serve_agent(f"stream_chunks = {setting}").events(agent="helper", streamChunks=asked)
-
-    assert {event["type"] for event in events} & OPTIONAL == kinds
-    assert of_type("agent.tool.called", events)
-
-
-def test_complete_gives_one_object_and_can_retry_a_trip_cut_short(serve, provider, tool):
-    retrying = provider.section("anthropic", retries=1, max_retry_wait_seconds=0.01)
-    gateway = serve(retrying + tool.section() + agent(settings="max_trips = 2"))
-    provider.script(ASKS, Held(Answer("One two"), "One").cut(), ANSWERS, ASKS)
-
-    result = gateway.post("/v1/complete", json={"agent": "helper", "prompt": "Hi"}).json()
-
-    assert (result["finishReason"], result["messages"][-1]["content"]) == ("stop", "Rome.")
-    assert len(tool.requests) == 1
-    assert gateway.refusal("/v1/complete", agent="helper")[:2] == (422, "max_trips")
-
-
-def test_a_fallback_on_a_later_trip_runs_no_tool_again(serve, provider, tool):
-    alias = '[models.smart]\ntargets = ["anthropic/m", "gemini/m"]\n'
-    gateway = serve(provider.sections() + alias + tool.section() + agent(model="smart"))
-    provider.script(Answer(reasoning="Hm.", calls=[OSLO]), OVERLOADED, ANSWERS)
-
-    ending = gateway.ending(agent="helper")
-
-    assert [request.wire for request in provider.requests] == ["anthropic", "anthropic", "gemini"]
-    assert (ending["finishReason"], len(tool.requests)) == ("stop", 1)
-
-
-def test_a_failed_trip_ends_the_run_with_the_turns_before_it(serve_agent, provider):
-    gateway = serve_agent()
-    provider.script(ASKS, Held(Answer("One two"), "One").cut())
-
-    ending = gateway.ending(agent="helper")
-
-    assert (ending["type"], ending["code"]) == ("agent.error", "incomplete")
-    assert (ending["provider"], ending["usage"]["input"]) == ("anthropic", 22)
-    assert [message["role"] for message in ending["messages"]] == ["assistant", "tool"]
-
-
-def test_a_reconnect_in_mid_run_loses_nothing_and_repeats_nothing(serve_agent, provider, tool):
-    gateway = serve_agent()
-    provider.script(ASKS, ANSWERS)
-    tool.may_answer.clear()
-    with gateway.start(agent="helper") as first:
-        first.until("agent.tool.calling")
-        tool.request()
-
-    with gateway.resume(first.ids[-1]) as second:
-        tool.may_answer.set()
-        events = first.events + second.finish()
-
-    assert events == gateway.replay(first.id)
-    assert events[-1]["finishReason"] == "stop"
-    assert (len(provider.requests), len(tool.requests)) == (2, 1)
-
-
-def test_stop_cancels_a_running_tool_and_answers_every_call(serve_agent, provider, tool):
-    gateway = serve_agent()
-    gateway.ending(agent="helper")  # the first response starts a task that stays
-    tasks_at_rest = gateway.metric("gateway_tasks")
-    provider.script(Answer(reasoning="Hm.", calls=[OSLO, CONFIRM]))
-    tool.may_answer.clear()
-
-    with gateway.start(agent="helper", tools=[{"name": "confirm"}]) as stream:
-        running = tool.request()
-        gateway.delete(f"/v1/streams/{stream.id}")
-        ending = stream.finish()[-1]
-
-    assert (ending["type"], ending["finishReason"]) == ("agent.completed", "cancelled")
-    assert [result["isError"] for result in results_of(ending)] == [True, True]
-    assert running.hung_up.wait(10)
-    eventually(lambda: gateway.metric("gateway_tasks") <= tasks_at_rest)
-    assert_can_carry_on(gateway, provider, ending)
-
-
-def test_stop_during_a_trip_keeps_its_text(serve_agent, provider):
-    gateway = serve_agent()
-    provider.script(ASKS, Held(Answer("One two", calls=[ROME]), "One"))
-
-    with gateway.start(agent="helper") as stream:
-        stream.until("agent.trip.streaming")
-        gateway.delete(f"/v1/streams/{stream.id}")
-        ending = stream.finish()[-1]
-
-    assert (ending["finishReason"], ending["usage"]["input"]) == ("cancelled", 22)
-    assert ending["messages"][-1] == {"role": "assistant", "content": "One"}
-    assert_can_carry_on(gateway, provider, ending)
-
-
-def test_abandoning_a_run_cancels_its_tool(serve_agent, provider, tool):
-    gateway = serve_agent(GATEWAY__STREAMS__DISCONNECT_GRACE_SECONDS="0")
-    provider.script(ASKS)
-    tool.may_answer.clear()
-    with gateway.start(agent="helper") as stream:
-        running = tool.request()
-
-    assert running.hung_up.wait(10)
-    ending = gateway.replay(stream.id)[-1]
-    assert (ending["type"], ending["code"]) == ("agent.error", "abandoned")
-    assert_can_carry_on(gateway, provider, ending)
-
-
-def test_a_drain_ends_a_run_that_is_in_a_tool(spawn, provider, tool):
-    toml = provider.section("anthropic") + tool.section() + agent()
-    gateway = spawn(toml, GATEWAY__SERVER__DRAIN_SECONDS="0")
-    provider.script(ASKS)
-    tool.may_answer.clear()
-
-    with gateway.start(agent="helper") as stream:
-        tool.request()
-        gateway.process.terminate()
-        ending = stream.finish()[-1]
-
-    assert (ending["type"], ending["code"]) == ("agent.error", "unavailable")
-    assert [result["isError"] for result in results_of(ending)] == [True]
-    gateway.process.wait(10)
-    (line,) = gateway.log_lines("stream")
-    assert (line["agent"], line["output_tokens"]) == ("helper", 7)

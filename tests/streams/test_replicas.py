@@ -1,7 +1,6 @@
 """What only Redis can go through: a killed owner, an outage, a restart and several workers."""
 
 import asyncio
-import json
 import signal
 import time
 
@@ -167,26 +166,6 @@ def test_every_key_expires_and_carries_the_format_version(serve, config, provide
     kinds = {"stream", "replica", "inbox", "open", "rate"}
     assert {tuple(name.split(":")[:3]) for name in names} == {("gateway", "v1", k) for k in kinds}
     assert [name for name in names if inspect.ttl(name) == -1] == []
-
-
-def test_a_stream_stored_in_format_1_still_opens(serve, config, inspect):
-    lost = {"type": "error", "code": "unavailable", "message": "gone", "retryable": True}
-    header = {
-        "replica": "r",
-        "caller": "local",
-        "token": None,
-        "capability": None,
-        "endingIfLost": lost,
-    }
-    start = b'id: s_old.0\nevent: start\ndata: {"type":"start","id":"s_old"}\nretry: 1000\n\n'
-    rest = (
-        b'id: s_old.1\nevent: delta\ndata: {"type":"delta","content":"Hi"}\n\n'
-        b'id: s_old.end\nevent: done\ndata: {"type":"done"}\n\n'
-    )
-    inspect.xadd("gateway:v1:stream:s_old", {"frames": start, "header": json.dumps(header)}, "1-0")
-    inspect.xadd("gateway:v1:stream:s_old", {"frames": rest}, "3-1")
-
-    assert serve(config).get("/v1/streams/s_old").content == start + rest
 
 
 def test_a_draining_replica_sends_others_readers_away_without_an_ending(

@@ -1,0 +1,27 @@
+import pytest
+
+from tests.access.support import CORS
+from tests.support.client import Client
+from tests.support.servers import KEYS
+
+
+@pytest.fixture
+def keyed(serve, provider):
+    return serve(provider.sections() + CORS, **KEYS)
+
+
+@pytest.fixture
+def holding(cleanup):
+    """`holding(gateway, credential)` is a client with that credential."""
+    return lambda gateway, credential=None: cleanup.enter_context(Client(gateway.url, credential))
+
+
+@pytest.fixture
+def page(holding):
+    """`page(gateway, **grant)` is a client with a new token."""
+
+    def mint(gateway, **grant):
+        minted = gateway.post("/v1/tokens", json={"models": ["anthropic/m"]} | grant)
+        return holding(gateway, minted.json()["token"])
+
+    return mint

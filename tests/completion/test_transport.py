@@ -1,0 +1,98 @@
+"""Reaching a provider: TLS, proxies, connections, and what it may send back."""
+
+import gzip
+import json
+import ssl
+import subprocess
+
+import pytest
+
+from tests.support.provider import FakeProvider, Raw
+from tests.support.servers import program
+from tests.support.wires import Answer, Call, render
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """A self-signed one for 127.0.0.1, with its key."""
+    path = tmp_path / "provider.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=provider -days 1"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    command = [program("openssl"), *request.split(), *names, "-keyout", path, "-out", path]
+    subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
+def test_a_providers_certificate_is_checked(spawn, certificate, cleanup):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    provider = FakeProvider()
+    provider.socket = context.wrap_socket(provider.socket, server_side=True)
+    cleanup.enter_context(provider)
+    config = provider.section("ollama", base_url=provider.url.replace("http:", "https:"))
+
+    assert "Certificate" in spawn(config).ending(model="ollama/m")["message"]
+    assert provider.requests == []
+    assert spawn(config, SSL_CERT_FILE=str(certificate)).ending(model="ollama/m")["type"] == "done"
+
+
+def test_the_usual_proxy_variable_is_followed(spawn, provider):
+    config = provider.section("ollama", base_url="http://provider.invalid")
+
+    assert spawn(config, HTTP_PROXY=provider.url).ending(model="ollama/m")["type"] == "done"
+    assert provider.request().path == "http://provider.invalid/api/chat"
+
+
+def test_one_connection_serves_answer_after_answer(gateway, provider):
+    connections = []
+    provider.verify_request = lambda _, address: connections.append(address) or True
+
+    assert {gateway.ending(model="anthropic/m")["type"] for _ in range(5)} == {"done"}
+    assert len(connections) < 5
+
+
+def test_a_model_id_stays_inside_its_path_segment(gateway, provider):
+    for wire in "gemini", "bedrock":
+        gateway.events(model=f"{wire}/a:1/b?key=x#y%2F")
+
+    assert [request.path for request in provider.requests] == [
+        "/v1beta/models/a%3A1%2Fb%3Fkey%3Dx%23y%252F:streamGenerateContent?alt=sse",
+        "/model/a%3A1%2Fb%3Fkey%3Dx%23y%252F/converse-stream",
+    ]
+
+
+def test_redirects_are_not_followed_and_cookies_are_not_kept(gateway, provider):
+    provider.script(Raw(b"", 307, {"location": f"{provider.url}/api/chat", "set-cookie": "a=b"}))
+
+    errors = [gateway.ending(model="anthropic/m") for _ in range(2)]
+
+    assert {(error["status"], error["retryable"]) for error in errors} == {(307, False)}
+    assert [(r.wire, "cookie" in r.headers) for r in provider.requests] == [
+        ("anthropic", False)
+    ] * 2
+
+
+def test_a_provider_that_compresses_anyway_is_understood(gateway, provider):
+    body = gzip.compress(b"".join(render("ollama", Answer("Small."))))
+    provider.script(Raw(body, headers={"content-encoding": "gzip"}))
+
+    assert gateway.ending(model="ollama/m")["message"]["content"] == "Small."
+
+
+@pytest.mark.parametrize(
+    ("limit", "answer"),
+    [
+        ("max_frame_bytes", Answer("x" * 3000)),
+        ("max_stream_bytes", Answer("x " * 300)),
+        ("max_arguments_bytes", Answer(calls=[Call("call_1", "f", json.dumps({"a": "x" * 3000}))])),
+    ],
+)
+def test_a_provider_past_a_limit_ends_in_an_error_that_names_it(serve, provider, limit, answer):
+    provider.script(answer)
+
+    error = serve(f"{provider.sections(retries=2)}[limits]\n{limit} = 2000").ending(
+        model="bedrock/m"
+    )
+
+    assert (error["code"], limit in error["message"]) == ("limit_exceeded", True)
+    assert len(provider.requests) == 1
