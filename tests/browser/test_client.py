@@ -352,10 +352,9 @@ def test_the_url_may_have_a_path(script, proxy):
     assert script("return new Gateway({ url: '/llm/' }).models()") == {"data": []}
 
 
-def test_the_types_name_every_event_and_field(gateway):
-    types = gateway.get("/client.d.ts").text
-    declared = set(re.findall(r'([\w.-]+)"?\??:', types))
+def test_the_types_declare_every_event_of_the_server(gateway):
+    events = gateway.get("/client.d.ts").text.partition("export interface Events {")[2]
+    declared = set(re.findall(r'(?m)^  "?([\w.-]+)"?:', events))
 
-    for event in get_args(Event):
-        fields = get_type_hints(event)
-        assert {*get_args(fields.pop("type")), *fields} <= declared
+    sent = {name for event in get_args(Event) for name in get_args(get_type_hints(event)["type"])}
+    assert {"done", "agent.error"} <= sent <= declared

@@ -96,19 +96,40 @@ export interface StreamRequest<T extends Tool = Tool> {
   maxTokens?: number;
   temperature?: number;
   topP?: number;
+  topK?: number;
+  seed?: number;
+  frequencyPenalty?: number;
+  presencePenalty?: number;
+  verbosity?: "low" | "medium" | "high";
+  parallelToolCalls?: boolean;
+  cache?: boolean | { ttlSeconds: number };
+  /** After a failure in mid-answer, `reset` and try again. */
+  restart?: boolean;
+  /** Go on with no reader, and keep the answer for a day. */
+  background?: boolean;
+  /** Goes on with a run that ended with `approval`. */
+  approvals?: Approval[];
   stop?: string | string[];
   responseSchema?: JsonObject;
   providerOptions?: { [providerType: string]: { body: JsonObject } };
   streamChunks?: boolean | { reasoning?: boolean; toolArgs?: boolean; usage?: boolean };
 }
 
-export type Effort = "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+export type Effort = "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
+export interface Approval {
+  callId: string;
+  approved: boolean;
+  /** Told to the model with a denial. */
+  reason?: string;
+}
 
 export interface Tool {
   name: string;
   description?: string;
   /** JSON Schema. */
   parameters?: JsonObject;
+  strict?: boolean;
 }
 
 export interface PageTool extends Tool {
@@ -118,7 +139,7 @@ export interface PageTool extends Tool {
 
 export type Part =
   | { type: "text"; text: string }
-  | { type: "image" | "file"; mediaType: string; data?: string; url?: string };
+  | { type: "image" | "file"; mediaType: string; data?: string; url?: string; filename?: string };
 
 export type Message =
   | { role: "system"; content: string }
@@ -150,7 +171,14 @@ export interface ModelList {
 // Events
 
 export type FinishReason =
-  "stop" | "tool_calls" | "length" | "content_filter" | "pause" | "cancelled" | "other";
+  | "stop"
+  | "tool_calls"
+  | "length"
+  | "content_filter"
+  | "pause"
+  | "approval"
+  | "cancelled"
+  | "other";
 
 export interface Usage {
   input: number;
@@ -159,6 +187,15 @@ export interface Usage {
   cachedTokens?: number;
   cacheWriteTokens?: number;
   reasoningTokens?: number;
+  costUsd?: number;
+  /** The provider has not confirmed these counts. */
+  estimated?: boolean;
+}
+
+/** A hint in the request that the model could not take as it was. */
+export interface Warning {
+  field: string;
+  message: string;
 }
 
 export interface InvalidToolCall {
@@ -177,6 +214,7 @@ export interface Failure {
   provider?: string;
   usage?: Usage;
   attempts?: { provider: string; model: string; code: string; status?: number }[];
+  warnings?: Warning[];
 }
 
 export interface ArgumentsFragment {
@@ -199,11 +237,15 @@ export interface Events {
   "tool-args": ArgumentsFragment;
   usage: { usage: Usage };
   "tool-call": ToolCall;
+  /** Only with `restart`: discard this generation's content so far. */
+  reset: { error: Failure };
   done: {
     finishReason: FinishReason;
     usage: Usage | null;
     message: AssistantMessage;
     invalidToolCalls?: InvalidToolCall[];
+    warnings?: Warning[];
+    responseModel?: string;
     // These three are missing if Stop came before the request was sent.
     rawFinishReason?: string | null;
     provider?: string;
@@ -216,15 +258,18 @@ export interface Events {
   "agent.trip.streaming": OfTrip & { delta: string };
   "agent.trip.reasoning": OfTrip & { delta: string };
   "agent.trip.usage": OfTrip & { usage: Usage };
+  "agent.trip.reset": OfTrip & { error: Failure };
   "agent.trip.completed": OfTrip & { finishReason: FinishReason; usage: Usage | null };
   "agent.tool.streaming": OfTrip & ArgumentsFragment;
   "agent.tool.calling": OfCall & { input: JsonObject };
+  "agent.tool.approval": OfCall & { input: JsonObject };
   "agent.tool.called": OfCall & { output: string };
   "agent.tool.failed": OfCall & { error: string };
   "agent.completed": OfRun & {
     finishReason: FinishReason;
     usage: Usage | null;
     messages: Message[];
+    warnings?: Warning[];
   };
   "agent.error": OfRun & Failure & { messages: Message[] };
 
