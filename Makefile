@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-live lint bench soak constraints
+.PHONY: run test test-slow test-live lint bench soak constraints
 
 run: .venv/runtime
 	$(BIN)/gateway serve $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses 4 -m 'not slow and not live' $(ARGS)
+
+# Browsers, proxies, Node and the released gateway, and tests that wait out long timers.
+test-slow: .venv/dev
+	$(BIN)/pytest --numprocesses 4 -m slow $(ARGS)
 
 test-live: .venv/dev
 	$(BIN)/pytest -m live tests/live $(ARGS)

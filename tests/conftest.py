@@ -1,6 +1,7 @@
 import itertools
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +10,11 @@ from tests.support.provider import FakeProvider
 from tests.support.servers import GatewayProcess, RedisServer, gateway_in_thread
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+# Their tests need programs other than Python and Redis. Elsewhere a slow test marks itself.
+SLOW_FOLDERS = [
+    Path(__file__).parent / name for name in ("browser", "deploy", "web/formats/ai_sdk")
+]
 
 settings.register_profile(
     "seeded",
@@ -19,6 +25,15 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: run by `make test-slow`, and not by `make test`")
+
+
+def pytest_itemcollected(item):
+    if any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS):
+        item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)

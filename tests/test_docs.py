@@ -39,6 +39,7 @@ def run_curl_examples(page, gateway):
         ("docs/access.md", ['"expiresAt"']),
     ],
 )
+@pytest.mark.slow
 def test_the_curl_examples(serve, page, expected):
     keys = KEYS if "access" in page else {}
     gateway = serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="1000", **keys)

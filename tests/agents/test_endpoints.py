@@ -129,6 +129,7 @@ def test_a_bad_response_is_a_failure_and_is_not_retried(serve_agent, provider, t
     assert len(tool.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_long_list_is_checked_for_repeats_without_comparing_every_pair(serve, provider, tool):
     section = f'[tools.weather]\nurl = "{tool.url}"\nparameters.properties.x.uniqueItems = true\n'
     gateway = serve(provider.section("gemini") + section + agent(model="gemini/m"))

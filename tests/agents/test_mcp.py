@@ -109,6 +109,7 @@ def test_an_agent_uses_the_allowed_tools_of_a_server(
     eventually(lambda: note.read_text() == "cancelled")
 
 
+@pytest.mark.slow
 def test_a_child_has_its_own_environment_is_restarted_and_ends_with_the_gateway(
     serve_mcp, call, cleanup, monkeypatch
 ):
@@ -128,6 +129,7 @@ def test_a_child_has_its_own_environment_is_restarted_and_ends_with_the_gateway(
         os.kill(second["pid"], 0)
 
 
+@pytest.mark.slow
 def test_a_server_may_start_late_go_down_and_forget_its_session(serve_mcp, http_server, call):
     gateway = serve_mcp(http_server.settings)
     ending = gateway.ending(agent="helper")

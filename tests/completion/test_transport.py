@@ -23,6 +23,7 @@ def certificate(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_a_providers_certificate_is_checked(spawn, certificate, cleanup):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate)

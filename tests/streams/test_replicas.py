@@ -31,6 +31,7 @@ def is_ready(gateway):
     return gateway.get("/readyz").status_code == 200
 
 
+@pytest.mark.slow
 def test_readers_get_an_error_when_the_owner_is_killed(spawn, serve, config, provider):
     owner, other, third = spawn(config), serve(config), serve(config)
     provider.script(Held(COUNTING, "One"))

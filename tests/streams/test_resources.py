@@ -30,6 +30,7 @@ def count_sockets(gateway):
     return len(list(descriptors.iterdir()))
 
 
+@pytest.mark.slow
 def test_a_stalled_reader_delays_nobody_and_is_dropped(spawn, provider):
     gateway = spawn(provider.section("openai-chat", "p") + "[streams]\nstalled_reader_seconds = 3")
     answer = Answer(" ".join(["x" * 50_000] * 300))  # more than the kernel will buffer
@@ -96,6 +97,7 @@ def test_a_failed_stream_is_freed_without_the_cycle_collector(serve, provider, c
     )
 
 
+@pytest.mark.slow
 def test_a_thousand_abandoned_streams_leave_nothing_behind(spawn, provider):
     settings = "[streams]\ndisconnect_grace_seconds = 0\nretention_seconds = 0"
     gateway = spawn(provider.section("openai-chat", "p") + settings)

@@ -1,5 +1,7 @@
 """Stop and abandonment, in both stores."""
 
+import pytest
+
 from tests.support.client import text_of
 from tests.support.provider import Held
 from tests.support.servers import eventually
@@ -61,6 +63,7 @@ def test_a_stream_that_nobody_reads_is_abandoned(pair, provider):
     assert (error["type"], error["code"], error["usage"]["input"]) == ("error", "abandoned", 11)
 
 
+@pytest.mark.slow
 def test_a_reader_anywhere_keeps_a_stream_alive_until_it_leaves(pair, provider):
     first, second = pair("disconnect_grace_seconds = 1\nheartbeat_seconds = 0.1")
     held = provider.script(Held(COUNTING, "One", "two"))

@@ -1,5 +1,6 @@
 """Real servers on loopback: the gateway in a thread or as a process, and Redis."""
 
+import asyncio
 import json
 import os
 import secrets
@@ -36,9 +37,11 @@ def program(name):
 def eventually(condition):
     """For state that announces no change, such as another process's."""
     deadline = time.monotonic() + PATIENCE_SECONDS
+    pause = 0.002
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.02)
     return result
 
 
@@ -60,10 +63,18 @@ def _first_key(env):
     return env.get("GATEWAY_API_KEYS", "").partition(",")[0]
 
 
+class _PromptServer(uvicorn.Server):
+    """uvicorn looks at `should_exit` every 100 ms, which is longer than most tests take."""
+
+    async def main_loop(self):
+        while not await self.on_tick(0):  # noqa: ASYNC110 - uvicorn has no event for it
+            await asyncio.sleep(0.01)
+
+
 @contextmanager
 def gateway_in_thread(config_file, env):
     config = load_config(config_file, BASE_ENV | env)
-    server = uvicorn.Server(uvicorn_config(config, lambda: create_app(Service(config))))
+    server = _PromptServer(uvicorn_config(config, lambda: create_app(Service(config))))
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -79,15 +90,16 @@ def gateway_in_thread(config_file, env):
 
 
 class GatewayProcess(Client):
-    """`gateway serve`, for tests of signals, logs and workers."""
+    """`gateway serve`, for tests of signals, logs and workers. `source` is a folder to run from."""
 
-    def __init__(self, config_file, env, arguments):
+    def __init__(self, config_file, env, arguments=(), source=None):
         self._log_file = config_file.with_suffix(".log")
         command = [sys.executable, "-m", "gateway", "serve", "--config", config_file]
         with self._log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "--port", "0", *arguments],
                 env={"PATH": os.environ["PATH"]} | BASE_ENV | env,
+                cwd=source,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
