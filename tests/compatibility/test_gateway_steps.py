@@ -1,30 +1,23 @@
-"""Saved messages."""
+"""Messages that `useChat` applications saved, with `gatewaySteps` in their metadata."""
 
 import json
 
 import pytest
 
+from tests.compatibility.support import AGENT, chunks_of, history_in, sample
+
+CHATS = sample("gateway-steps")
 QUESTION = {"role": "user", "parts": [{"type": "text", "text": "Hi"}]}
-AGENTS = """
-[tools.count]
-builtin = "word_count"
-[agents.helper]
-model = "anthropic/m"
-tools = ["count"]
-[agents.boss]
-model = "anthropic/m"
-tools = ["helper"]
-"""
 
 
-@pytest.fixture
-def gateway(serve, provider):
-    return serve(provider.sections() + AGENTS)
+@pytest.mark.parametrize("saved", CHATS.values(), ids=CHATS.keys())
+def test_a_saved_chat_reaches_its_provider_as_it_did_from_the_release(serve, provider, saved):
+    gateway = serve(provider.sections() + AGENT)
 
+    response = gateway.post("/v1/ai-sdk/chat", json=saved["request"])
 
-def post(gateway, *messages, **body):
-    body = {"model": "anthropic/m", "messages": messages} | body
-    return gateway.post("/v1/ai-sdk/chat", json=body)
+    assert list(chunks_of(response.iter_lines()))[-1]["type"] == "finish"
+    assert history_in(provider.request()) == saved["sent"]
 
 
 def test_a_saved_message_still_opens(gateway, provider):
@@ -37,6 +30,7 @@ def test_a_saved_message_still_opens(gateway, provider):
         "metadata": {"gatewaySteps": {"5f9a2b795615ba6a": [json.dumps({"blocks": saved})]}},
     }
 
-    post(gateway, QUESTION, message, QUESTION)
+    body = {"model": "anthropic/m", "messages": [QUESTION, message, QUESTION]}
+    gateway.post("/v1/ai-sdk/chat", json=body)
 
     assert provider.request().body["messages"][1]["content"] == blocks
