@@ -1,4 +1,8 @@
 """An SSE gateway for LLM streams.
 
-The public surface is the `gateway` command and its HTTP API. Every module here is internal.
+The public surface is the `gateway` command, its HTTP API and `create_app`. The rest is internal.
 """
+
+from gateway.embedding import create_app
+
+__all__ = ["create_app"]

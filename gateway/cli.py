@@ -11,7 +11,7 @@ from gateway import server
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.core.errors import ConfigError
-from gateway.providers.registry import ADAPTERS
+from gateway.providers.registry import adapter_for
 
 _config_option = click.option(
     "--config",
@@ -72,13 +72,7 @@ def _one_line_errors() -> Iterator[None]:
 
 def _describe(config: Config) -> Iterator[str]:
     for name, settings in config.providers.items():
-        details: list[str] = [settings.type]
-        if settings.type != "sandbox":
-            details.append(ADAPTERS[settings.type](name, settings).base_url)
-            details.append(
-                f"key from {settings.api_key.variable}" if settings.api_key else "no key"
-            )
-        yield f"provider {name}: {', '.join(details)}"
+        yield f"provider {name}: {', '.join(adapter_for(name, settings).describe())}"
     for name, alias in config.models.items():
         yield f"alias {name}: {', then '.join(alias.targets)}"
     for name, agent in config.agents.items():

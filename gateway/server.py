@@ -22,7 +22,8 @@ from gateway.config.schema import Config
 from gateway.core.addresses import is_loopback
 from gateway.core.errors import ConfigError
 from gateway.service import Service
-from gateway.telemetry import WORKERS_FOLDER_VARIABLE, configure_logging, logger
+from gateway.telemetry.logs import configure_logging, logger
+from gateway.telemetry.metrics import WORKERS_FOLDER_VARIABLE
 from gateway.web.app import create_app
 from gateway.web.protocol import GatewayProtocol
 
@@ -35,7 +36,9 @@ _SHORT_SECRET = 32
 def serve(config: Config, host: str, port: int, workers: int) -> None:
     _check(config, host, workers)
     with _listen(host, port) as listener:
-        if sys.platform == "linux":  # or a stalled reader first has to fill the kernel's buffer
+        # The protocol sees a stalled reader only once the kernel's buffer is full, which a slow
+        # answer may never manage. Linux can time out unacknowledged bytes by itself.
+        if sys.platform == "linux":
             milliseconds = min(math.ceil(config.streams.stalled_reader_seconds * 1000), 2**31 - 1)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
         configure_logging(config.server.log_format)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gateway.access.browser_tokens import BrowserTokens, Grant, bad_credential
 from gateway.config.schema import AuthSettings
 from gateway.core.errors import Code, GatewayError
-from gateway.streams.log import Owner
+from gateway.core.owner import Owner
 
 _CAPABILITY_PREFIX = "cap_"
 

@@ -4,11 +4,9 @@ Nested runs that go in parallel each get a share of what is left, so that togeth
 overspend it. Whatever one uses is also charged to every run above it.
 """
 
-from collections import Counter
-from typing import cast
-
 from gateway.core import jsonio
 from gateway.core.events import Done, Usage
+from gateway.core.ledger import total
 from gateway.core.request import Request
 
 _SMALLEST_TRIP = 16  # OpenAI refuses a lower limit
@@ -33,8 +31,7 @@ class Budget:
         return request.capped(self._left)
 
     def charge(self, usage: Usage | None, tokens: int) -> None:
-        if usage:
-            self.usage = _sum(self.usage, usage) if self.usage else usage
+        self.usage = total([self.usage, usage])
         if self._left is not None and tokens:
             self._left -= tokens
             self.is_reduced = True
@@ -47,9 +44,3 @@ def output_tokens(done: Done) -> int:
     if (usage := done["usage"]) and usage["output"]:
         return usage["output"]
     return len(jsonio.dumps([done["message"], done.get("invalidToolCalls")]))
-
-
-def _sum(first: Usage, second: Usage) -> Usage:
-    counts = Counter(cast(dict[str, int], first))
-    counts.update(cast(dict[str, int], second))
-    return cast(Usage, dict(counts))

@@ -31,7 +31,7 @@ from gateway.core.request import Tool
 from gateway.core.schemas import check_schema
 from gateway.core.settings import redact
 from gateway.core.validation import unknown
-from gateway.telemetry import logger
+from gateway.telemetry.logs import logger
 
 _MAX_ERROR_LENGTH = 2000
 _ENVELOPE_BYTES = 1024 * 1024
@@ -189,10 +189,12 @@ class McpServer:
         )
         return AgentTool(declaration, self._settings, partial(self._call, name))
 
-    def _misfit(self, fault: str, detail: str) -> GatewayError:
+    def _misfit(self, reason: str, detail: str) -> GatewayError:
         """Only the operator learns what else the server holds."""
-        logger.warning("mcp tool unusable", tool=self._name, error=f"{fault}: {detail}")
-        return GatewayError(Code.UNAVAILABLE, f"tools.{self._name}.allow: {fault}", retryable=False)
+        logger.warning("mcp tool unusable", tool=self._name, error=f"{reason}: {detail}")
+        return GatewayError(
+            Code.UNAVAILABLE, f"tools.{self._name}.allow: {reason}", retryable=False
+        )
 
     async def _call(self, name: str, invocation: Invocation) -> str:
         if _would_be_rounded(invocation.input):

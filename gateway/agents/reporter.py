@@ -4,20 +4,14 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, cast
 
-from gateway.core.events import AgentEvent, Done, Emit, Event, InvalidCall, WholeCall
-
-_RENAMED = {
-    "delta": "agent.trip.streaming",
-    "reasoning": "agent.trip.reasoning",
-    "tool-args": "agent.tool.streaming",
-    "usage": "agent.trip.usage",
-}
+from gateway.core.events import AgentEvent, CompletionEvent, Done, Emit, InvalidCall, WholeCall
+from gateway.core.kinds import KINDS, EventTypes
 
 
 class Reporter:
-    def __init__(self, event_types: frozenset[str], root_run_id: str | None = None) -> None:
+    def __init__(self, event_types: EventTypes, root_run_id: str | None = None) -> None:
         """`event_types` are those of a plain stream. With none, nothing at all is reported."""
-        self.event_types = event_types.intersection(_RENAMED)
+        self.event_types = frozenset(kind for kind in event_types if KINDS[kind].agent_type)
         self.run_id = f"run_{secrets.token_urlsafe(12)}"
         self.root_run_id = root_run_id or self.run_id
         self._ids: dict[str, Any] = {"runId": self.run_id, "rootRunId": self.root_run_id}
@@ -31,7 +25,7 @@ class Reporter:
         self._ids["tripIndex"] = index
         self._report("agent.trip.started")
 
-    def relay(self, events: Sequence[Event]) -> None:
+    def relay(self, events: Sequence[CompletionEvent]) -> None:
         """Pass on what a trip emits."""
         self.emit([self._renamed(event) for event in events])
 
@@ -47,13 +41,12 @@ class Reporter:
     def failed(self, call: WholeCall | InvalidCall, error: str) -> None:
         self._report("agent.tool.failed", **_named(call), error=error)
 
-    def _renamed(self, event: Event) -> Event:
-        if event["type"] == "delta":
-            renamed = {"type": _RENAMED["delta"], "delta": event["content"], **self._ids}
-        else:
-            self.saw_reasoning |= event["type"] == "reasoning"
-            renamed = {**event, "type": _RENAMED[event["type"]], **self._ids}
-        return cast(AgentEvent, renamed)
+    def _renamed(self, event: CompletionEvent) -> AgentEvent:
+        self.saw_reasoning |= event["type"] == "reasoning"
+        agent_type = KINDS[event["type"]].agent_type
+        if event["type"] == "delta":  # in a run, the text is in `delta` and not in `content`
+            return cast(AgentEvent, {"type": agent_type, "delta": event["content"], **self._ids})
+        return cast(AgentEvent, {**event, "type": agent_type, **self._ids})
 
     def _report(self, kind: str, **fields: object) -> None:
         if self.event_types:

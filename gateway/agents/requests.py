@@ -1,9 +1,10 @@
 """From a client's request and an agent's settings to what the agent's model is asked."""
 
 from gateway.config.agents import AgentSettings
-from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.errors import FieldError, invalid
 from gateway.core.messages import SystemMessage
 from gateway.core.request import Request, Tool
+from gateway.core.validation import refusal_of
 
 _OVERRIDABLE = frozenset({"reasoning", "max_tokens", "temperature"})
 
@@ -16,8 +17,8 @@ def with_settings(request: Request, agent: AgentSettings, tool_names: list[str])
     merged = request.model_copy(update={"system": agent.system, "tools": tools, **defaults})
     try:
         merged.check_tool_choice()
-    except ValueError as error:
-        raise GatewayError(Code.INVALID_REQUEST, str(error)) from None
+    except FieldError as error:
+        raise refusal_of(error) from None
     return merged
 
 
@@ -28,8 +29,8 @@ def _refuse_what_the_agent_owns(request: Request, tool_names: list[str]) -> None
         raise invalid("providerOptions", "these cannot be used with an agent; leave them out")
     for position, message in enumerate(request.messages):
         if isinstance(message, SystemMessage):
-            raise invalid(f"messages[{position}]", "an agent has its own system message")
+            raise invalid(("messages", position), "an agent has its own system message")
     for position, tool in enumerate(request.tools):
         if tool.name in tool_names:
             why = f"the agent has a tool named {tool.name!r}; rename yours"
-            raise invalid(f"tools[{position}].name", why)
+            raise invalid(("tools", position, "name"), why)

@@ -18,12 +18,14 @@ from gateway.agents.transcript import Transcript
 from gateway.completion.completion import Completion
 from gateway.completion.routing import Router
 from gateway.config.agents import AgentSettings
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError, refused
 from gateway.core.events import AgentCompleted, AgentError, Done, Emit, FinishReason, WholeCall
 from gateway.core.job import Summary
+from gateway.core.kinds import EventTypes, chosen_by
+from gateway.core.ledger import Ledger, failed_attempts
 from gateway.core.request import Request
 from gateway.core.validation import unknown
-from gateway.telemetry import Metrics
+from gateway.telemetry.observer import Observer
 
 _CALLS_AT_ONCE = 32
 _CUT_OFF = ("length", "content_filter")
@@ -35,14 +37,15 @@ class Runtime(NamedTuple):
     agents: dict[str, AgentSettings]
     toolbox: Toolbox
     router: Router
-    metrics: Metrics
+    observer: Observer
 
 
 class Scope(NamedTuple):
     """What a run is given by whoever starts it: a client, or a call in another run."""
 
-    event_types: frozenset[str]
+    event_types: EventTypes
     budget: Budget
+    ledger: Ledger  # the whole stream's, which nested runs add to
     subject: str | None
     root_run_id: str | None = None
     origin: dict[str, str] = {}
@@ -52,7 +55,7 @@ class Run:
     def __init__(self, runtime: Runtime, name: str, request: Request, scope: Scope) -> None:
         """Refuses a request that does not suit the agent, or that no target can honour."""
         if name not in runtime.agents:
-            raise GatewayError(Code.NOT_FOUND, f"agent: {unknown('agent', name, runtime.agents)}")
+            raise refused(Code.NOT_FOUND, "agent", unknown("agent", name, runtime.agents))
         self._runtime = runtime
         self._name = name
         self._agent = agent = runtime.agents[name]
@@ -62,7 +65,7 @@ class Run:
         self._clients_tools = {tool.name: tool for tool in request.tools}
         self._tools: dict[str, AgentTool] = {}
         self._transcript = Transcript()
-        event_types = scope.event_types & agent.stream_chunks.event_types
+        event_types = scope.event_types & chosen_by(agent.stream_chunks)
         self._reporter = Reporter(event_types, scope.root_run_id)
         self._completion = self._new_completion(self._budget.cap(self._request))
         self._is_asking = False
@@ -93,15 +96,16 @@ class Run:
         }
         if self._budget.usage:
             event["usage"] = self._budget.usage
+        if attempts := failed_attempts(self._scope.ledger):
+            event["attempts"] = attempts
         return event
 
     def summary(self) -> Summary:
         trips = self._summaries or [self._completion.summary()]
         return trips[-1]._replace(
             agent=self._name,
-            usage=self._budget.usage,
+            ledger=self._scope.ledger,
             first_token_seconds=trips[0].first_token_seconds,
-            failed_attempts=sum(trip.failed_attempts for trip in trips),
         )
 
     async def _loop(self) -> FinishReason:
@@ -145,7 +149,7 @@ class Run:
 
     def _new_completion(self, request: Request) -> Completion:
         targets = self._runtime.router.targets(self._agent.model)
-        return Completion(request, targets, self._reporter.event_types, self._runtime.metrics)
+        return Completion(request, targets, self._reporter.event_types, self._runtime.observer)
 
     async def _ask(self, max_tokens: int) -> Done:
         self._is_asking = True
@@ -154,9 +158,10 @@ class Run:
             done = await self._completion.run(self._reporter.relay)
         finally:
             self._summaries.append(summary := self._completion.summary())
-            # Nobody knows how much a trip had written when it broke off.
+            self._scope.ledger.extend(summary.ledger)
+            # A provider counts output only at the end, so a trip that broke off pays its limit.
             at_most = 0 if summary.first_token_seconds is None else max_tokens
-            self._budget.charge(summary.usage, output_tokens(done) if done else at_most)
+            self._budget.charge(self._completion.usage, output_tokens(done) if done else at_most)
         self._is_asking = False
         return done
 
@@ -214,8 +219,10 @@ class Run:
                 Invocation(call["id"], call["input"], run_id, subject, delegate)
             )
         except ToolError as error:
+            self._runtime.observer.tool_ended(call["name"], failed=True)
             self._fail(call, str(error))
         else:
+            self._runtime.observer.tool_ended(call["name"], failed=False)
             self._transcript.add_result(call["id"], output)
             self._reporter.called(call, output)
 
@@ -249,7 +256,7 @@ class Run:
             self._fail(call, error)
 
     def _completed(self, reason: FinishReason) -> AgentCompleted:
-        return AgentCompleted(
+        event = AgentCompleted(
             type="agent.completed",
             runId=self._reporter.run_id,
             rootRunId=self._reporter.root_run_id,
@@ -257,3 +264,6 @@ class Run:
             usage=self._budget.usage,
             messages=self._transcript.messages(),
         )
+        if attempts := failed_attempts(self._scope.ledger):
+            event["attempts"] = attempts
+        return event

@@ -30,8 +30,8 @@ class AgentTool(NamedTuple):
     async def call(self, invocation: Invocation) -> str:
         from gateway.core.schemas import misfit_of  # jsonschema is slow to import
 
-        if fault := misfit_of(invocation.input, self.declaration.parameters):
-            raise ToolError(f"the input does not fit the tool's schema: {fault}")
+        if misfit := misfit_of(invocation.input, self.declaration.parameters):
+            raise ToolError(f"the input does not fit the tool's schema: {misfit}")
         seconds = self.settings.timeout_seconds
         try:
             async with asyncio.timeout(seconds):

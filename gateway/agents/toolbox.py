@@ -8,7 +8,6 @@ from gateway.agents import builtin
 from gateway.agents.endpoint import Endpoint
 from gateway.agents.tool import AgentTool, Invocation
 from gateway.config.agents import AgentSettings, ToolSettings, with_agents_as_tools
-from gateway.config.schema import Config
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import Tool, portable_name
@@ -24,13 +23,13 @@ _PROMPT = {
 
 
 class Toolbox:
-    def __init__(self, config: Config) -> None:
-        self._agents = config.agents
-        self._sections = with_agents_as_tools(config.tools, config.agents)
+    def __init__(self, agents: dict[str, AgentSettings], tools: dict[str, ToolSettings]) -> None:
+        self._agents = agents
+        self._sections = with_agents_as_tools(tools, agents)
         self._tools: dict[str, AgentTool] = {}
         self._servers: dict[str, McpServer] = {}
         self._connections = AsyncExitStack()
-        for section in {section for agent in config.agents.values() for section in agent.tools}:
+        for section in {section for agent in agents.values() for section in agent.tools}:
             settings = self._sections[section]
             if settings.is_mcp:
                 self._servers[section] = self._server(section, settings)

@@ -10,9 +10,8 @@ from pydantic import TypeAdapter
 from gateway.core.events import InvalidCall, NewMessage, Notice, ToolResult, Turn, WholeCall
 from gateway.core.messages import Message
 from gateway.core.request import portable_name
+from gateway.providers.origins import blocks_hold_calls
 
-# The blocks of these wires hold only reasoning, and the calls are sent beside them.
-_CALLS_ARE_UNSIGNED = ("openai-chat/", "ollama/")
 _QUOTE_LENGTH = 500
 
 _MESSAGES = TypeAdapter(list[Message], config={"defer_build": True})
@@ -50,14 +49,15 @@ class Transcript:
 
     def add_invalid_call(self, call: InvalidCall, *, reasoned: bool) -> None:
         """A turn that `reasoned` may have lost its signature together with its only call."""
-        fault = f"{call['reason']}. The arguments were: {call['arguments'][:_QUOTE_LENGTH]}"
+        error = f"{call['reason']}. The arguments were: {call['arguments'][:_QUOTE_LENGTH]}"
         name = portable_name(call["name"]) or "unnamed"
         blocks = self._turn.get("blocks")
-        if blocks["origin"].startswith(_CALLS_ARE_UNSIGNED) if blocks else not reasoned:
+        is_signed = blocks_hold_calls(blocks["origin"]) if blocks else reasoned
+        if not is_signed:
             self._turn["toolCalls"] = [*self._calls, WholeCall(id=call["id"], name=name, input={})]
-            self.add_result(call["id"], fault, failed=True)
+            self.add_result(call["id"], error, failed=True)
         else:
-            self._notices.append(f"Error: your call of the tool {name} was not run: {fault}")
+            self._notices.append(f"Error: your call of the tool {name} was not run: {error}")
 
     def messages(self) -> list[NewMessage]:
         turn, messages = self._turn, list(self._earlier)

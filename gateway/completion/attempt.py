@@ -4,64 +4,29 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, suppress
-from functools import lru_cache
 from typing import cast
 
 import httpx
 
-from gateway.completion.transport import JSON_HEADERS, NETWORK_ERRORS, Transport
+from gateway.completion.provider import Provider
+from gateway.completion.transport import NETWORK_ERRORS
 from gateway.completion.watchdog import Watchdog
 from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Done, FinishReason, LiveEvent
-from gateway.core.limits import Limits
+from gateway.core.ledger import Entry
 from gateway.core.messages import BLOCKS_VERSION
-from gateway.core.request import Request
 from gateway.core.settings import redact
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.errors import http_error
-from gateway.providers.registry import ADAPTERS
-from gateway.providers.sandbox.transport import SandboxTransport
 from gateway.providers.settings import ProviderSettings
 
 _MAX_REFUSAL_BYTES = 64 * 1024
 _MAX_MESSAGE_LENGTH = 1000
-_LINGER_SECONDS = 0.2  # for the end of a body whose answer is complete: it frees the connection
-_MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI repeats both ends of a bad key
-
-
-class Provider:
-    """An adapter with its connections."""
-
-    def __init__(self, name: str, settings: ProviderSettings, limits: Limits) -> None:
-        self.name = name
-        self.settings = settings
-        self.limits = limits
-        self.adapter = ADAPTERS[settings.type](name, settings)
-        self.secret_headers = {key: s.value for key, s in settings.secret_headers.items()}
-        self._usual_headers = JSON_HEADERS | self.adapter.wire_headers
-        configured = settings.headers | self.secret_headers
-        self._configured_headers = {key.lower(): value for key, value in configured.items()}
-        self._transport = (
-            SandboxTransport(settings.tokens_per_second)
-            if settings.type == "sandbox"
-            else Transport(self.adapter.base_url, settings.connect_timeout_seconds)
-        )
-
-    def encode(self, request: Request, model: str) -> bytes:
-        body = self.adapter.body(request, model)
-        if options := request.provider_options.get(self.settings.type):
-            body = jsonio.deep_merge(body, options.body)
-        return jsonio.dumps(body)
-
-    async def post(self, url: str, credentials: dict[str, str], body: bytes) -> httpx.Response:
-        headers = self._usual_headers | credentials | self._configured_headers
-        request = httpx.Request("POST", _parsed(url), headers=headers, content=body)
-        # Straight to the transport: a client would add only cookies and redirects, both unwanted.
-        return await self._transport.handle_async_request(request)
-
-    async def aclose(self) -> None:
-        await self._transport.aclose()
+# A connection can be used again only once its body has been read to the end, which may come a
+# moment after the answer's last frame.
+_LINGER_SECONDS = 0.2
+_MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI quotes a bad key as sk-ab***yz
 
 
 class Attempt:
@@ -73,6 +38,8 @@ class Attempt:
         self.accumulator = Accumulator(limits.max_arguments_bytes, used_call_ids)
         self._parser = provider.adapter.parser(self.accumulator, limits.max_frame_bytes)
         self._credentials: dict[str, str] = {}
+        self._code: Code | None = None
+        self._status: int | None = None
 
     async def run(self, body: bytes, emit: Callable[[list[LiveEvent]], None]) -> Done:
         try:
@@ -80,11 +47,17 @@ class Attempt:
             return self._done(self._parser.finish())
         except GatewayError as error:
             secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
-            error.message = _for_clients(error.message, secrets)
+            error.reason = _for_clients(error.reason, secrets)
+            self._code, self._status = error.code, error.status
             raise
         finally:  # what came before a failure is still delivered
             if events := self.accumulator.take_events():
                 emit(events)
+
+    def entry(self) -> Entry:
+        """What this attempt came to, for the ledger."""
+        usage, invalid_calls = self.accumulator.usage, len(self.accumulator.invalid_calls)
+        return Entry(self.provider.name, self.model, usage, self._code, self._status, invalid_calls)
 
     def cancel(self) -> Done:
         self._parser.cancel()
@@ -99,10 +72,13 @@ class Attempt:
                 response = await self._post(body)
                 async with aclosing(response):
                     await _check_status(response)
-                    # A task of its own, so that a token does not wake every coroutine above it.
+                    # Each chunk resumes its task's whole chain of awaits. In a task of its own,
+                    # that chain is one coroutine long.
                     await asyncio.create_task(self._pump(_chunks(response), watchdog, emit))
         except (*NETWORK_ERRORS, TimeoutError) as error:
-            error.__traceback__ = None  # aiohttp and asyncio keep it in a cycle, with all it holds
+            # aiohttp and asyncio keep the error, and its traceback holds them and this attempt.
+            # That cycle would keep the whole answer in memory until the next full collection.
+            error.__traceback__ = None
             if self._parser.complete:
                 return
             if isinstance(error, NETWORK_ERRORS):
@@ -161,20 +137,18 @@ class Attempt:
         return done
 
 
-_parsed = lru_cache(maxsize=256)(httpx.URL)
-
-
 def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
     if "content-encoding" in response.headers or response.is_stream_consumed:
         return response.aiter_bytes()
-    return aiter(cast(httpx.AsyncByteStream, response.stream))  # with no generator between
+    # `aiter_bytes` would pass every chunk through three generators, to decode nothing.
+    return aiter(cast(httpx.AsyncByteStream, response.stream))
 
 
 async def _check_status(response: httpx.Response) -> None:
     if response.is_success:
         return
     body = bytearray()
-    with suppress(*NETWORK_ERRORS):  # the status says enough
+    with suppress(*NETWORK_ERRORS):  # if the body breaks off, the status alone gives the code
         async for chunk in _chunks(response):
             body += chunk
             if len(body) > _MAX_REFUSAL_BYTES:

@@ -7,20 +7,21 @@ generation could continue the first.
 import asyncio
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gateway.completion.attempt import Attempt
 from gateway.completion.routing import Target
 from gateway.core.errors import Code, GatewayError
-from gateway.core.events import Done, Emit, Error, FailedAttempt, LiveEvent, Usage
+from gateway.core.events import CompletionEvent, Done, Error, LiveEvent, Usage
 from gateway.core.job import Summary
+from gateway.core.kinds import KINDS, EventTypes
+from gateway.core.ledger import Entry, Ledger, failed_attempts
 from gateway.core.messages import AssistantMessage
 from gateway.core.request import Request
-from gateway.telemetry import Metrics
+from gateway.telemetry.observer import Observer
 
 _FIRST_BACKOFF_SECONDS = 0.5
-_LIVE_TYPES = {"delta", "reasoning", "tool-args", "usage"}
-# No other target would fare better with these.
+# These errors come from the request itself, so another target would give them too.
 _FINAL = (Code.INVALID_REQUEST, Code.CONTEXT_LENGTH, Code.LIMIT_EXCEEDED)
 
 
@@ -29,18 +30,17 @@ class Completion:
         self,
         request: Request,
         targets: Sequence[Target],
-        event_types: frozenset[str],
-        metrics: Metrics,
+        event_types: EventTypes,
+        observer: Observer,
     ) -> None:
         """Refuses a request that no target can honour. Only `event_types` will be emitted."""
+        self.ledger: Ledger = []
         self._request = request
         self._event_types = event_types
-        self._filters = not event_types >= _LIVE_TYPES
-        self._metrics = metrics
+        self._filters = len(event_types) < len(KINDS)
+        self._observer = observer
         self._first_token_seconds: float | None = None
         self._content_sent = False
-        self._failures: list[FailedAttempt] = []
-        self._failed_usage: Usage | None = None
         self._used_call_ids = frozenset(
             call.id
             for message in request.messages
@@ -51,7 +51,7 @@ class Completion:
         if refusal := self._next_target():
             raise refusal
 
-    async def run(self, emit: Emit) -> Done:
+    async def run(self, emit: Callable[[Sequence[CompletionEvent]], None]) -> Done:
         self._emit, self._started_at = emit, time.monotonic()
         while True:
             target = self._target
@@ -63,39 +63,42 @@ class Completion:
                 target.failed()
                 if self._content_sent or not self._untried or self._next_target():
                     raise
-                self._metrics.fallbacks.labels(target.provider.name).inc()
+                self._observer.falling_back(target.provider.name)
                 continue
             target.succeeded()
-            if invalid_calls := done.get("invalidToolCalls"):
-                self._metrics.invalid_tool_calls.labels(done["provider"]).inc(len(invalid_calls))
             if "tool-call" in self._event_types and (calls := done["message"].get("toolCalls")):
                 emit([{"type": "tool-call", **call} for call in calls])
-            return done
+            return self._with_attempts(done)
 
     def stopped(self) -> Done:
-        return {**self._attempt.cancel(), "usage": self.usage}
+        return self._with_attempts({**self._attempt.cancel(), "usage": self.usage})
 
     def failed(self, error: GatewayError) -> Error:
         event: Error = {"type": "error", **error.failure(), "provider": self._target.provider.name}
         if usage := self.usage:
             event["usage"] = usage
-        if self._failures:
-            event["attempts"] = self._failures
+        if attempts := failed_attempts(self.ledger):
+            event["attempts"] = attempts
         return event
 
     @property
     def usage(self) -> Usage | None:
-        return self._attempt.accumulator.usage or self._failed_usage
+        """An ending's `usage`: that of the last attempt for which the provider gave any."""
+        return next((entry.usage for entry in reversed(self.ledger) if entry.usage), None)
 
     def summary(self) -> Summary:
         return Summary(
             provider=self._target.provider.name,
             model=self._target.model,
-            usage=self.usage,
+            ledger=self.ledger,
             first_token_seconds=self._first_token_seconds,
             provider_request_id=self._attempt.request_id,
-            failed_attempts=len(self._failures),
         )
+
+    def _with_attempts(self, done: Done) -> Done:
+        if attempts := failed_attempts(self.ledger):
+            done["attempts"] = attempts
+        return done
 
     def _next_target(self) -> GatewayError | None:
         """Move to the next target that can honour the request, or return why none can."""
@@ -105,7 +108,7 @@ class Completion:
             try:
                 self._body = target.provider.encode(self._request, target.model)
             except GatewayError as refusal:
-                self._note_failure(target, refusal)
+                self.ledger.append(Entry(target.provider.name, target.model, code=refusal.code))
                 refusals.append(refusal.with_traceback(None))
                 continue
             self._target = target
@@ -120,24 +123,21 @@ class Completion:
             try:
                 return await self._ask()
             except GatewayError as error:
-                self._note_failure(target, error)
-                self._failed_usage = self.usage
                 wait = self._wait_before_retry(error, retries)
                 if wait is None:
                     raise
             self._attempt = Attempt(target.provider, target.model, self._used_call_ids)
             await asyncio.sleep(wait)
-            self._metrics.retries.labels(target.provider.name).inc()
+            self._observer.retrying(target.provider.name)
             retries += 1
 
     async def _ask(self) -> Done:
-        attempt = self._attempt
         try:
-            done = await attempt.run(self._body, self._on_events)
+            done = await self._attempt.run(self._body, self._on_events)
         finally:
-            if usage := attempt.accumulator.usage:
-                self._count_tokens(usage)
-        if "toolCalls" in done["message"]:  # where calls arrive whole, they are the first content
+            self.ledger.append(entry := self._attempt.entry())
+            self._observer.attempt_ended(entry)
+        if "toolCalls" in done["message"]:  # Gemini's and Ollama's calls come with no live event
             self._note_first_token()
         return done
 
@@ -147,7 +147,7 @@ class Completion:
             return None
         asked = error.retry_after_seconds or 0
         if asked > settings.max_retry_wait_seconds:
-            return None  # asking sooner than we were told to would be futile
+            return None  # the provider's Retry-After is longer than the operator will wait
         backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(retries, 16)
         return max(asked, min(backoff, settings.max_retry_wait_seconds) * random.uniform(0.5, 1))
 
@@ -156,26 +156,13 @@ class Completion:
         if self._filters:
             wanted = [event for event in events if event["type"] in self._event_types]
         if not self._content_sent:
-            if any(event["type"] != "usage" for event in events):
+            if any(KINDS[event["type"]].is_content for event in events):
                 self._note_first_token()
-            self._content_sent = any(event["type"] != "usage" for event in wanted)
+            self._content_sent = any(KINDS[event["type"]].is_content for event in wanted)
         if wanted:
             self._emit(wanted)
 
     def _note_first_token(self) -> None:
         if self._first_token_seconds is None:
             self._first_token_seconds = seconds = time.monotonic() - self._started_at
-            self._metrics.first_token.labels(self._target.provider.name).observe(seconds)
-
-    def _note_failure(self, target: Target, error: GatewayError) -> None:
-        failure = FailedAttempt(
-            provider=target.provider.name, model=target.model, code=str(error.code)
-        )
-        if error.status is not None:
-            failure["status"] = error.status
-        self._failures.append(failure)
-
-    def _count_tokens(self, usage: Usage) -> None:
-        name = self._target.provider.name
-        self._metrics.tokens.labels(name, "input").inc(usage["input"])
-        self._metrics.tokens.labels(name, "output").inc(usage["output"])
+            self._observer.first_token(self._target.provider.name, seconds)

@@ -3,11 +3,12 @@
 import time
 from dataclasses import dataclass
 
-from gateway.completion.attempt import Provider
-from gateway.config.schema import AliasSettings, Config
-from gateway.core.errors import Code, GatewayError
+from gateway.completion.provider import Provider
+from gateway.config.schema import AliasSettings
+from gateway.core.errors import Code, refused
+from gateway.core.limits import Limits
 from gateway.core.validation import unknown
-from gateway.providers.sandbox.script import MODELS as SANDBOX_MODELS
+from gateway.providers.settings import ProviderSettings
 
 
 @dataclass
@@ -34,14 +35,18 @@ class Target:
 
 
 class Router:
-    def __init__(self, config: Config) -> None:
+    def __init__(
+        self,
+        providers: dict[str, ProviderSettings],
+        aliases: dict[str, AliasSettings],
+        limits: Limits,
+    ) -> None:
         self.providers = {
-            name: Provider(name, settings, config.limits)
-            for name, settings in config.providers.items()
+            name: Provider(name, settings, limits) for name, settings in providers.items()
         }
         self._aliases = {
             name: [self._target(target, alias) for target in alias.targets]
-            for name, alias in config.models.items()
+            for name, alias in aliases.items()
         }
 
     def targets(self, model: str) -> list[Target]:
@@ -53,9 +58,7 @@ class Router:
     def listed_models(self) -> list[str]:
         models = list(self._aliases)
         for name, provider in self.providers.items():
-            settings = provider.settings
-            ids = SANDBOX_MODELS if settings.type == "sandbox" else settings.models
-            models += [f"{name}/{model}" for model in ids]
+            models += [f"{name}/{model}" for model in provider.settings.listed_models]
         return models
 
     async def aclose(self) -> None:
@@ -66,8 +69,7 @@ class Router:
         provider, _, model = name.partition("/")
         if not model:
             known = [*self._aliases, *(f"{provider}/<model-id>" for provider in self.providers)]
-            raise GatewayError(Code.NOT_FOUND, f"model: {unknown('alias', name, known)}")
+            raise refused(Code.NOT_FOUND, "model", unknown("alias", name, known))
         if provider not in self.providers:
-            message = f"model: {unknown('provider', provider, self.providers)}"
-            raise GatewayError(Code.NOT_FOUND, message)
+            raise refused(Code.NOT_FOUND, "model", unknown("provider", provider, self.providers))
         return Target(self.providers[provider], model, alias)

@@ -47,7 +47,7 @@ class Transport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         response = await self._session.request(
             request.method,
-            URL(str(request.url), encoded=True),  # as it was signed
+            URL(str(request.url), encoded=True),  # or yarl would requote a signed path
             headers=request.headers.multi_items(),
             data=request.content,
             allow_redirects=False,

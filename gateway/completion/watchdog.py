@@ -1,4 +1,8 @@
-"""Idle and total timeouts that cost a clock reading for each chunk, not a new timer."""
+"""An attempt's idle and total timeouts.
+
+Restarting a timer for every chunk would cost more than parsing it. So a chunk only notes the time,
+and one timer, whenever it fires, either finds a limit passed or sets itself for the nearer one.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,7 +18,7 @@ class Watchdog:
 
     @property
     def ran_too_long(self) -> bool:
-        """Which of the two limits is the nearer one."""
+        """Whether the total timeout, and not the idle one, is the first to pass."""
         return self._deadline <= self._heard_at + self._idle_seconds
 
     @asynccontextmanager
@@ -26,7 +30,9 @@ class Watchdog:
                 yield
             finally:
                 self._timer.cancel()
-                del self._timeout  # it holds the task, whose exception holds us
+                # The timeout refers to the task, and a failed task's traceback refers to this
+                # object. Breaking that cycle frees a failed stream at once.
+                del self._timeout
 
     def heard(self) -> None:
         self._heard_at = self._loop.time()

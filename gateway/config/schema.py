@@ -11,8 +11,7 @@ from gateway.config.agents import AgentSettings, ToolSettings, check_references
 from gateway.core.limits import MIB, Limits
 from gateway.core.settings import FromEnv, PositiveSeconds, Seconds, environment
 from gateway.core.validation import Model, unknown
-from gateway.providers.sandbox.script import MODELS as SANDBOX_MODELS
-from gateway.providers.settings import ProviderSettings
+from gateway.providers.registry import ProviderSection
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
 
@@ -100,7 +99,7 @@ class Config(Model):
     auth: AuthSettings = Field({}, validate_default=True)
     streams: StreamSettings = StreamSettings.model_construct()
     limits: Limits = Limits.model_construct()
-    providers: dict[Name, ProviderSettings]
+    providers: dict[Name, ProviderSection]
     models: dict[Name, AliasSettings] = {}
     agents: dict[Name, AgentSettings] = {}
     tools: dict[Name, ToolSettings] = {}
@@ -109,7 +108,7 @@ class Config(Model):
     def needs_guarding(self) -> bool:
         """Whether anyone who can reach the gateway could spend a key or run a tool."""
         real_tool = any(tool.reaches_outside for tool in self.tools.values())
-        real = real_tool or any(p.type != "sandbox" for p in self.providers.values())
+        real = real_tool or not all(p.is_free for p in self.providers.values())
         return real and not self.auth.api_keys and not self.auth.allow_unauthenticated
 
     @model_validator(mode="after")
@@ -137,5 +136,5 @@ class Config(Model):
             raise ValueError(f"{where}: {target!r} should be provider/model-id")
         if provider not in self.providers:
             raise ValueError(f"{where}: {unknown('provider', provider, self.providers)}")
-        if self.providers[provider].type == "sandbox" and model not in SANDBOX_MODELS:
-            raise ValueError(f"{where}: {unknown('sandbox model', model, SANDBOX_MODELS)}")
+        if reason := self.providers[provider].why_no_model(model):
+            raise ValueError(f"{where}: {reason}")

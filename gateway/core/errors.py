@@ -1,24 +1,41 @@
 """Every way to fail.
 
-    ConfigError       the operator's fault; stops start-up with one line
-    GatewayError      refuses a request or ends a stream; its `Code` says whose fault it was
+    ConfigError       the operator's mistake; stops start-up with one line
+    GatewayError      refuses a request or ends a stream; its `Code` says who is to blame
+    FieldError        raised in a validator, to become one of the two above
 
-A message says what was expected, what came and what to do. It never holds a key or a prompt.
+A message says what was expected, what came and what to do. It never holds a key or a prompt. The
+field that an error is about is kept apart from its reason, as a path, so that each client format
+can give the field under the name that its clients use.
 """
 
 from enum import Enum
 
 from gateway.core.events import Failure
 
+FieldPath = tuple[str | int, ...]
+"""Keys and list positions: `("messages", 2, "content")` is `messages[2].content`."""
+
+_MAX_KEY_LENGTH = 80
+
 
 class ConfigError(Exception):
     pass
 
 
+class FieldError(ValueError):
+    """`field` starts from the model whose validator raises this."""
+
+    def __init__(self, field: FieldPath, reason: str) -> None:
+        super().__init__(_sentence(field, reason))
+        self.field = field
+        self.reason = reason
+
+
 class Code(Enum):
     """The stable codes: name on the wire, HTTP status, and whether trying again may help."""
 
-    # The caller's fault.
+    # Caused by the caller.
     INVALID_REQUEST = "invalid_request", 400, False
     UNSUPPORTED = "unsupported", 400, False
     CONTEXT_LENGTH = "context_length", 400, False
@@ -28,7 +45,7 @@ class Code(Enum):
     TOO_LARGE = "too_large", 413, False
     RATE_LIMITED = "rate_limited", 429, True
     ABANDONED = "abandoned", 408, True
-    # The provider's fault, or that of the account with it.
+    # Caused by the provider, or by the account with it.
     PROVIDER_AUTH = "provider_auth", 502, False
     PROVIDER_QUOTA = "provider_quota", 502, False
     PROVIDER_ERROR = "provider_error", 502, True
@@ -37,7 +54,7 @@ class Code(Enum):
     INCOMPLETE = "incomplete", 502, True
     LIMIT_EXCEEDED = "limit_exceeded", 502, False
     MAX_TRIPS = "max_trips", 422, False
-    # The gateway's fault.
+    # Caused by the gateway.
     UNAVAILABLE = "unavailable", 503, True
     INTERNAL = "internal", 500, False
 
@@ -59,18 +76,27 @@ class GatewayError(Exception):
     def __init__(
         self,
         code: Code,
-        message: str,
+        reason: str,
         *,
+        field: FieldPath = (),
         retryable: bool | None = None,
         status: int | None = None,
         retry_after_seconds: float | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(reason)
         self.code = code
-        self.message = message
+        self.reason = reason
+        self.field = field
         self.retryable = code.retryable if retryable is None else retryable
         self.status = status  # the provider's HTTP status, not ours
         self.retry_after_seconds = retry_after_seconds
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def message(self) -> str:
+        return _sentence(self.field, self.reason)
 
     def failure(self) -> Failure:
         failure = Failure(code=str(self.code), message=self.message, retryable=self.retryable)
@@ -81,5 +107,30 @@ class GatewayError(Exception):
         return failure
 
 
-def invalid(field: str, why: str) -> GatewayError:
-    return GatewayError(Code.INVALID_REQUEST, f"{field}: {why}")
+def invalid(field: str | FieldPath, reason: str) -> GatewayError:
+    return refused(Code.INVALID_REQUEST, field, reason)
+
+
+def unsupported(field: str | FieldPath, reason: str) -> GatewayError:
+    return refused(Code.UNSUPPORTED, field, reason)
+
+
+def refused(code: Code, field: str | FieldPath, reason: str) -> GatewayError:
+    """A string is a path of one key."""
+    return GatewayError(code, reason, field=(field,) if isinstance(field, str) else field)
+
+
+def written(field: FieldPath) -> str:
+    """The path as people write it. A client may have chosen a key, so keys are cut and escaped."""
+    text = ""
+    for step in field:
+        if isinstance(step, int):
+            text += f"[{step}]"
+        else:
+            key = step[:_MAX_KEY_LENGTH]
+            text += f".{key}" if step.isprintable() else f".{key!r}"
+    return text.removeprefix(".")
+
+
+def _sentence(field: FieldPath, reason: str) -> str:
+    return f"{written(field)}: {reason}" if field else reason

@@ -1,7 +1,7 @@
 """The events that clients receive, in the shape they have on the wire.
 
 They are plain dicts, so that a token costs one allocation and one `dumps`. The OpenAPI document is
-derived from these types.
+derived from these types, and `kinds.py` says how each kind is treated on its way to a client.
 """
 
 from collections.abc import Callable, Sequence
@@ -72,6 +72,7 @@ class FailedAttempt(TypedDict):
     model: str
     code: str
     status: NotRequired[int]
+    usage: NotRequired[Usage]
 
 
 class Failure(TypedDict):
@@ -125,6 +126,7 @@ class Done(TypedDict):
     model: str
     message: Turn
     invalidToolCalls: NotRequired[list[InvalidCall]]
+    attempts: NotRequired[list[FailedAttempt]]
 
 
 class Error(Failure):
@@ -197,6 +199,7 @@ class AgentCompleted(_OfRun):
     finishReason: FinishReason
     usage: Usage | None
     messages: list[NewMessage]
+    attempts: NotRequired[list[FailedAttempt]]
 
 
 class AgentError(_OfRun, Failure):
@@ -205,6 +208,8 @@ class AgentError(_OfRun, Failure):
 
 
 LiveEvent = Delta | ReasoningDelta | ToolArgs | RunningUsage
+"""What an accumulator gives while a provider is answering."""
+CompletionEvent = LiveEvent | ToolCallEvent
 AgentEvent = (
     AgentStarting
     | TripStarted
@@ -217,7 +222,9 @@ AgentEvent = (
     | ToolFailed
 )
 Ending = Done | Error | AgentCompleted | AgentError
-Event = Start | LiveEvent | ToolCallEvent | AgentEvent | Ending
+Event = Start | CompletionEvent | AgentEvent | Ending
+CompletionStreamEvent = Start | CompletionEvent | Done | Error
+"""Any event of a stream that is not an agent's."""
 
 Emit = Callable[[Sequence[Event]], None]
 """Takes the events of one network read, so that they cost one write."""

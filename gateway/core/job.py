@@ -3,18 +3,18 @@
 from typing import NamedTuple, Protocol
 
 from gateway.core.errors import GatewayError
-from gateway.core.events import Emit, Ending, Usage
+from gateway.core.events import Emit, Ending
+from gateway.core.ledger import Ledger
 
 
 class Summary(NamedTuple):
-    """What the log line of a stream says about its job."""
+    """What the observer is told about a job that has ended."""
 
-    provider: str
+    provider: str  # who answered, or who was tried last
     model: str
-    usage: Usage | None
+    ledger: Ledger
     first_token_seconds: float | None
     provider_request_id: str | None
-    failed_attempts: int
     agent: str | None = None
 
 

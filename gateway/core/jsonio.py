@@ -1,6 +1,6 @@
 """JSON that keeps every digit and never emits half a character.
 
-orjson is fast, but rounds long numbers and refuses half a surrogate pair. So provider frames take
+orjson is fast, but rounds long numbers and refuses half a surrogate pair. So providers' frames take
 the fast `loads_frame`, and whatever may hold tool arguments takes the exact `loads`.
 """
 
@@ -16,7 +16,7 @@ MAX_DEPTH = 128
 
 
 class _WrittenFloat(float):
-    """A number that remembers its spelling, because a float alone would round it."""
+    """A number such as 0.12345678901234567890, with the text that a float would round."""
 
     text: str
 

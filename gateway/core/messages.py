@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, mod
 from pydantic.alias_generators import to_camel
 
 from gateway.core import jsonio
+from gateway.core.errors import FieldError
 from gateway.core.jsonio import JsonObject
 from gateway.core.validation import Model
 
@@ -166,18 +167,19 @@ def check_tool_results(messages: Sequence[Message]) -> None:
     for position, message in enumerate(messages):
         if isinstance(message, ToolMessage):
             if waiting.pop(message.call_id, None) is None:
-                raise ValueError(
-                    f"messages[{position}].callId: no call {message.call_id[:80]!r} is waiting for "
-                    "a result; put the result directly after the assistant turn that has the call"
+                raise FieldError(
+                    ("messages", position, "callId"),
+                    f"no call {message.call_id[:80]!r} is waiting for a result; "
+                    "put the result directly after the assistant turn that has the call",
                 )
         elif waiting:
             break
         elif isinstance(message, AssistantMessage):
             waiting = {call.id: position for call in message.tool_calls}
             if len(waiting) < len(message.tool_calls):
-                raise ValueError(f"messages[{position}].toolCalls: each call needs its own id")
+                raise FieldError(("messages", position, "toolCalls"), "each call needs its own id")
     for call_id, position in waiting.items():
-        raise ValueError(
-            f"messages[{position}].toolCalls: call {call_id[:80]!r} has no result; "
-            'follow it with {"role": "tool", "callId": ..., "content": ...}'
+        raise FieldError(
+            ("messages", position, "toolCalls"),
+            f"call {call_id[:80]!r} has no result; follow it with a `tool` message for that id",
         )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import FieldError, invalid
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import (
     CamelModel,
@@ -13,7 +13,7 @@ from gateway.core.messages import (
     UserMessage,
     check_tool_results,
 )
-from gateway.core.validation import WHOLE, Model, explain, unknown
+from gateway.core.validation import WHOLE, Model, explain, refusal_of, unknown
 
 ProviderType = Literal[
     "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"
@@ -21,9 +21,7 @@ ProviderType = Literal[
 ChoiceMode = Literal["auto", "none", "required"]
 TokenCount = Annotated[int, Field(gt=0, lt=2**31), WHOLE]
 
-MIN_THINKING_BUDGET = 1024  # Claude's
-
-_M = TypeVar("_M", bound=Model)
+MIN_THINKING_BUDGET = 1024  # the least that Claude takes
 
 
 class Tool(CamelModel):
@@ -66,11 +64,6 @@ class StreamChunks(CamelModel):
     reasoning: bool = False
     tool_args: bool = False
     usage: bool = False
-
-    @property
-    def event_types(self) -> frozenset[str]:
-        optional = {"reasoning": self.reasoning, "tool-args": self.tool_args, "usage": self.usage}
-        return frozenset({"delta", "tool-call", *(kind for kind, on in optional.items() if on)})
 
 
 class ProviderOptions(CamelModel):
@@ -152,10 +145,10 @@ class Request(CamelModel):
                 "give exactly one of `messages` and `prompt`, and do not leave it empty"
             )
         if self.messages and not any(isinstance(message, UserMessage) for message in self.messages):
-            raise ValueError("messages: there is nothing to answer; add a user message")
+            raise FieldError(("messages",), "there is nothing to answer; add a user message")
         if len({tool.name for tool in self.tools}) < len(self.tools):
-            raise ValueError("tools: each tool needs its own name")
-        if self.agent is None:  # an agent brings more tools
+            raise FieldError(("tools",), "each tool needs its own name")
+        if self.agent is None:  # or `toolChoice` may name one of the agent's tools
             self.check_tool_choice()
         check_tool_results(self.messages)
         return self
@@ -174,16 +167,19 @@ class Request(CamelModel):
     def check_tool_choice(self) -> None:
         names = [tool.name for tool in self.tools]
         if isinstance(self.tool_choice, NamedTool) and self.tool_choice.name not in names:
-            raise ValueError(f"toolChoice: {unknown('tool', self.tool_choice.name, names)}")
+            raise FieldError(("toolChoice",), unknown("tool", self.tool_choice.name, names))
         if self.tool_choice == "required" and not names:
-            raise ValueError('toolChoice: "required" needs at least one entry in `tools`')
+            raise FieldError(("toolChoice",), '"required" needs at least one entry in `tools`')
+
+
+_M = TypeVar("_M", bound=Model)
 
 
 def parse(model: type[_M], data: object) -> _M:
     """Validate a client's JSON, or refuse it with the field and the fix."""
     if not isinstance(data, dict):
-        raise GatewayError(Code.INVALID_REQUEST, "the request should be a JSON object")
+        raise invalid((), "the request should be a JSON object")
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise GatewayError(Code.INVALID_REQUEST, explain(error, data)) from None
+        raise refusal_of(explain(error, data)) from None

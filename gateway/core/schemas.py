@@ -16,8 +16,8 @@ from referencing.jsonschema import DRAFT202012
 from gateway.core.jsonio import JsonObject
 
 _NOTHING_REMOTE: Registry[Any] = Registry()  # jsonschema's default would download
-_FAULTS_TO_WEIGH = 20
-_MAX_FAULT_LENGTH = 400
+_ERRORS_TO_WEIGH = 20
+_MAX_REASON_LENGTH = 400
 
 
 def check_schema(schema: JsonObject) -> None:
@@ -25,8 +25,8 @@ def check_schema(schema: JsonObject) -> None:
     try:
         _dialect(schema).check_schema(schema)
     except SchemaError as error:
-        fault = _shortened(f"{error.json_path}: {error.message}")
-        raise ValueError(f"not a valid JSON Schema: {fault}") from None
+        reason = _shortened(f"{error.json_path}: {error.message}")
+        raise ValueError(f"not a valid JSON Schema: {reason}") from None
     if schema.get("type", "object") != "object":
         raise ValueError('a tool takes an object, so `type` should be "object"')
     if schema and schema.keys().isdisjoint(_dialect(schema).VALIDATORS):
@@ -39,7 +39,7 @@ def misfit_of(value: JsonObject, schema: JsonObject) -> str | None:
     """Why `value` does not fit `schema`, if it does not."""
     validator = _in_linear_time(_dialect(schema))(schema, registry=_NOTHING_REMOTE)
     try:
-        error = best_match(islice(validator.iter_errors(value), _FAULTS_TO_WEIGH))
+        error = best_match(islice(validator.iter_errors(value), _ERRORS_TO_WEIGH))
     except RecursionError:
         return "it is nested too deeply to check"
     except Unresolvable:  # from a part that only another `$ref` shows to be a schema
@@ -87,7 +87,7 @@ def _check_references(resource: Resource[Any], resolver: Any) -> None:
         _check_references(part, resolver.in_subresource(part))
 
 
-def _shortened(fault: str) -> str:
+def _shortened(reason: str) -> str:
     """Without its middle, which quotes the value: the reason comes last."""
-    half = _MAX_FAULT_LENGTH // 2
-    return fault if len(fault) <= _MAX_FAULT_LENGTH else f"{fault[:half]}…{fault[-half:]}"
+    half = _MAX_REASON_LENGTH // 2
+    return reason if len(reason) <= _MAX_REASON_LENGTH else f"{reason[:half]}…{reason[-half:]}"

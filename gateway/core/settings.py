@@ -28,7 +28,7 @@ class Secret:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    """Servers repeat a key in their complaint about it."""
+    """Take secrets out of a server's message: some quote the key that they are refusing."""
     for secret in secrets:
         text = text.replace(secret.rpartition(" ")[2], "[redacted]")  # without its `Bearer`
     return text
@@ -43,7 +43,7 @@ def _read_secret(variable: object, info: ValidationInfo) -> Secret:
     if isinstance(variable, str):
         if secret := Secret.find(variable, environment(info)):
             return secret
-        # Anything else may be a key pasted in place of its variable's name, so it is not repeated.
+        # People paste the key itself here. Only what looks like a variable's name is quoted back.
         if re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", variable):
             raise ValueError(f"{variable} is not set or is empty; export it or name another")
     raise ValueError("should be the name of an environment variable that is set, not its value")
@@ -53,11 +53,20 @@ def _check_url(url: str) -> str:
     url = url.strip()
     if "@" in url.partition("?")[0].partition("//")[2].partition("/")[0]:
         raise ValueError("should hold no user or password; send them with headers_env")
-    # No library's message is passed on, since it may quote a password.
-    with suppress(ValueError):  # from a port or an IPv6 address that cannot be
+    # urlsplit raises for port 99999 or `[:::]`, in words that may quote a password.
+    with suppress(ValueError):
         if _HTTP_URL.fullmatch(url) and urlsplit(url).port != 0:
             return url
     raise ValueError("should be a URL such as https://host:port/path")
+
+
+def one_of(*choices: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in choices:
+            raise ValueError(f"should be one of {', '.join(choices)}")
+        return value
+
+    return AfterValidator(check)
 
 
 FromEnv = Annotated[Secret, PlainValidator(_read_secret)]

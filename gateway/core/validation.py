@@ -1,4 +1,4 @@
-"""The base of request and configuration models, and their errors as one plain sentence."""
+"""The base of request and configuration models, and their errors in plain words."""
 
 import difflib
 from collections.abc import Iterable
@@ -8,8 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-_MAX_CANDIDATES = 200  # a client chooses its tools' names, and comparing them is slow
-_LISTS_OF_UNIONS = ".messages", ".content"
+from gateway.core.errors import FieldError, FieldPath, GatewayError, invalid
+
+_MAX_CANDIDATES = 200  # a request may name thousands of tools, and difflib is slow
+_LISTS_OF_UNIONS = "messages", "content"
 
 
 class Model(BaseModel):
@@ -20,13 +22,13 @@ class Model(BaseModel):
     def _known_keys_only(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = _keys(cls)
+        known = keys_of(cls)
         if not known.issuperset(data):
             key = next(key for key in data if key not in known)
             is_split_name = key[:1].isdigit() and isinstance(data[key], dict)  # [models.gpt-4.1]
             advice = "; a name with a dot in it needs quotes" if is_split_name else ""
             raise ValueError(unknown("key", key, known) + advice)
-        if None in data.values():  # many serialisers write it for a field that was never set
+        if None in data.values():  # many clients write null for a field that was never set
             return {key: value for key, value in data.items() if value is not None}
         return data
 
@@ -36,11 +38,15 @@ def _without_point(value: object) -> object:
 
 
 WHOLE = BeforeValidator(_without_point)
-"""To JSON, 100.0 is 100, and it is what a client's division gives."""
+"""Takes 100.0 for the integer 100, as a client that divides a token limit may send it."""
+
+
+def refusal_of(error: FieldError) -> GatewayError:
+    return invalid(error.field, error.reason)
 
 
 @cache
-def _keys(model: type[BaseModel]) -> frozenset[str]:
+def keys_of(model: type[BaseModel]) -> frozenset[str]:
     return frozenset(field.alias or name for name, field in model.model_fields.items())
 
 
@@ -59,38 +65,41 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {kind} {name!r}; {advice}"
 
 
-def explain(error: ValidationError, data: object) -> str:
-    """The first fault as `path: what is wrong`. Values are left out: they may be secret."""
-    fault = error.errors(include_input=False, include_url=False)[0]
-    context = fault.get("ctx", {})
-    match fault["type"]:
-        case "missing":
-            message = "this field is required"
-        case "model_type" | "model_attributes_type" | "dict_type":
-            message = "should be an object of keys and values"
-        case "union_tag_not_found":
-            message = f"{context['discriminator']} is required"
-        case "union_tag_invalid":
-            message = f"{context['discriminator']} should be one of {context['expected_tags']}"
+def explain(error: ValidationError, data: object) -> FieldError:
+    """The first thing that is wrong with `data`. Values are left out: they may be secret."""
+    first = error.errors(include_input=False, include_url=False)[0]
+    field, context = _path(first["loc"], data), first.get("ctx", {})
+    match first["type"], context.get("error"):
+        case "value_error", FieldError() as inner:
+            field, reason = field + inner.field, inner.reason
+        case "value_error", inner:
+            reason = str(inner)
+        case "missing", _:
+            reason = "this field is required"
+        case "model_type" | "model_attributes_type" | "dict_type", _:
+            reason = "should be an object of keys and values"
+        case "union_tag_not_found", _:
+            reason = f"{context['discriminator']} is required"
+        case "union_tag_invalid", _:
+            reason = f"{context['discriminator']} should be one of {context['expected_tags']}"
         case _:
-            message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    path = _path(fault["loc"], data)
-    return f"{path}: {message}" if path else message
+            reason = first["msg"].removeprefix("Input ")
+    return FieldError(field, reason)
 
 
-def _path(location: Iterable[int | str], data: Any) -> str:
-    """Spell a location as its author wrote it, without pydantic's steps for union tags."""
-    path = ""
+def _path(location: Iterable[int | str], data: Any) -> FieldPath:
+    """Pydantic's location, without the steps that it adds for the tags of unions."""
+    path: list[int | str] = []
     tags: tuple[object, ...] = ()
     for step in location:
         if step in (*tags, "[key]", "[str]", "[list]"):
             tags = ()
-        elif isinstance(step, int):
+            continue
+        if isinstance(step, int):
             data = data[step] if isinstance(data, list) else None
-            is_tagged = isinstance(data, dict) and path.endswith(_LISTS_OF_UNIONS)
+            is_tagged = isinstance(data, dict) and path[-1] in _LISTS_OF_UNIONS
             tags = (data.get("role"), data.get("type")) if is_tagged else ()
-            path += f"[{step}]"
         else:
-            path += f".{step[:80]}" if step.isprintable() else f".{step[:80]!r}"
             data, tags = data.get(step) if isinstance(data, dict) else None, ()
-    return path.removeprefix(".")
+        path.append(step)
+    return tuple(path)

@@ -3,10 +3,12 @@
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 from urllib.parse import urlsplit
 
-from gateway.core.errors import Code, GatewayError
+import httpx
+
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import Reasoning, Request
 from gateway.providers.history import Conversation, prepare
@@ -22,17 +24,22 @@ _EFFORT_BUDGETS = {
     "max": 24_576,
 }
 
+SettingsT = TypeVar("SettingsT", bound=ProviderSettings)
 
-class Adapter(ABC):
+
+class Adapter(ABC, Generic[SettingsT]):
     """One configured provider: how to ask it, and which parser reads its answer."""
 
+    settings_type: ClassVar[type[ProviderSettings]]
     parser: ClassVar[type[Parser[Any]]]
     default_base_url: ClassVar[str]
     request_id_header: ClassVar[str] = "x-request-id"
     wire_headers: ClassVar[dict[str, str]] = {}
+    blocks_hold_calls: ClassVar[bool] = True
+    """Whether a turn's blocks stand in for its calls, so that no call can be added beside them."""
     call_id_pattern = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
-    def __init__(self, name: str, settings: ProviderSettings) -> None:
+    def __init__(self, name: str, settings: SettingsT) -> None:
         self.name = name
         self.settings = settings
         self.base_url = (settings.base_url or self.vendor_url()).rstrip("/")
@@ -41,6 +48,15 @@ class Adapter(ABC):
 
     def vendor_url(self) -> str:
         return self.default_base_url
+
+    def own_transport(self) -> httpx.AsyncBaseTransport | None:
+        """For a provider that is not reached over the network."""
+        return None
+
+    def describe(self) -> list[str]:
+        """What `gateway check` says of this provider."""
+        key = self.settings.api_key
+        return [self.settings.type, self.base_url, f"key from {key.variable}" if key else "no key"]
 
     def origin(self, model: str) -> str:
         """Names who can read this provider's blocks. Saved histories hold it: never change it."""
@@ -67,10 +83,6 @@ class Adapter(ABC):
         """Whether a block is of a kind that cannot point at stored or remote content."""
 
 
-def unsupported(field: str, why: str) -> GatewayError:
-    return GatewayError(Code.UNSUPPORTED, f"{field}: {why}")
-
-
 def given(**fields: Any) -> JsonObject:
     """The fields that have a value, since a provider may refuse even a default."""
     return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
@@ -84,4 +96,6 @@ def thinking_budget(reasoning: Reasoning, max_tokens: int | None) -> int:
 
 def refuse_budget(reasoning: Reasoning) -> None:
     if reasoning.budget_tokens:
-        raise unsupported("reasoning.budgetTokens", "this provider has no budget; give an `effort`")
+        raise unsupported(
+            ("reasoning", "budgetTokens"), "this provider has no budget; give an `effort`"
+        )

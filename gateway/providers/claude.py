@@ -1,8 +1,9 @@
 """How Claude is asked to think, through Anthropic's API or through Bedrock."""
 
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import MIN_THINKING_BUDGET, Reasoning
-from gateway.providers.adapter import given, thinking_budget, unsupported
+from gateway.providers.adapter import given, thinking_budget
 
 ROOM_FOR_ANSWER = 8192
 
@@ -20,7 +21,9 @@ def thinking_fields(reasoning: Reasoning, style: str | None, max_tokens: int | N
         advice = f"raise it, and any token's cap, above {needed}"
         raise unsupported("maxTokens", f"it includes thinking, so {advice}")
     if budget < MIN_THINKING_BUDGET:
-        raise unsupported("reasoning.budgetTokens", f"Claude needs at least {MIN_THINKING_BUDGET}")
+        raise unsupported(
+            ("reasoning", "budgetTokens"), f"Claude needs at least {MIN_THINKING_BUDGET}"
+        )
     return {"thinking": {"type": "enabled", "budget_tokens": budget, "display": "summarized"}}
 
 

@@ -91,7 +91,7 @@ def open_blocks(blocks: Blocks, position: int) -> list[JsonObject]:
     except ValueError:
         items = None
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise invalid(f"messages[{position}].blocks", "send it back as it came, or leave it out")
+        raise invalid(("messages", position, "blocks"), "send it back as it came, or leave it out")
     return items
 
 

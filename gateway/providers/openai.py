@@ -1,14 +1,33 @@
 """What OpenAI's two wire formats have in common."""
 
 import mimetypes
-from typing import Any
+from typing import Any, Self, TypeVar
+
+from pydantic import model_validator
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
 from gateway.providers.adapter import Adapter
+from gateway.providers.settings import ProviderSettings
 
 
-class OpenAIAdapter(Adapter):
+class OpenAISettings(ProviderSettings):
+    key_variable = "OPENAI_API_KEY"
+    vendor_hosts = r"api\.openai\.com"
+
+    dialect: str | None = None
+
+    @model_validator(mode="after")
+    def _has_an_address(self) -> Self:
+        if self.dialect not in (None, "openai") and not self.base_url:
+            raise ValueError(f"dialect {self.dialect} needs a base_url")
+        return self
+
+
+_S = TypeVar("_S", bound=OpenAISettings)
+
+
+class OpenAIAdapter(Adapter[_S]):
     default_base_url = "https://api.openai.com/v1"
 
     @property

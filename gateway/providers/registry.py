@@ -1,6 +1,13 @@
-"""The adapter for each provider type."""
+"""The adapter for each provider type. Code outside `providers/` names none of them."""
 
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, ValidationInfo
+
+from gateway.core.jsonio import JsonObject
 from gateway.core.request import ProviderType
+from gateway.core.validation import keys_of
 from gateway.providers.adapter import Adapter
 from gateway.providers.anthropic.adapter import AnthropicAdapter
 from gateway.providers.bedrock.adapter import BedrockAdapter
@@ -9,13 +16,42 @@ from gateway.providers.ollama.adapter import OllamaAdapter
 from gateway.providers.openai_chat.adapter import ChatAdapter
 from gateway.providers.openai_responses.adapter import ResponsesAdapter
 from gateway.providers.sandbox.adapter import SandboxAdapter
+from gateway.providers.settings import ProviderSettings
 
-ADAPTERS: dict[ProviderType, type[Adapter]] = {
+ADAPTERS: dict[ProviderType, type[Adapter[Any]]] = {
+    "sandbox": SandboxAdapter,
     "anthropic": AnthropicAdapter,
     "openai-responses": ResponsesAdapter,
-    "openai-chat": ChatAdapter,
     "gemini": GeminiAdapter,
     "bedrock": BedrockAdapter,
+    "openai-chat": ChatAdapter,
     "ollama": OllamaAdapter,
-    "sandbox": SandboxAdapter,
 }
+
+
+def adapter_for(name: str, settings: ProviderSettings) -> Adapter[ProviderSettings]:
+    return ADAPTERS[settings.type](name, settings)
+
+
+def usual_sections(env: Mapping[str, str]) -> dict[str, JsonObject]:
+    """The providers that `env` switches on when no file names any."""
+    return {
+        name: {"type": kind, **section}
+        for kind, adapter in ADAPTERS.items()
+        for name, section in adapter.settings_type.usual_sections(env).items()
+    }
+
+
+def _read_section(section: Any, info: ValidationInfo) -> ProviderSettings:
+    kind = section.get("type") if isinstance(section, dict) else None
+    adapter = next((adapter for name, adapter in ADAPTERS.items() if name == kind), None)
+    if adapter is None:  # without its other keys, the complaint is about `type`
+        return ProviderSettings.model_validate({"type": kind} if kind else section)
+    for key in section.keys() - keys_of(adapter.settings_type):
+        if owners := [name for name, a in ADAPTERS.items() if key in keys_of(a.settings_type)]:
+            raise ValueError(f"{key} applies only to the types {', '.join(sorted(owners))}")
+    return adapter.settings_type.model_validate(section, context=info.context)
+
+
+ProviderSection = Annotated[ProviderSettings, PlainValidator(_read_section)]
+"""A `[providers.<name>]` section, read as the settings of its own type."""

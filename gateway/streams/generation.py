@@ -10,7 +10,7 @@ from gateway.core.job import Job
 from gateway.core.limits import Limits
 from gateway.streams.log import Log
 from gateway.streams.store import UNREAD_SECONDS
-from gateway.telemetry import logger
+from gateway.telemetry.logs import logger
 
 
 class Generation:
@@ -70,11 +70,14 @@ class Generation:
             error = GatewayError(Code.INTERNAL, "the gateway failed; see its log")
             self.log.end(ending := self.job.failed(error))
         self._on_end(self, ending)
-        del self.job, self._task  # both lead back here, and a cycle would wait for the collector
+        # The job holds `_emit`, and so this object. Breaking that cycle frees the request and the
+        # answer now, and not at the next full collection, which the server runs seldom.
+        del self.job, self._task
 
     def _ending(self, task: asyncio.Task[Ending]) -> Ending:
         if self._interruption and self._interruption.code is Code.LIMIT_EXCEEDED:
-            return self.job.failed(self._interruption)  # events were withheld, however it ended
+            # `_emit` dropped events, so the stream has failed even if the job then finished.
+            return self.job.failed(self._interruption)
         if task.cancelled():
             return self.job.failed(self._interruption) if self._interruption else self.job.stopped()
         if isinstance(error := task.exception(), GatewayError):

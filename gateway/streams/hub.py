@@ -4,55 +4,59 @@ import asyncio
 import time
 from typing import cast
 
-from gateway.config.schema import Config
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Ending
 from gateway.core.job import Job
 from gateway.core.jsonio import JsonObject
+from gateway.core.limits import Limits
+from gateway.core.owner import Owner
 from gateway.streams.generation import Generation
-from gateway.streams.log import Log, Owner
-from gateway.streams.store import MemoryStore, Name
-from gateway.telemetry import Metrics, logger
+from gateway.streams.log import Log
+from gateway.streams.records import Note
+from gateway.streams.store import Name, Store
+from gateway.telemetry.observer import Observer
 
 _DRAIN_POLL_SECONDS = 0.05
 _LOST = GatewayError(Code.UNAVAILABLE, "the replica that was running this stream is gone")
 
 
 class Hub:
-    def __init__(self, config: Config, store: MemoryStore, metrics: Metrics) -> None:
+    def __init__(self, store: Store, observer: Observer) -> None:
         self.draining = False
-        self._limits = config.limits
-        self._grace_seconds = config.streams.disconnect_grace_seconds
         self._store = store
-        self._metrics = metrics
+        self._observer = observer
         self._generations: set[Generation] = set()
         self._open = 0  # generations, and those that the store is still admitting
 
-    def check_room(self) -> None:
+    def check_room(self, limits: Limits) -> None:
         if self.draining:
             raise GatewayError(Code.UNAVAILABLE, "the gateway is shutting down; try again")
-        if self._open >= self._limits.max_open_streams:
+        if self._open >= limits.max_open_streams:
             message = "the gateway has as many open streams as it allows; try again shortly"
             raise GatewayError(Code.UNAVAILABLE, message)
 
     async def start(
-        self, job: Job, owner: Owner, *, name: Name | None = None, resumable: bool = True
+        self,
+        job: Job,
+        owner: Owner,
+        limits: Limits,
+        grace_seconds: float,
+        name: Name | None,
+        note: Note | None,
     ) -> Log:
-        """A stream that is not `resumable` is abandoned as soon as its reader leaves."""
-        self.check_room()
+        self.check_room(limits)
         ending_if_lost = job.failed(_LOST)
         for unknown_as_yet in "provider", "attempts":
             cast(JsonObject, ending_if_lost).pop(unknown_as_yet, None)
         log = Log(self._store.new_id(), owner, ending_if_lost)
-        log.begin()
+        log.begin(note)
         self._count(+1)
         try:
-            await self._store.add(log, name, self._limits.concurrent_streams)
+            await self._store.add(log, name, limits.concurrent_streams)
         except BaseException:
             self._count(-1)
             raise
-        grace_seconds = self._grace_seconds if resumable else 0
-        self._generations.add(Generation(job, log, self._limits, grace_seconds, self._on_end))
+        self._generations.add(Generation(job, log, limits, grace_seconds, self._on_end))
         return log
 
     async def drain(self, seconds: float) -> None:
@@ -72,28 +76,10 @@ class Hub:
 
     def _count(self, change: int) -> None:
         self._open += change
-        self._metrics.open_streams.set(self._open)
+        self._observer.streams_open(self._open)
 
     def _on_end(self, generation: Generation, ending: Ending) -> None:
         self._generations.remove(generation)
         self._count(-1)
-        summary = generation.job.summary()
-        outcome = ending.get("code") or ending.get("finishReason")
-        self._metrics.streams.labels(summary.provider, outcome).inc()
-        first_token, usage = summary.first_token_seconds, summary.usage
-        fields = {
-            "id": generation.log.id,
-            "agent": summary.agent,
-            "provider": summary.provider,
-            "model": summary.model,
-            "outcome": outcome,
-            "provider_status": ending.get("status"),
-            "input_tokens": usage and usage["input"],
-            "output_tokens": usage and usage["output"],
-            "first_token_ms": first_token and round(first_token * 1000),
-            "duration_ms": round((time.monotonic() - generation.started_at) * 1000),
-            "failed_attempts": summary.failed_attempts or None,
-            "provider_request_id": summary.provider_request_id,
-        }
-        write = logger.warning if "code" in ending else logger.info
-        write("stream", **{key: value for key, value in fields.items() if value is not None})
+        seconds = time.monotonic() - generation.started_at
+        self._observer.stream_ended(generation.log.id, generation.job.summary(), ending, seconds)

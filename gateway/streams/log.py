@@ -1,25 +1,26 @@
 """A stream's events, encoded once, and its readers.
 
-A generation appends and never waits. A response is only a reader with a position, so a slow one
-delays nobody, and resume, reload and a second tab are all the same thing.
+A log is a list of records, each one event as SSE. One writer appends to it: the stream's generation
+or, on another replica, the follower that copies it from Redis. A response is only a `Reader`, which
+is a position in that list, so a resume, a reload and a second tab are all the same thing.
+
+These things stay true:
+
+- The writer never waits. It appends and wakes the readers, so a slow client delays nobody.
+- A record never changes or moves, and the number in its event id is its place in the list.
+- The first record is `start`. Nothing is appended after the ending.
+- Whoever watches the audience hears of every reader that comes or goes. That is how a generation
+  knows that it has been abandoned.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from gateway.core.events import Ending, Event
+from gateway.core.owner import Owner
 from gateway.streams import records
 
 _RECORD_OVERHEAD_BYTES = 48  # a bytes object and its place in the list
 _MAX_RECORDS_A_READ = 512
-
-
-class Owner(NamedTuple):
-    """Who started a stream, which decides who may read and stop it."""
-
-    caller_id: str
-    token_id: str | None = None
-    capability_digest: str | None = None
 
 
 def _ignore(*_: object) -> None:
@@ -42,9 +43,9 @@ class Log:
         self.on_stop: Callable[[], None] = _ignore
         self._id_bytes = stream_id.encode()
 
-    def begin(self) -> None:
+    def begin(self, note: records.Note | None = None) -> None:
         (start,) = records.encode(self._id_bytes, 0, [{"type": "start", "id": self.id}])
-        self.extend([start[:-1] + records.RETRY + b"\n"])
+        self.extend([start[:-1] + records.RETRY + b"\n", *([note.encode()] if note else [])])
 
     def append(self, events: Sequence[Event]) -> None:
         self.extend(records.encode(self._id_bytes, len(self.records), events))
@@ -62,7 +63,7 @@ class Log:
         for reader in self.readers:
             reader.on_news()
         self.on_growth(self, growth)
-        if ends:  # a retained log must not keep its generation alive
+        if ends:  # the log is kept for minutes, and these callbacks would keep its generation too
             self.on_stop = _ignore
             self.on_audience(self)
             self.on_audience = _ignore
@@ -87,7 +88,7 @@ class Reader:
 
     def __init__(self, log: Log, position: int = 0) -> None:
         self.log = log
-        self.on_news: Callable[[], None] = _ignore  # it must not close the reader
+        self.on_news: Callable[[], None] = _ignore  # called while the log iterates over its readers
         self.is_over = False  # it has the ending, or was released
         self._position = position
         log.readers.add(self)
@@ -100,7 +101,8 @@ class Reader:
         if self.is_over:
             return []
         if log.ended:
-            # A position past the ending comes from a replica that was lost.
+            # A client may have read records that its replica never shared before it was killed.
+            # Its position is then past the ending, which it must still be sent.
             start = min(start, len(log.records) - 1)
             self.is_over = start + _MAX_RECORDS_A_READ >= len(log.records)
         batch = log.records[start : start + _MAX_RECORDS_A_READ]

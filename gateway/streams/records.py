@@ -1,4 +1,4 @@
-"""Events as SSE records, and the ids that let a reader come back.
+"""Records, which are events encoded as SSE, and the ids that let a reader come back.
 
 An event's id is `<stream id>.<number>`, but the ending's is `<stream id>.end`. So a reader that has
 seen the ending is known from its id alone, even after the stream has expired, and no other event
@@ -7,7 +7,7 @@ can be mistaken for it when a replica is lost with events that it never shared.
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gateway.core import jsonio
 from gateway.core.errors import invalid
@@ -21,6 +21,26 @@ _EVENT_ID = re.compile(r"([\w-]{1,64})\.([0-9]{1,12}|end)", re.ASCII)
 class Position(NamedTuple):
     stream_id: str
     next_number: int | None  # None after the ending
+
+
+class Note(NamedTuple):
+    """What a client format needs to replay a stream, kept in the log so that any replica has it.
+
+    It is the record after `start`, and an SSE comment, which other formats' clients skip.
+    """
+
+    label: str
+    value: Any
+
+    def encode(self) -> bytes:
+        return b": %b %b\n\n" % (self.label.encode(), jsonio.dumps(self.value))
+
+
+def note_in(record: bytes) -> Note | None:
+    if not record.startswith(b": "):
+        return None
+    label, _, value = record[2:].partition(b" ")
+    return Note(label.decode(), jsonio.loads(value))
 
 
 def position_after(event_id: str) -> Position:

@@ -1,14 +1,9 @@
-"""Where logs are kept. This store holds them in memory; the Redis store also shares them."""
+"""Where logs are kept: the interface that the memory store and the Redis store share."""
 
-import asyncio
-import secrets
-from collections import Counter, OrderedDict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from gateway.config.schema import StreamSettings
 from gateway.core.errors import Code, GatewayError
 from gateway.streams.log import Log
-from gateway.telemetry import Metrics
 
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
@@ -21,106 +16,45 @@ class Name(NamedTuple):
     """A second key for a stream. A later stream takes it over, unless it is for use `once`."""
 
     text: str
-    once: bool
+    once: bool = False
 
 
 class NameTakenError(Exception):
     pass
 
 
-class MemoryStore:
-    def __init__(self, settings: StreamSettings, metrics: Metrics) -> None:
-        self._settings = settings
-        self._metrics = metrics
-        self._logs: dict[str, Log] = {}
-        self._expiries: OrderedDict[str, asyncio.TimerHandle] = OrderedDict()  # oldest first
-        self._ids_by_name: dict[str, str] = {}
-        self._names_by_id: dict[str, str] = {}
-        self._open_by_caller: Counter[str] = Counter()
-        self._size = 0
-
+class Store(Protocol):
     @property
     def is_ready(self) -> bool:
-        return True
+        """Whether streams can cross between replicas, if there are any others."""
 
     @property
     def has_readers(self) -> bool:
-        return any(log.readers for log in self._logs.values())
+        """Whether any stream that this replica started is being read here."""
 
-    async def start(self) -> None:
-        pass
+    async def start(self) -> None: ...
 
-    def new_id(self) -> str:
-        return f"s_{secrets.token_urlsafe(16)}"
+    def new_id(self) -> str: ...
 
     async def add(self, log: Log, name: Name | None, max_open: int | None) -> None:
         """Keep a new log, unless its owner has `max_open` streams running, or its name is taken."""
-        self._admit(log, name, max_open)
-        self._keep(log, name)
 
     async def find(self, stream_id: str) -> Log | None:
         """Raises `unavailable` if it cannot tell just now."""
-        return self._logs.get(stream_id)
 
     async def resolve(self, name: str) -> str | None:
-        return self._ids_by_name.get(name)
+        """The id of the latest stream with that name."""
 
     async def stop(self, log: Log) -> None:
-        log.on_stop()
+        """Stop its generation, wherever that runs."""
 
     def shared_counters(self) -> "Storage | None":
         """Where replicas count requests together, if anywhere."""
-        return None
 
     async def leave(self) -> None:
         """This replica's own streams have ended, and it is about to exit."""
 
-    async def aclose(self) -> None:
-        for expiry in self._expiries.values():
-            expiry.cancel()
-
-    def _admit(self, log: Log, name: Name | None, max_open: int | None) -> None:
-        if name and name.once and name.text in self._ids_by_name:
-            raise NameTakenError
-        if max_open is not None and self._open_by_caller[log.owner.caller_id] >= max_open:
-            raise too_many_open(max_open)
-        if self._size > self._settings.max_retained_bytes:  # with nothing left to evict
-            message = "open streams fill the gateway's memory budget; try again shortly"
-            raise GatewayError(Code.UNAVAILABLE, message)
-
-    def _keep(self, log: Log, name: Name | None) -> None:
-        self._logs[log.id] = log
-        self._open_by_caller[log.owner.caller_id] += 1
-        if name:
-            self._ids_by_name[name.text], self._names_by_id[log.id] = log.id, name.text
-        self._size += log.size
-        log.on_growth = self._on_growth
-
-    def _on_growth(self, log: Log, growth: int) -> None:
-        self._size += growth
-        if log.ended:
-            self._retain(log)
-        while self._size > self._settings.max_retained_bytes and self._expiries:
-            self._forget(next(iter(self._expiries)))
-
-    def _retain(self, log: Log) -> None:
-        caller_id = log.owner.caller_id
-        self._open_by_caller[caller_id] -= 1
-        if not self._open_by_caller[caller_id]:
-            del self._open_by_caller[caller_id]
-        seconds = max(self._settings.retention_seconds, 0 if log.ever_read else UNREAD_SECONDS)
-        self._expiries[log.id] = asyncio.get_running_loop().call_later(
-            seconds, self._forget, log.id
-        )
-        self._metrics.retained_bytes.set(self._size)
-
-    def _forget(self, stream_id: str) -> None:
-        self._expiries.pop(stream_id).cancel()
-        self._size -= self._logs.pop(stream_id).size
-        name = self._names_by_id.pop(stream_id, None)
-        if name and self._ids_by_name.get(name) == stream_id:
-            del self._ids_by_name[name]
-        self._metrics.retained_bytes.set(self._size)
+    async def aclose(self) -> None: ...
 
 
 def too_many_open(max_open: int) -> GatewayError:

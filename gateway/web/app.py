@@ -12,26 +12,32 @@ from gateway.access import keyless
 from gateway.config.schema import Config
 from gateway.core.errors import Code, GatewayError
 from gateway.service import Service
-from gateway.web import formats, pages, service_routes, stream_routes
+from gateway.web import openapi, pages, service_routes, stream_routes
+from gateway.web.formats.registry import FORMATS, format_of
+from gateway.web.inputs import prefix_of
 from gateway.web.responses import refusal
-from gateway.web.streaming import SERVERS_SEND
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
-
-
-class _Application(Starlette):
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope[SERVERS_SEND] = send
-        try:
-            await super().__call__(scope, receive, send)
-        finally:
-            del scope[SERVERS_SEND]  # it leads back to the scope, and a cycle would linger
+_EXPOSED_HEADERS = [
+    "Location",
+    "Retry-After",
+    "X-Grace-Seconds",
+    "X-Heartbeat-Seconds",
+    "X-Should-Retry",
+]
 
 
 def create_app(service: Service) -> Starlette:
-    app = _Application(
-        routes=[*stream_routes.ROUTES, *formats.ROUTES, *service_routes.ROUTES, *pages.ROUTES],
-        middleware=_middleware(service.config),
+    in_other_formats = [route for client_format in FORMATS for route in client_format.routes]
+    app = Starlette(
+        routes=[
+            *stream_routes.ROUTES,
+            *in_other_formats,
+            *service_routes.ROUTES,
+            *openapi.ROUTES,
+            *pages.ROUTES,
+        ],
+        middleware=_middleware(service.snapshot.config),
         exception_handlers=dict.fromkeys((GatewayError, HTTPException, Exception), _on_error),
         lifespan=lambda _: service.running(),
     )
@@ -47,8 +53,8 @@ def _middleware(config: Config) -> list[Middleware]:
             CORSMiddleware,
             allow_origins=config.server.cors_origins,
             allow_methods=["GET", "POST", "DELETE"],
-            allow_headers=["*"],  # SDKs add their own
-            expose_headers=["Location", "Retry-After", "X-Should-Retry"],
+            allow_headers=["*"],  # the OpenAI SDK alone sends several of its own
+            expose_headers=_EXPOSED_HEADERS,
             allow_private_network=True,
         )
         middleware.append(cors)
@@ -68,7 +74,7 @@ class _KeylessGuard:
         await (app or self._app)(scope, receive, send)
 
     def _refusal(self, http: HttpRequest) -> Response | None:
-        path = http.scope["path"]
+        path = http.scope["path"].removeprefix(http.scope.get("root_path", ""))
         try:
             if self._local_only and path not in _HEALTH_PATHS:
                 keyless.check_local(http.headers)
@@ -80,8 +86,8 @@ class _KeylessGuard:
 
 
 def _refusal_for(http: HttpRequest, error: GatewayError) -> Response:
-    in_its_format = formats.REFUSALS.get(http.scope["path"])
-    return in_its_format(error) if in_its_format else refusal(http, error)
+    client_format = format_of(http.scope)
+    return (client_format.refuse if client_format else refusal)(http, error)
 
 
 async def _on_error(http: HttpRequest, error: Exception) -> Response:
@@ -95,7 +101,6 @@ async def _on_error(http: HttpRequest, error: Exception) -> Response:
                 response.status_code, response.headers["allow"] = 405, methods
             return response
         case HTTPException():
-            return _refusal_for(
-                http, GatewayError(Code.NOT_FOUND, "no such route; see /openapi.json")
-            )
+            reason = f"no such route; see {prefix_of(http)}/openapi.json"
+            return _refusal_for(http, GatewayError(Code.NOT_FOUND, reason))
     return _refusal_for(http, GatewayError(Code.INTERNAL, "the gateway failed; see its log"))

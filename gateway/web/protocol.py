@@ -22,7 +22,7 @@ class GatewayProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        transport.set_write_buffer_limits(0)  # tell us as soon as the kernel takes no more
+        transport.set_write_buffer_limits(0)  # `pause_writing` as soon as a write is left over
 
     def data_received(self, data: bytes) -> None:
         between_requests = self.cycle is None or not self.cycle.more_body

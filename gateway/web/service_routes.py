@@ -1,43 +1,40 @@
 """The routes about the gateway itself: tokens, models, health and metrics."""
 
-import asyncio
-
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.access.browser_tokens import TokenRequest
-from gateway.core.errors import Code, GatewayError
+from gateway.access.browser_tokens import MintedToken, TokenRequest
+from gateway.core.errors import Code, GatewayError, refused
 from gateway.core.request import parse
 from gateway.core.validation import unknown
+from gateway.web.description import JSON, ok, operation
 from gateway.web.inputs import caller_of, read_json, service_of
-from gateway.web.openapi import openapi_document
 from gateway.web.responses import json_response
 
 
 async def mint_token(http: HttpRequest) -> Response:
     _require_api_key(http)
-    service = service_of(http)
-    tokens = service.authenticator.tokens
+    snapshot = service_of(http).snapshot
+    tokens = snapshot.authenticator.tokens
     request = parse(TokenRequest, await read_json(http))
     for model in request.models:
-        service.router.targets(model)  # a typo is better found now than by a page
+        snapshot.router.targets(model)  # a typo is better found now than by a page
     for agent in request.agents:
-        if agent not in service.config.agents:
-            message = f"agents: {unknown('agent', agent, service.config.agents)}"
-            raise GatewayError(Code.NOT_FOUND, message)
+        if agent not in snapshot.config.agents:
+            raise refused(Code.NOT_FOUND, "agents", unknown("agent", agent, snapshot.config.agents))
     return json_response(tokens.mint(request))
 
 
 async def models(http: HttpRequest) -> Response:
     """OpenAI's list of models, with the agents and providers beside it."""
-    caller, service = caller_of(http), service_of(http)
+    caller, snapshot = caller_of(http), service_of(http).snapshot
     caller.check_current()
-    grant, config = caller.grant, service.config
+    grant, config = caller.grant, snapshot.config
     data = [
         {"id": model, "object": "model", "created": 0, "owned_by": _owner(model)}
-        for model in (grant.models if grant else service.router.listed_models())
+        for model in (grant.models if grant else snapshot.router.listed_models())
     ]
     agents = [
         {"name": name, "description": agent.description}
@@ -65,13 +62,7 @@ async def readiness(http: HttpRequest) -> Response:
 
 async def metrics(http: HttpRequest) -> Response:
     _require_api_key(http)
-    registry = service_of(http).metrics
-    registry.tasks.set(len(asyncio.all_tasks()))
-    return Response(registry.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-async def openapi(http: HttpRequest) -> Response:
-    return json_response(openapi_document())
+    return Response(service_of(http).observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _require_api_key(http: HttpRequest) -> None:
@@ -92,5 +83,14 @@ ROUTES = [
     Route("/healthz", health),
     Route("/readyz", readiness),
     Route("/metrics", metrics),
-    Route("/openapi.json", openapi),
 ]
+
+PATHS = {
+    "/v1/tokens": {
+        "post": operation("Mint a browser token", ok(JSON, of=MintedToken), TokenRequest),
+    },
+    "/v1/models": {"get": operation("List models and agents", ok(JSON))},
+    "/metrics": {"get": operation("Prometheus metrics", ok("text/plain"))},
+    "/healthz": {"get": operation("Whether the process is alive", ok(JSON), security=[])},
+    "/readyz": {"get": operation("Whether it should get new streams", ok(JSON), security=[])},
+}

@@ -3,18 +3,34 @@
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
+from typing_extensions import TypedDict
 
 from gateway.access.callers import Caller, new_capability
 from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.events import AgentCompleted, Done, Event
+from gateway.core.request import Request
+from gateway.service import Delivery
 from gateway.streams import records
 from gateway.streams.log import Reader
 from gateway.streams.records import Position
 from gateway.web import inputs
-from gateway.web.inputs import caller_of, service_of
-from gateway.web.responses import json_response, refusal_headers, short_stream
-from gateway.web.streaming import stream_response, wait_for_event
+from gateway.web.description import JSON, NOTHING_LEFT, STOPPED, ok, operation, parameters
+from gateway.web.inputs import caller_of, prefix_of, service_of
+from gateway.web.responses import EVENT_STREAM, json_response, refusal_headers, short_stream
+from gateway.web.streaming import Encoder, stream_response, wait_for_event
 
 _PREFETCH_HEADERS = ("sec-purpose", "purpose", "x-purpose", "x-moz")
+
+
+class CreatedStream(TypedDict):
+    id: str
+    url: str
+
+
+class _WithPings(Encoder):
+    """An `EventSource` cannot see a comment, so it cannot tell a quiet stream from a dead one."""
+
+    heartbeat = b'event: ping\ndata: {"type":"ping"}\n\n'
 
 
 async def stream(http: HttpRequest) -> Response:
@@ -26,11 +42,11 @@ async def stream(http: HttpRequest) -> Response:
     if http.method == "HEAD":
         return short_stream(b"")
     if any(header in http.headers for header in _PREFETCH_HEADERS):
-        # Not a 2xx, or the browser would keep this in place of the answer.
+        # A browser keeps a prefetched 2xx, and would show it when the link is really followed.
         raise GatewayError(Code.FORBIDDEN, "a prefetch does not start a stream")
-    service = service_of(http)
-    starting = service.start_once(caller, request, name) if name else service.start(caller, request)
-    return stream_response(http, Reader(await starting))
+    encoder = _encoder(http)
+    log = await service_of(http).start(caller, request, Delivery(name=name))
+    return stream_response(http, Reader(log), encoder)
 
 
 async def create(http: HttpRequest) -> Response:
@@ -39,14 +55,14 @@ async def create(http: HttpRequest) -> Response:
         return await _follow(http, caller, position)
     caller.check_current()
     request, capability = await inputs.request_from_body(http), new_capability()
-    log = await service_of(http).start(caller, request, capability=capability)
-    url = f"/v1/streams/{log.id}?token={capability}"
-    return json_response({"id": log.id, "url": url}, 201, {"location": url})
+    log = await service_of(http).start(caller, request, Delivery(capability=capability))
+    url = f"{prefix_of(http)}/v1/streams/{log.id}?token={capability}"
+    return json_response(CreatedStream(id=log.id, url=url), 201, {"location": url})
 
 
 async def read_or_stop(http: HttpRequest) -> Response:
     caller, service = caller_of(http), service_of(http)
-    stream_id = http.path_params["id"].partition(".")[0]  # an event's id will do
+    stream_id = http.path_params["id"].partition(".")[0]  # an EventSource knows only event ids
     if http.method == "DELETE":
         await service.store.stop(await service.find(caller, stream_id))
         return Response(status_code=204)
@@ -60,7 +76,7 @@ async def complete(http: HttpRequest) -> Response:
     caller = caller_of(http)
     caller.check_current()
     request = await inputs.request_from_body(http)
-    log = await service_of(http).start(caller, request, live=False, resumable=False)
+    log = await service_of(http).start(caller, request, Delivery(frozenset(), resumable=False))
     ending = await wait_for_event(http, log)
     if ending is None:
         return Response(status_code=204)  # nobody is there to read it
@@ -85,8 +101,18 @@ async def _follow(http: HttpRequest, caller: Caller, position: Position) -> Resp
     if http.method == "HEAD":
         return short_stream(b"")
     if position.next_number:
-        service.metrics.resumes.inc()
-    return stream_response(http, Reader(log, position.next_number))
+        service.observer.stream_resumed()
+    encoder = _encoder(http)
+    return stream_response(http, Reader(log, position.next_number), encoder)
+
+
+def _encoder(http: HttpRequest) -> Encoder:
+    match http.query_params.get("ping", "false").lower():
+        case "true" | "1":
+            return _WithPings()
+        case "false" | "0":
+            return Encoder()
+    raise invalid("ping", "should be true or false")
 
 
 ROUTES = [
@@ -95,3 +121,29 @@ ROUTES = [
     Route("/v1/streams/{id}", read_or_stop, methods=["GET", "DELETE"]),
     Route("/v1/complete", complete, methods=["POST"]),
 ]
+
+_EVENTS = ok(EVENT_STREAM, of=Event) | NOTHING_LEFT
+_READING = parameters("header", "Last-Event-ID") + parameters("query", "lastEventId", "ping")
+_ONCE = parameters("header", "Idempotency-Key") + parameters("query", "idempotencyKey")
+_IN_QUERY = parameters("query", "model", "agent", "prompt", "system", "request")
+
+PATHS = {
+    "/v1/stream": {
+        "parameters": _READING + _ONCE,
+        "post": operation("Stream an answer", _EVENTS, Request),
+        "get": operation("Stream an answer to an EventSource", _EVENTS, parameters=_IN_QUERY),
+    },
+    "/v1/streams": {
+        "post": operation("Start a stream", ok(JSON, of=CreatedStream, status="201"), Request),
+    },
+    "/v1/streams/{id}": {
+        "parameters": parameters("path", "id"),
+        "get": operation("Replay a stream, then follow it", _EVENTS, parameters=_READING),
+        "delete": operation("Stop a stream", STOPPED),
+    },
+    "/v1/complete": {
+        "post": operation(
+            "Get an answer in one piece", ok(JSON, of=Done | AgentCompleted), Request
+        ),
+    },
+}

@@ -1,41 +1,57 @@
 """Reading a log on behalf of an HTTP client, until either of them is finished."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import cast
+from typing import Self
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
 from gateway.core.events import Event
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
-from gateway.telemetry import logger
-from gateway.web.eager import run_eagerly
-from gateway.web.inputs import service_of
+from gateway.web.inputs import config_of, prefix_of
 from gateway.web.responses import UNBUFFERED
 
-Encode = Callable[[list[bytes]], bytes]
-"""Turns a log's records into what a client is sent, which may be nothing."""
 
-SERVERS_SEND = "gateway.send"
-"""A scope's `send` before any middleware wraps it. They all look only at a response's start."""
+class Encoder:
+    """Turns a log's records into what a client is sent: by default, the records themselves."""
 
-_HEARTBEAT = ServerSentEvent(comment="", sep="\n").encode()
+    heartbeat = ServerSentEvent(comment="", sep="\n").encode()
+
+    def encode(self, batch: list[bytes]) -> bytes:
+        return b"".join(batch)
+
+    def released(self) -> bytes:
+        """What closes a response whose replica can follow the stream no further."""
+        return b""
 
 
 def stream_response(
-    http: HttpRequest,
-    reader: Reader,
-    encode: Encode = b"".join,
-    headers: Mapping[str, str] | None = None,
+    http: HttpRequest, reader: Reader, encoder: Encoder, headers: Mapping[str, str] | None = None
 ) -> Response:
     """Takes over `reader`, and closes it when the response ends."""
-    headers = {**UNBUFFERED, "location": f"/v1/streams/{reader.log.id}", **(headers or {})}
-    return _LogResponse(reader, encode, headers, service_of(http).config.streams.heartbeat_seconds)
+    settings = config_of(http).streams
+    response = EventSourceResponse(
+        _Body(reader, encoder, settings.heartbeat_seconds),
+        headers={
+            **UNBUFFERED,
+            "location": f"{prefix_of(http)}/v1/streams/{reader.log.id}",
+            # The browser client works out from these how long it may wait for silence to end.
+            "x-heartbeat-seconds": f"{settings.heartbeat_seconds:g}",
+            "x-grace-seconds": f"{settings.disconnect_grace_seconds:g}",
+            **(headers or {}),
+        },
+        ping=0,  # the library's heartbeat takes a task for each stream, and ours only a timer
+        # By default SIGTERM ends every response cleanly, which SDKs take for a whole answer.
+        shutdown_grace_period=math.inf,
+    )
+    # The library always says `keep-alive`, also to a client that has asked for `close`.
+    del response.headers["connection"]
+    return response
 
 
 async def wait_for_event(
@@ -43,7 +59,7 @@ async def wait_for_event(
 ) -> Event | None:
     """The first event that is `wanted`, or else the ending; None if the client leaves first.
 
-    The request's body must have been read.
+    The request's body must have been read, so that the next message can only be the disconnect.
     """
     news = asyncio.Event()
     with closing(Reader(log)) as reader:
@@ -64,58 +80,51 @@ async def wait_for_event(
             leaving.cancel()
 
 
-class _LogResponse(EventSourceResponse):
-    """Writes each event in the same turn of the loop that appended it.
+class _Body:
+    """The chunks of a response. Each holds all the records that have arrived since the last.
 
-    The base class pulls events through four tasks, with a cancel scope for each write, and cuts
-    streams on SIGTERM. Here the request's own task only waits for the end, and a second exists only
-    while the client is behind.
+    It is not a generator, because one that has not begun runs no `finally` when it is closed, and a
+    client can leave before the first chunk.
     """
 
-    def __init__(
-        self, reader: Reader, encode: Encode, headers: Mapping[str, str], heartbeat_seconds: float
-    ) -> None:
-        super().__init__(iter(()), headers=headers, ping=heartbeat_seconds)
+    def __init__(self, reader: Reader, encoder: Encoder, heartbeat_seconds: float) -> None:
         self._reader = reader
-        self._encode = encode
-        self._catching_up: asyncio.Task[None] | None = None
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._send: Send = scope[SERVERS_SEND]
-        self._break_off = cast(asyncio.Task[None], asyncio.current_task()).cancel
+        self._encoder = encoder
+        self._heartbeat_seconds = heartbeat_seconds
+        self._heartbeat_is_due = self._is_finished = False
+        self._news = asyncio.Event()
+        reader.on_news = self._news.set
         self._schedule_heartbeat()
-        try:
-            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            self._reader.on_news = self._flush
-            self._flush()
-            while (await receive())["type"] != "http.disconnect":  # also sent when we finish
-                pass
-        finally:
-            self._reader.close()
-            self._heartbeat.cancel()
-            if self._catching_up:
-                self._catching_up.cancel()
-                self._catching_up = None  # its traceback will lead back here, and so to the log
 
-    def _flush(self, comment: bytes = b"") -> None:
-        if self._catching_up is None or self._catching_up.done():
-            self._catching_up = run_eagerly(self._write(comment))
+    def __aiter__(self) -> Self:
+        return self
 
-    async def _write(self, comment: bytes) -> None:
+    async def __anext__(self) -> bytes:
         reader = self._reader
-        try:
-            while self.active and ((batch := reader.take()) or comment or reader.is_over):
-                self.active = more = not reader.is_over
-                body, comment = self._encode(batch) if batch else comment, b""
-                await self._send({"type": "http.response.body", "body": body, "more_body": more})
-        except Exception:  # noqa: BLE001 - it must break this response, not the generation
-            logger.exception("internal error", id=reader.log.id)
-            self.active = False
-            self._break_off()
+        while not self._is_finished:
+            self._news.clear()
+            if batch := reader.take():
+                self._is_finished = reader.is_over
+                if chunk := self._encoder.encode(batch):
+                    return chunk
+            elif reader.is_over:
+                self._is_finished = True
+                return self._encoder.released()
+            elif self._heartbeat_is_due:
+                self._heartbeat_is_due = False
+                return self._encoder.heartbeat
+            else:
+                await self._news.wait()
+        raise StopAsyncIteration
+
+    async def aclose(self) -> None:
+        self._timer.cancel()
+        self._reader.close()
 
     def _schedule_heartbeat(self) -> None:
-        self._heartbeat = asyncio.get_running_loop().call_later(self.ping_interval, self._beat)
+        self._timer = asyncio.get_running_loop().call_later(self._heartbeat_seconds, self._beat)
 
     def _beat(self) -> None:
+        self._heartbeat_is_due = True
+        self._news.set()
         self._schedule_heartbeat()
-        self._flush(_HEARTBEAT)

@@ -3,19 +3,22 @@
 import base64
 from collections.abc import Iterator
 
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart, UserMessage
 from gateway.core.request import NamedTool, Request, Tool
 from gateway.providers import claude
-from gateway.providers.adapter import Adapter, given, unsupported
+from gateway.providers.adapter import Adapter, given
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
+from gateway.providers.anthropic.settings import AnthropicSettings
 from gateway.providers.history import Conversation, PastTurn, alternate
 
 _INLINE_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
 
 
-class AnthropicAdapter(Adapter):
+class AnthropicAdapter(Adapter[AnthropicSettings]):
+    settings_type = AnthropicSettings
     parser = AnthropicParser
     default_base_url = "https://api.anthropic.com"
     request_id_header = "request-id"

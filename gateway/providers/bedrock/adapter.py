@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from gateway.core import jsonio
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart, UserMessage
 from gateway.core.request import NamedTool, Request, Tool, portable_name
 from gateway.providers import claude
-from gateway.providers.adapter import Adapter, given, unsupported
+from gateway.providers.adapter import Adapter, given
 from gateway.providers.bedrock import families
 from gateway.providers.bedrock.parser import BedrockParser
+from gateway.providers.bedrock.settings import BedrockSettings
 from gateway.providers.bedrock.sigv4 import Signer
 from gateway.providers.history import (
     STOPPED,
@@ -23,7 +25,6 @@ from gateway.providers.history import (
     alternate,
     prepare,
 )
-from gateway.providers.settings import ProviderSettings
 
 # Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after any others.
 _CALL_IDS: dict[str | None, re.Pattern[str]] = {
@@ -44,11 +45,12 @@ _FORMATS = {
 }
 
 
-class BedrockAdapter(Adapter):
+class BedrockAdapter(Adapter[BedrockSettings]):
+    settings_type = BedrockSettings
     parser = BedrockParser
     request_id_header = "x-amzn-requestid"
 
-    def __init__(self, name: str, settings: ProviderSettings) -> None:
+    def __init__(self, name: str, settings: BedrockSettings) -> None:
         super().__init__(name, settings)
         self._signer = Signer(settings.region)
 
@@ -187,7 +189,7 @@ def _part(part: str | MediaPart, document_numbers: Iterator[int]) -> JsonObject:
     if part.media_type not in _FORMATS:
         raise unsupported("mediaType", f"Bedrock does not read {part.media_type}")
     if part.url and not part.url.startswith("s3://"):
-        raise unsupported("url", "Bedrock fetches only from s3://; send the bytes as `data`")
+        raise unsupported("url", "Bedrock fetches only from s3://; send the bytes inline")
     source = {"s3Location": {"uri": part.url}} if part.url else {"bytes": part.data}
     media = {"format": _FORMATS[part.media_type], "source": source}
     if part.is_image:

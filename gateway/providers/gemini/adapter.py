@@ -9,19 +9,20 @@ from gateway.core.request import NamedTool, Reasoning, Request, Tool
 from gateway.providers.adapter import Adapter, given, thinking_budget
 from gateway.providers.gemini.oauth import GoogleCredentials
 from gateway.providers.gemini.parser import GeminiParser
+from gateway.providers.gemini.settings import GeminiSettings
 from gateway.providers.history import Conversation, PastTurn, alternate
-from gateway.providers.settings import ProviderSettings
 
 # Google's documented stand-in, for a call that another model made.
 _NO_SIGNATURE = "skip_thought_signature_validator"
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
 
-class GeminiAdapter(Adapter):
+class GeminiAdapter(Adapter[GeminiSettings]):
+    settings_type = GeminiSettings
     parser = GeminiParser
     default_base_url = "https://generativelanguage.googleapis.com"
 
-    def __init__(self, name: str, settings: ProviderSettings) -> None:
+    def __init__(self, name: str, settings: GeminiSettings) -> None:
         super().__init__(name, settings)
         self._oauth = GoogleCredentials()
 

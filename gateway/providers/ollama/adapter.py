@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import UserMessage
 from gateway.core.request import Request, Tool
-from gateway.providers.adapter import Adapter, given, refuse_budget, unsupported
+from gateway.providers.adapter import Adapter, given, refuse_budget
 from gateway.providers.history import Conversation, PastTurn
 from gateway.providers.ollama.parser import OllamaParser
 from gateway.providers.ollama.schema import inline_references
+from gateway.providers.ollama.settings import OllamaSettings
 
 _LEVELS = {"minimal": "low", "xhigh": "high"}
 
 
-class OllamaAdapter(Adapter):
+class OllamaAdapter(Adapter[OllamaSettings]):
+    settings_type = OllamaSettings
     parser = OllamaParser
+    blocks_hold_calls = False
     default_base_url = "http://127.0.0.1:11434"
 
     def url(self, model: str) -> str:
@@ -79,7 +83,7 @@ def _user(message: UserMessage) -> JsonObject:
         elif not part.is_image:
             raise unsupported("content", "Ollama takes no files; send text or an image")
         elif part.url:
-            raise unsupported("url", "Ollama does not fetch images; send the bytes as `data`")
+            raise unsupported("url", "Ollama does not fetch images; send the bytes inline")
         else:
             images.append(part.data)
     return {"role": "user", "content": "\n\n".join(texts)} | given(images=images)

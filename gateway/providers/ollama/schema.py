@@ -4,8 +4,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from gateway.core import jsonio
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
-from gateway.providers.adapter import unsupported
 
 # Definitions that refer to each other can grow exponentially.
 _MAX_GROWTH = 20

@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 
 from gateway.core import jsonio
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart, UserMessage
 from gateway.core.request import NamedTool, Request
-from gateway.providers.adapter import given, refuse_budget, unsupported
+from gateway.providers.adapter import given, refuse_budget
 from gateway.providers.history import Conversation, Exchange, PastTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
 from gateway.providers.openai_chat.dialects import DIALECTS, dialect_of
 from gateway.providers.openai_chat.parser import ChatParser
-from gateway.providers.settings import ProviderSettings
+from gateway.providers.openai_chat.settings import ChatSettings
 
 
-class ChatAdapter(OpenAIAdapter):
+class ChatAdapter(OpenAIAdapter[ChatSettings]):
+    settings_type = ChatSettings
     parser = ChatParser
+    blocks_hold_calls = False
 
-    def __init__(self, name: str, settings: ProviderSettings) -> None:
+    def __init__(self, name: str, settings: ChatSettings) -> None:
         super().__init__(name, settings)
         self._dialect = DIALECTS[settings.dialect] if settings.dialect else dialect_of(self.host)
         self.call_id_pattern = self._dialect.call_id_pattern
@@ -111,7 +114,7 @@ class ChatAdapter(OpenAIAdapter):
         if not self._dialect.takes_files:
             raise unsupported("content", "this provider takes no files; send text or an image")
         if part.url and not self._dialect.takes_file_urls:
-            raise unsupported("url", "this provider does not fetch files; send it as `data`")
+            raise unsupported("url", "this provider does not fetch files; send the bytes inline")
         return {"type": "file", "file": inline_file(part)}
 
 
@@ -121,7 +124,7 @@ def _text(text: str) -> JsonObject:
 
 def _audio(part: MediaPart) -> JsonObject:
     if part.data is None:
-        raise unsupported("url", "this provider does not fetch audio; send it as `data`")
+        raise unsupported("url", "this provider does not fetch audio; send the bytes inline")
     subtype = part.media_type.removeprefix("audio/").removeprefix("x-")
     audio = {"data": part.data, "format": "mp3" if subtype == "mpeg" else subtype}
     return {"type": "input_audio", "input_audio": audio}

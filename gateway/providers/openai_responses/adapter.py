@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 from gateway.core import jsonio
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart, UserMessage
 from gateway.core.request import NamedTool, Request, Tool
-from gateway.providers.adapter import given, refuse_budget, unsupported
+from gateway.providers.adapter import given, refuse_budget
 from gateway.providers.history import Conversation, PastTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
 from gateway.providers.openai_responses.items import carries_its_reasoning
 from gateway.providers.openai_responses.parser import ResponsesParser
+from gateway.providers.openai_responses.settings import ResponsesSettings
 
 
-class ResponsesAdapter(OpenAIAdapter):
+class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
+    settings_type = ResponsesSettings
     parser = ResponsesParser
 
     def url(self, model: str) -> str:

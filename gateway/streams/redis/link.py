@@ -26,9 +26,10 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import RedisError
 
 from gateway.core import jsonio
-from gateway.streams.log import Log, Owner
+from gateway.core.owner import Owner
+from gateway.streams.log import Log
 from gateway.streams.store import Name, NameTakenError, too_many_open
-from gateway.telemetry import logger
+from gateway.telemetry.logs import logger
 
 PREFIX = "gateway:v1"
 LEASE_SECONDS = 8
@@ -116,7 +117,7 @@ def key(kind: str, name: str) -> str:
 
 
 def hashed_key(kind: str, text: str) -> str:
-    """For text that a client chose."""
+    """A key of bounded length, for text that a client chose, such as a subject or a chat id."""
     return key(kind, hashlib.sha256(text.encode()).hexdigest()[:32])
 
 

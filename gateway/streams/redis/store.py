@@ -1,8 +1,21 @@
 """The store for several replicas.
 
-A stream's own replica keeps its log in memory as usual, and copies it to Redis. Any other replica
-reads that copy into a mirror. So readers only ever see a local log, and while Redis is away only
-the crossing between replicas stops.
+A stream belongs to the replica that runs its generation. That replica keeps the log in memory as
+the memory store does, and its `Publisher` copies new records to Redis. When a client comes to
+another replica, that one's `Follower` reads the copy into a mirror, which is a log like any other.
+Stop, and news of which streams have readers, travel back through the owner's inbox. `link.py` lists
+the keys.
+
+These things stay true:
+
+- A reader only ever reads a local log. While Redis is away, only the crossing between replicas
+  stops, and no reader on the owner waits for Redis.
+- Redis holds a prefix of the owner's log. It takes a batch only if that follows directly on what it
+  has, and answers with how much that is, so a repeated or lost write is mended by the next.
+- A stream's id is in Redis before any client has it, or else the id says that it is not.
+- A replica's lease says that its streams in Redis are up to date. When the lease is gone, a
+  follower ends them in Redis with the failure that their owner left in their header, so that every
+  replica gives the same ending.
 """
 
 import asyncio
@@ -14,12 +27,14 @@ from typing import TYPE_CHECKING
 from gateway.config.schema import StreamSettings
 from gateway.core.errors import Code, GatewayError
 from gateway.streams.log import Log
+from gateway.streams.memory import MemoryStore
 from gateway.streams.redis.audience import RemoteAudience
 from gateway.streams.redis.follower import Follower
 from gateway.streams.redis.link import PREFIX, Link, Mirror, hashed_key, key
 from gateway.streams.redis.publisher import Publisher
-from gateway.streams.store import MemoryStore, Name
-from gateway.telemetry import Metrics, logger
+from gateway.streams.store import Name
+from gateway.telemetry.logs import logger
+from gateway.telemetry.observer import Observer
 
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
@@ -33,8 +48,8 @@ _UNSHARED_ID = re.compile(r"-unshared-([0-9]{1,12})$")
 
 
 class RedisStore(MemoryStore):
-    def __init__(self, settings: StreamSettings, metrics: Metrics) -> None:
-        super().__init__(settings, metrics)
+    def __init__(self, settings: StreamSettings, observer: Observer) -> None:
+        super().__init__(settings, observer)
         self._link = Link(settings.store)
         self._publisher = Publisher(self._link, settings.retention_seconds)
         self._follower = Follower(self._link, settings.retention_seconds, self._on_message)
@@ -53,7 +68,10 @@ class RedisStore(MemoryStore):
         self._tasks = [asyncio.create_task(_keep_running(loop)) for loop in loops]
 
     def new_id(self) -> str:
-        """An id from an outage says so, lest other replicas take its stream for an expired one."""
+        """A stream begun in an outage is not in Redis, where a missing stream counts as expired.
+
+        So its id has a mark, for which other replicas answer "try again" and not `not_found`.
+        """
         return super().new_id() + ("" if self._link.is_up else f"-unshared-{int(time.time())}")
 
     async def add(self, log: Log, name: Name | None, max_open: int | None) -> None:
@@ -103,7 +121,7 @@ class RedisStore(MemoryStore):
         )
 
     async def leave(self) -> None:
-        self._is_leaving = True  # the port is open for a moment more
+        self._is_leaving = True  # a released reader may reconnect here before the port closes
         await self._publisher.flush()
         self._follower.release_readers()
 
@@ -141,7 +159,8 @@ class RedisStore(MemoryStore):
     async def _recover(self) -> None:
         if not self._link.is_up:  # after a failover, old connections lead to the old primary
             await self._link.pool.disconnect()
-        # The lease promises that our streams are kept up to date, which a full Redis prevents.
+        # The streams go first. A Redis that is out of memory fails here, and our lease must then
+        # lapse: otherwise other replicas' readers would wait for records that cannot be written.
         await self._publisher.catch_up()
         await self._link.renew_lease()
         self._link.came_up()

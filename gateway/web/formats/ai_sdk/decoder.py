@@ -3,23 +3,19 @@
 A UI message holds a whole tool loop. Each of its steps becomes a turn, followed by its results.
 """
 
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
 
 from gateway.core import jsonio
-from gateway.core.errors import invalid
+from gateway.core.errors import FieldPath, invalid
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
 from gateway.core.request import Request, parse
 from gateway.web.formats.ai_sdk import steps
 from gateway.web.formats.ai_sdk.schema import ChatRequest, UIMessage, UIPart
-from gateway.web.formats.decoding import media, respelled
+from gateway.web.formats.decoding import media
 
 _OPTIONS = {field.alias for field in Request.model_fields.values()} - {"messages", "prompt"}
 _CHOOSERS = ("model", "agent")
-_IN_A_MESSAGE = re.compile(r"messages\[(\d+)\](\.blocks)?")
-_ADVICE = {"`blocks`": "it"}
 _BLANK = {"role": "user", "content": []}
 
 
@@ -29,12 +25,12 @@ class Decoder:
         self._options = {key: value for key, value in data.items() if key in _OPTIONS}
         if all(data.get(key) is None for key in _CHOOSERS):
             self._options |= {key: query.get(key) for key in _CHOOSERS}
-        self._sources: list[str] = []  # for each unified message, the UI message that it is from
+        self._sources: list[FieldPath] = []  # the UI message that each unified one is from
 
-    def request(self) -> Request:
+    def decode(self) -> JsonObject:
         history = []
         for position, message in enumerate(self.chat.messages):
-            field = f"messages[{position}]"
+            field = ("messages", position)
             is_last = position == len(self.chat.messages) - 1
             for unified in _messages(message, field):
                 # The page keeps a blank message that was refused, and posts it ever after.
@@ -43,21 +39,20 @@ class Decoder:
                     self._sources.append(field)
         if not history:
             raise invalid("messages", "nothing here is for a model to read; add a user message")
-        with self.in_its_words():
-            return parse(Request, self._options | {"messages": history})
+        return self._options | {"messages": history}
 
-    def in_its_words(self) -> AbstractContextManager[None]:
-        """Refusals of the decoded request will name the fields that were posted."""
-        return respelled(self._spell, _ADVICE)
+    def spell(self, field: FieldPath) -> FieldPath:
+        match field:
+            case ("messages", int(position), "blocks", *_):
+                return *self._sources[position], "metadata", steps.KEY
+            case ("messages", int(position), *_):
+                return *self._sources[position], "parts"
+            case ("content" | "url" | "mediaType",):
+                return ("messages",)
+        return field
 
-    def _spell(self, field: str) -> str:
-        if found := _IN_A_MESSAGE.match(field):
-            inside = f".metadata.{steps.KEY}" if found[2] else ".parts"
-            return self._sources[int(found[1])] + inside
-        return "messages" if field in ("content", "url", "mediaType") else field
 
-
-def _messages(message: UIMessage, field: str) -> Iterator[JsonObject]:
+def _messages(message: UIMessage, field: FieldPath) -> Iterator[JsonObject]:
     match message.role:
         case "system":
             yield {"role": "system", "content": _text(message.parts)}
@@ -71,27 +66,27 @@ def _text(parts: list[UIPart]) -> str:
     return "".join(part.text for part in parts if part.type == "text")
 
 
-def _question(parts: list[UIPart], field: str) -> JsonObject:
+def _question(parts: list[UIPart], field: FieldPath) -> JsonObject:
     content: list[JsonObject | MediaPart] = []
     for position, part in enumerate(parts):
         if part.type == "text" and part.text.strip():
             content.append({"type": "text", "text": part.text})
         elif part.type == "file":
-            content.append(media(f"{field}.parts[{position}].url", part.url, part.media_type))
+            content.append(media((*field, "parts", position, "url"), part.url, part.media_type))
     return {"role": "user", "content": content}
 
 
-def _answer(message: UIMessage, field: str) -> Iterator[JsonObject]:
+def _answer(message: UIMessage, field: FieldPath) -> Iterator[JsonObject]:
     kept = steps.Kept(message.metadata_object, field)
     step: list[UIPart] = []
     for position, part in enumerate(message.parts):
         if part.type == "file":
-            raise invalid(f"{field}.parts[{position}]", "only a user's message can have a file")
+            raise invalid((*field, "parts", position), "only a user's message can have a file")
         if part.type in ("step-start", "steering-message"):
             yield from _step(step, kept)
             step = []
         if part.type == "steering-message":
-            yield _question(part.parts, f"{field}.parts[{position}]")
+            yield _question(part.parts, (*field, "parts", position))
         step.append(part)
     yield from _step(step, kept)
 

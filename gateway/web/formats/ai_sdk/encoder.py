@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gateway.core.errors import Code, GatewayError
 from gateway.core.events import (
     AgentCompleted,
     AgentError,
@@ -14,15 +15,21 @@ from gateway.core.events import (
     WholeCall,
 )
 from gateway.core.jsonio import JsonObject
+from gateway.core.kinds import skip_newer
+from gateway.streams.records import note_in
 from gateway.web.formats.ai_sdk import steps
 from gateway.web.formats.ai_sdk.message import MessageWriter
-from gateway.web.formats.ai_sdk.prologue import MARK, Prologue
+from gateway.web.formats.ai_sdk.prologue import Prologue
 from gateway.web.formats.encoding import DONE, data_lines, event_of
+from gateway.web.streaming import Encoder
 
 _FINISH_REASONS = {"tool_calls": "tool-calls", "content_filter": "content-filter", "pause": "other"}
+_RELEASED = GatewayError(
+    Code.UNAVAILABLE, "this replica can no longer follow the stream; resume it"
+)
 
 
-class Encoder:
+class UIMessageEncoder(Encoder):
     def __init__(self, stream_id: str, *, is_replay: bool) -> None:
         self._stream_id = stream_id
         self._is_replay = is_replay
@@ -30,12 +37,20 @@ class Encoder:
         self._earlier_metadata: JsonObject = {}
         self._ended = False
 
-    def __call__(self, records: list[bytes]) -> bytes:
-        for record in records:
-            if record.startswith(MARK):
-                self._begin(Prologue.decode(record))
+    def encode(self, batch: list[bytes]) -> bytes:
+        for record in batch:
+            if note := note_in(record):
+                self._begin(Prologue(*note.value))
             else:
                 self._on_event(event_of(record))
+        return self._take_lines()
+
+    def released(self) -> bytes:
+        """The SDK takes any clean end of a response for success."""
+        self._fail({"type": "error", **_RELEASED.failure()})
+        return self._take_lines()
+
+    def _take_lines(self) -> bytes:
         lines = data_lines(self._message.take_chunks())
         return lines + DONE if self._ended else lines
 
@@ -52,32 +67,40 @@ class Encoder:
         message = self._message
         if event.get("runId") != event.get("rootRunId"):
             return  # a nested run shows as its caller's tool
-        if event["type"] == "delta":
-            message.write("text", event["content"])
-        elif event["type"] == "agent.trip.streaming":
-            message.write("text", event["delta"])
-        elif event["type"] == "reasoning" or event["type"] == "agent.trip.reasoning":
-            message.write("reasoning", event["delta"])
-        elif event["type"] == "tool-args" or event["type"] == "agent.tool.streaming":
-            message.draft_call(event["callId"], event["name"], event["delta"])
-        elif event["type"] == "agent.trip.started":
-            message.close_step()
-        elif event["type"] == "agent.tool.calling":
-            message.run_call(event["callId"], event["name"], event["input"])
-        elif event["type"] == "agent.tool.called":
-            message.answer_call(event["callId"], event["output"])
-        elif event["type"] == "agent.tool.failed":
-            message.fail_call(event["callId"], event["error"], event["name"])
-        elif event["type"] == "done":
-            for call in event.get("invalidToolCalls", ()):
-                message.reject_call(call["id"], call["name"], call["arguments"], call["reason"])
-            self._finish(
-                event, [event["message"]], provider=event["provider"], model=event["model"]
-            )
-        elif event["type"] == "agent.completed":
-            self._finish(event, event["messages"])
-        elif event["type"] == "error" or event["type"] == "agent.error":
-            self._fail(event)
+        match event["type"]:
+            case "delta":
+                message.write("text", event["content"])
+            case "agent.trip.streaming":
+                message.write("text", event["delta"])
+            case "reasoning" | "agent.trip.reasoning":
+                message.write("reasoning", event["delta"])
+            case "tool-args" | "agent.tool.streaming":
+                message.draft_call(event["callId"], event["name"], event["delta"])
+            case "agent.trip.started":
+                message.close_step()
+            case "agent.tool.calling":
+                message.run_call(event["callId"], event["name"], event["input"])
+            case "agent.tool.called":
+                message.answer_call(event["callId"], event["output"])
+            case "agent.tool.failed":
+                message.fail_call(event["callId"], event["error"], event["name"])
+            case "done":
+                self._on_done(event)
+            case "agent.completed":
+                self._finish(event, event["messages"])
+            case "error" | "agent.error":
+                self._fail(event)
+            case "tool-call" | "usage" | "agent.trip.usage" | "agent.trip.completed":
+                pass  # the ending has the same
+            case "start" | "agent.starting":
+                pass  # the note opens the message
+            case _:
+                skip_newer(event)
+
+    def _on_done(self, done: Done) -> None:
+        for call in done.get("invalidToolCalls", ()):
+            self._message.reject_call(call["id"], call["name"], call["arguments"], call["reason"])
+        self._finish(done, [done["message"]], provider=done["provider"], model=done["model"])
 
     def _finish(
         self, ending: Done | AgentCompleted, messages: Sequence[NewMessage], **origin: str

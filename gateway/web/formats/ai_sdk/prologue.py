@@ -2,18 +2,17 @@
 
 On resume the SDK empties the message and rebuilds it from the replay. But after a tool has run in
 the page, a new stream adds to the same message, so its replay must begin with the earlier steps.
-They are kept in the stream's own log, where any replica finds them, as a comment that other
-readers skip.
+They are kept as the stream's note, where any replica finds them.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
+from gateway.streams.records import Note
 from gateway.web.formats.ai_sdk.schema import ChatRequest, UIPart
 
-MARK = b": ai-sdk "
+LABEL = "ai-sdk"
 
 _SAME_AS_CHUNKS = (
     "custom",
@@ -37,12 +36,8 @@ class Prologue(NamedTuple):
         message = chat.messages[position]
         return cls(message.id, message.metadata_object, posted["messages"][position]["parts"])
 
-    @classmethod
-    def decode(cls, record: bytes) -> "Prologue":
-        return cls(*jsonio.loads(record.removeprefix(MARK)))
-
-    def encode(self) -> bytes:
-        return b"%b%b\n\n" % (MARK, jsonio.dumps(list(self)))
+    def as_note(self) -> Note:
+        return Note(LABEL, list(self))
 
     def chunks(self) -> Iterator[JsonObject]:
         """Those from which the SDK builds `parts` again."""

@@ -1,41 +1,51 @@
 """`POST /v1/ai-sdk/chat`, and the route on which the SDK resumes a chat."""
 
+from typing import Any
+
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.core.errors import Code, GatewayError
-from gateway.streams import records
-from gateway.streams.log import Reader
+from gateway.core.errors import Code, FieldPath, GatewayError
+from gateway.core.jsonio import JsonObject
+from gateway.service import Delivery
+from gateway.streams.log import Log, Reader
+from gateway.streams.store import Name
+from gateway.web.description import NOTHING_LEFT, STOPPED, ok, operation, parameters
 from gateway.web.formats.ai_sdk.decoder import Decoder
-from gateway.web.formats.ai_sdk.encoder import Encoder
+from gateway.web.formats.ai_sdk.encoder import UIMessageEncoder
 from gateway.web.formats.ai_sdk.prologue import Prologue
-from gateway.web.inputs import caller_of, read_json, service_of
-from gateway.web.responses import short_stream
+from gateway.web.formats.ai_sdk.schema import ChatRequest
+from gateway.web.formats.seam import Format, Translation
+from gateway.web.inputs import caller_of, service_of
+from gateway.web.responses import EVENT_STREAM, refusal, short_stream
 from gateway.web.streaming import stream_response
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
-_RELEASED = GatewayError(
-    Code.UNAVAILABLE, "this replica can no longer follow the stream; resume it"
-)
 
 
-async def chat(http: HttpRequest) -> Response:
-    caller = caller_of(http)
-    caller.check_current()
-    posted = await read_json(http)
-    decoder = Decoder(posted, http.query_params)
-    request, chat_id = decoder.request(), decoder.chat.id
-    prologue = Prologue.of(decoder.chat, posted).encode()
-    with decoder.in_its_words():
-        log = await service_of(http).start(
-            caller, request, resumable=bool(chat_id), name=chat_id and _name(chat_id)
-        )
-    log.extend([prologue])  # no await since `start`, so it precedes the generation's events
-    return stream_response(http, Reader(log), Encoder(log.id, is_replay=False), _HEADERS)
+class _Chat(Translation):
+    def __init__(self, http: HttpRequest, posted: Any) -> None:
+        self._http = http
+        self._decoder = Decoder(posted, http.query_params)
+        self._prologue = Prologue.of(self._decoder.chat, posted)
+
+    def decode(self) -> JsonObject:
+        return self._decoder.decode()
+
+    def delivery(self) -> Delivery:
+        chat_id = self._decoder.chat.id
+        name = Name(_name(chat_id)) if chat_id else None
+        return Delivery(resumable=bool(chat_id), name=name, note=self._prologue.as_note())
+
+    def spell(self, field: FieldPath) -> FieldPath:
+        return self._decoder.spell(field)
+
+    async def respond(self, log: Log) -> Response:
+        return _response(self._http, log, is_replay=False)
 
 
-async def resume_or_stop(http: HttpRequest) -> Response:
+async def _resume_or_stop(http: HttpRequest) -> Response:
     """A finished stream is replayed too: only the page knows whether it has the whole message."""
     caller, service = caller_of(http), service_of(http)
     try:
@@ -49,32 +59,40 @@ async def resume_or_stop(http: HttpRequest) -> Response:
         return Response(status_code=204)
     if http.method == "HEAD":
         return short_stream(b"")
-    service.metrics.resumes.inc()
-    return stream_response(http, _ReaderToAnEnding(log), Encoder(log.id, is_replay=True), _HEADERS)
+    service.observer.stream_resumed()
+    return _response(http, log, is_replay=True)
+
+
+def _response(http: HttpRequest, log: Log, *, is_replay: bool) -> Response:
+    encoder = UIMessageEncoder(log.id, is_replay=is_replay)
+    return stream_response(http, Reader(log), encoder, _HEADERS)
 
 
 def _name(chat_id: str) -> str:
     return f"ai-sdk/{chat_id}"
 
 
-class _ReaderToAnEnding(Reader):
-    """A replica may release its readers early, and the SDK takes any clean end for success."""
-
-    _is_released = False
-
-    def release(self) -> None:
-        self._is_released = True
-        self.on_news()
-
-    def take(self) -> list[bytes]:
-        batch = super().take()
-        if batch or self.is_over or not self._is_released:
-            return batch
-        self.is_over = True
-        return [records.encode_ending(b"", {"type": "error", **_RELEASED.failure()})]
-
-
-ROUTES = [
-    Route("/v1/ai-sdk/chat", chat, methods=["POST"]),
-    Route("/v1/ai-sdk/chat/{chatId:path}/stream", resume_or_stop, methods=["GET", "DELETE"]),
-]
+AI_SDK = Format(
+    routes=[
+        Route("/v1/ai-sdk/chat", _Chat.endpoint, methods=["POST"]),
+        Route("/v1/ai-sdk/chat/{chatId:path}/stream", _resume_or_stop, methods=["GET", "DELETE"]),
+    ],
+    refuse=refusal,
+    paths={
+        "/v1/ai-sdk/chat": {
+            "post": operation(
+                "Answer `useChat` with a UI message stream",
+                ok(EVENT_STREAM),
+                ChatRequest,
+                parameters=parameters("query", "model", "agent"),
+            ),
+        },
+        "/v1/ai-sdk/chat/{chatId}/stream": {
+            "parameters": parameters("path", "chatId"),
+            "get": operation(
+                "Replay a chat's latest stream, then follow it", ok(EVENT_STREAM) | NOTHING_LEFT
+            ),
+            "delete": operation("Stop a chat's latest stream", STOPPED),
+        },
+    },
+)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from pydantic import Field
 
 from gateway.core import jsonio
-from gateway.core.errors import invalid
+from gateway.core.errors import FieldPath, invalid
 from gateway.core.events import NewMessage
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import ToolCall
@@ -52,7 +52,7 @@ def keep(messages: Iterable[NewMessage]) -> dict[str, list[str]]:
 class Kept:
     """One message's steps. Each is given out once, or repeating a step would multiply it."""
 
-    def __init__(self, metadata: JsonObject, field: str) -> None:
+    def __init__(self, metadata: JsonObject, field: FieldPath) -> None:
         try:
             self._by_key = {
                 key: deque(Step.model_validate(jsonio.loads(step)) for step in alike)
@@ -60,7 +60,7 @@ class Kept:
             }
         except (ValueError, TypeError, AttributeError):
             why = "send it back as it came, or leave it out"
-            raise invalid(f"{field}.metadata.{KEY}", why) from None
+            raise invalid((*field, "metadata", KEY), why) from None
 
     def take(self, text: str, calls: Sequence[UIPart]) -> Step | None:
         """A turn has all of its step's whole calls, and an agent's may have invalid ones too."""

@@ -7,14 +7,17 @@ the ending brings that brace and the other calls.
 
 import time
 from collections.abc import Iterator
+from typing import cast
 
 from gateway.core import jsonio
-from gateway.core.events import Done, Event, ToolArgs, Turn, Usage, WholeCall
+from gateway.core.events import CompletionStreamEvent, Done, ToolArgs, Turn, Usage, WholeCall
 from gateway.core.jsonio import JsonObject
+from gateway.core.kinds import skip_newer
 from gateway.streams.log import Log
 from gateway.web.formats.encoding import DONE, data_lines, event_of
 from gateway.web.formats.openai import failures
 from gateway.web.formats.openai.schema import ChatCompletionRequest
+from gateway.web.streaming import Encoder
 
 
 def completion(log: Log, model: str, done: Done) -> JsonObject:
@@ -32,7 +35,7 @@ def completion(log: Log, model: str, done: Done) -> JsonObject:
     return envelope | {"choices": [choice], "usage": _usage(done["usage"])}
 
 
-class ChunkEncoder:
+class ChunkEncoder(Encoder):
     def __init__(self, stream_id: str, body: ChatCompletionRequest) -> None:
         self._body = body
         self._envelope = _envelope("chat.completion.chunk", stream_id, body.model)
@@ -43,23 +46,29 @@ class ChunkEncoder:
         self._held: list[str] = []
         self._finished = False
 
-    def __call__(self, records: list[bytes]) -> bytes:
-        lines = data_lines(chunk for record in records for chunk in self._chunks(event_of(record)))
+    def encode(self, batch: list[bytes]) -> bytes:
+        events = cast(Iterator[CompletionStreamEvent], map(event_of, batch))
+        lines = data_lines(chunk for event in events for chunk in self._chunks(event))
         return lines + DONE if self._finished else lines
 
-    def _chunks(self, event: Event) -> Iterator[JsonObject]:
-        if event["type"] == "delta":
-            yield self._chunk({"content": event["content"]})
-        elif event["type"] == "reasoning":
-            yield self._chunk({"reasoning_content": event["delta"]})
-        elif event["type"] == "tool-args":
-            yield from self._on_arguments(event)
-        elif event["type"] == "start":
-            yield self._chunk({"role": "assistant", "content": ""})
-        elif event["type"] == "done":
-            yield from self._on_done(event)
-        elif event["type"] == "error":
-            yield dict(failures.of_failure(event).body)
+    def _chunks(self, event: CompletionStreamEvent) -> Iterator[JsonObject]:
+        match event["type"]:
+            case "delta":
+                yield self._chunk({"content": event["content"]})
+            case "reasoning":
+                yield self._chunk({"reasoning_content": event["delta"]})
+            case "tool-args":
+                yield from self._on_arguments(event)
+            case "start":
+                yield self._chunk({"role": "assistant", "content": ""})
+            case "done":
+                yield from self._on_done(event)
+            case "error":
+                yield dict(failures.of_failure(event).body)
+            case "tool-call" | "usage":
+                pass  # both are taken from the ending
+            case _:
+                skip_newer(event)
 
     def _on_arguments(self, event: ToolArgs) -> Iterator[JsonObject]:
         piece = event["delta"]
@@ -80,8 +89,8 @@ class ChunkEncoder:
 
     def _on_done(self, done: Done) -> Iterator[JsonObject]:
         begun_id = self._first_call_id if self._begun else None
-        if fault := failures.of_done(done, self._body, begun_id):
-            yield dict(fault.body)
+        if reply := failures.of_done(done, self._body, begun_id):
+            yield dict(reply.body)
             return
         turn = done["message"]
         calls = sorted(turn.get("toolCalls", ()), key=lambda call: call["id"] != begun_id)
@@ -118,7 +127,7 @@ def _arguments(call: WholeCall) -> str:
 
 
 def _signed(turn: Turn) -> JsonObject:
-    """It rides on the first call if there is one, since many loops keep only `tool_calls`."""
+    """A turn's blocks. They go on its first call if it has one: many loops keep only those."""
     return {"extra_content": {"gateway": {"blocks": turn["blocks"]}}} if "blocks" in turn else {}
 
 

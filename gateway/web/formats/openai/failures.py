@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import Code, GatewayError, written
 from gateway.core.events import Done, Event, Failure
-from gateway.web.formats.decoding import field_of
 from gateway.web.formats.openai.schema import ChatCompletionRequest
 from gateway.web.responses import refusal_headers
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_CODES = {Code.CONTEXT_LENGTH: "context_length_exceeded"}  # frameworks trim a history on this
+_CODES = {
+    Code.CONTEXT_LENGTH: "context_length_exceeded"
+}  # the code on which frameworks trim a history
 
 
 class OpenAIError(TypedDict):
@@ -25,7 +26,7 @@ class OpenAIRefusal(TypedDict):
     error: OpenAIError
 
 
-class Fault(NamedTuple):
+class ErrorReply(NamedTuple):
     status: int
     code: str
     message: str
@@ -46,20 +47,20 @@ class Fault(NamedTuple):
         return {"x-should-retry": str(self.retryable).lower(), **dict(self.advice_headers)}
 
 
-def of_refusal(error: GatewayError) -> Fault:
-    return of_failure(error.failure())._replace(param=field_of(error.message))
+def of_refusal(error: GatewayError) -> ErrorReply:
+    return of_failure(error.failure())._replace(param=written(error.field) or None)
 
 
-def of_event(event: Event, body: ChatCompletionRequest) -> Fault | None:
+def of_event(event: Event, body: ChatCompletionRequest) -> ErrorReply | None:
     if event["type"] == "error":
         return of_failure(event)
     return of_done(event, body) if event["type"] == "done" else None
 
 
-def of_failure(failure: Failure) -> Fault:
+def of_failure(failure: Failure) -> ErrorReply:
     code = Code(failure["code"])
     headers = refusal_headers(code, failure.get("retryAfterSeconds"))
-    return Fault(
+    return ErrorReply(
         code.http_status,
         _CODES.get(code, str(code)),
         failure["message"],
@@ -70,20 +71,20 @@ def of_failure(failure: Failure) -> Fault:
 
 def of_done(
     done: Done, body: ChatCompletionRequest, begun_call_id: str | None = None
-) -> Fault | None:
+) -> ErrorReply | None:
     """Why this ending must not pass for an answer, if so.
 
     A finish reason can account for an invalid call, but not for one that the client has begun to
     receive: frameworks repair cut JSON, and would run it.
     """
     if done["finishReason"] == "cancelled":
-        return Fault(409, "cancelled", "the stream was stopped before the answer was whole")
+        return ErrorReply(409, "cancelled", "the stream was stopped before the answer was whole")
     accounted_for = done["finishReason"] in ("length", "content_filter")
     for call in done.get("invalidToolCalls", ()):
         if not accounted_for or call["id"] == begun_call_id:
             message = f"the model's call of {call['name'][:80]!r} is unusable: {call['reason']}"
-            return Fault(502, "invalid_tool_call", message)
+            return ErrorReply(502, "invalid_tool_call", message)
     if (count := len(done["message"].get("toolCalls", ()))) > 1 and not body.parallel_tool_calls:
         message = f"the model made {count} calls, but parallel_tool_calls is false"
-        return Fault(502, "invalid_tool_call", message)
+        return ErrorReply(502, "invalid_tool_call", message)
     return None

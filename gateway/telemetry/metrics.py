@@ -1,47 +1,14 @@
-"""Logs and metrics. Neither holds content, and no label takes a value that a client chooses."""
+"""The Prometheus metrics. No label takes a value that a client or a model chooses."""
 
-import logging
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 
-import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from prometheus_client.process_collector import ProcessCollector
-from structlog.typing import Processor
 
 WORKERS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
-
-logger: structlog.typing.FilteringBoundLogger = structlog.get_logger()
-
-
-def configure_logging(log_format: str) -> None:
-    on_terminal = sys.stderr.isatty()
-    renderer: Processor = structlog.processors.JSONRenderer()
-    if log_format == "text" or (log_format == "auto" and on_terminal):
-        renderer = structlog.dev.ConsoleRenderer(
-            colors=on_terminal,
-            sort_keys=False,
-            repr_native_str=True,
-            pad_event_to=0,
-            exception_formatter=structlog.dev.plain_traceback,
-        )
-    steps: list[Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
-    ]
-    structlog.configure(
-        [*steps, renderer],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        cache_logger_on_first_use=True,
-    )
-    # Libraries are heard only from warnings up: below that, they log URLs.
-    handler = logging.StreamHandler()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
 
 
 class Metrics:
@@ -59,6 +26,7 @@ class Metrics:
         self.invalid_tool_calls = self._counter(
             "invalid_tool_calls", "Calls that were nameless or broken", "provider"
         )
+        self.tool_calls = self._counter("tool_calls", "Calls that agents ran", "tool", "outcome")
         self.first_token = Histogram(
             "gateway_time_to_first_token_seconds",
             "From a request to the first content for it",

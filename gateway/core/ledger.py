@@ -1,0 +1,46 @@
+"""What each attempt used. A stream's ending, its log line and the metrics all read these entries.
+
+A provider charges for an attempt that broke off as it does for one that finished, so the cost of a
+stream is the sum of its entries, and each entry belongs to the provider that was asked.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple, cast
+
+from gateway.core.errors import Code
+from gateway.core.events import FailedAttempt, Usage
+
+
+class Entry(NamedTuple):
+    provider: str
+    model: str
+    usage: Usage | None = None
+    code: Code | None = None  # None for an attempt that finished or was cancelled
+    status: int | None = None  # the provider's HTTP status, if it refused
+    invalid_calls: int = 0
+
+
+Ledger = list[Entry]
+
+
+def total(usages: Iterable[Usage | None]) -> Usage | None:
+    """None if no provider gave a count."""
+    counts: Counter[str] = Counter()
+    for usage in filter(None, usages):
+        counts.update(cast(dict[str, int], usage))
+    return cast(Usage, dict(counts)) if counts else None
+
+
+def failed_attempts(ledger: Ledger) -> list[FailedAttempt]:
+    """An ending's `attempts`."""
+    return [_failed_attempt(entry) for entry in ledger if entry.code]
+
+
+def _failed_attempt(entry: Entry) -> FailedAttempt:
+    attempt = FailedAttempt(provider=entry.provider, model=entry.model, code=str(entry.code))
+    if entry.status is not None:
+        attempt["status"] = entry.status
+    if entry.usage:
+        attempt["usage"] = entry.usage
+    return attempt

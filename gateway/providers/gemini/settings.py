@@ -1,0 +1,47 @@
+"""The keys of a provider of type `gemini`."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from gateway.core.jsonio import JsonObject
+from gateway.core.settings import one_of
+from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
+
+
+class GeminiSettings(ProviderSettings):
+    key_variable = "GEMINI_API_KEY"
+    vendor_hosts = r"generativelanguage\.googleapis\.com"
+
+    dialect: Annotated[str, one_of("gemini", "vertex")] | None = None
+    reasoning_style: Annotated[str, one_of("level", "budget")] | None = None
+    region: str | None = Field(None, pattern=URL_WORD)
+    project: str | None = Field(None, pattern=URL_WORD)
+    api_version: str | None = Field(None, pattern=URL_WORD)
+
+    @classmethod
+    def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
+        return section_if_set("gemini", cls.key_variable, env)
+
+    @classmethod
+    def usual_keys(cls, section: JsonObject, env: Mapping[str, str]) -> JsonObject:
+        on_vertex = section.get("dialect") == "vertex" or "project" in section
+        return {} if on_vertex else super().usual_keys(section, env)
+
+    @property
+    def on_vertex(self) -> bool:
+        return self.dialect == "vertex" or self.project is not None
+
+    @model_validator(mode="after")
+    def _can_sign_in(self) -> Self:
+        if self.region and not self.on_vertex:
+            raise ValueError("region applies only to Vertex; set `project` too")
+        if self.api_key or not self.on_vertex:
+            return self
+        if not self.project:
+            raise ValueError("Vertex needs a `project`, or an api_key_env")
+        if not (find_spec("google") and find_spec("google.auth")):
+            raise ValueError("Vertex needs the `vertex` extra; install it, or set api_key_env")
+        return self

@@ -1,0 +1,30 @@
+"""The keys of a provider of type `openai-chat`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from gateway.core.jsonio import JsonObject
+from gateway.core.settings import one_of
+from gateway.providers.openai import OpenAISettings
+from gateway.providers.openai_chat.dialects import DIALECTS
+from gateway.providers.settings import section_if_set
+
+_WELL_KNOWN_HOSTS = {
+    "deepseek": "https://api.deepseek.com",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "xai": "https://api.x.ai/v1",
+}
+
+
+class ChatSettings(OpenAISettings):
+    dialect: Annotated[str, one_of(*DIALECTS)] | None = None
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+    @classmethod
+    def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
+        sections: dict[str, JsonObject] = {}
+        for name, base_url in _WELL_KNOWN_HOSTS.items():
+            sections |= section_if_set(name, f"{name.upper()}_API_KEY", env, base_url)
+        return sections

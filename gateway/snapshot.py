@@ -1,0 +1,48 @@
+"""One configuration, with everything that is built from it.
+
+A request takes the service's snapshot once, and its generation keeps to that one until it ends.
+What must outlast a configuration, such as the streams and the metrics, is in the `Service`.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from gateway.access.callers import Authenticator, Caller
+from gateway.agents.budget import Budget
+from gateway.agents.run import Run, Runtime, Scope
+from gateway.agents.toolbox import Toolbox
+from gateway.completion.completion import Completion
+from gateway.completion.routing import Router
+from gateway.config.schema import Config
+from gateway.core.job import Job
+from gateway.core.kinds import EventTypes
+from gateway.core.request import Request
+from gateway.telemetry.observer import Observer
+
+
+class Snapshot:
+    def __init__(self, config: Config, observer: Observer) -> None:
+        self.config = config
+        self.authenticator = Authenticator(config.auth)
+        self.router = Router(config.providers, config.models, config.limits)
+        self._observer = observer
+        self._toolbox = Toolbox(config.agents, config.tools)
+        self._runtime = Runtime(config.agents, self._toolbox, self.router, observer)
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        """Holds the connections to providers and tools."""
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.router.aclose)
+            stack.push_async_callback(self._toolbox.aclose)
+            self._toolbox.start()
+            yield
+
+    def job(self, caller: Caller, request: Request, event_types: EventTypes) -> Job:
+        grant = caller.grant
+        cap, subject = (grant.max_tokens, grant.subject) if grant else (None, None)
+        if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
+            scope = Scope(event_types, Budget(cap), [], subject)
+            return Run(self._runtime, request.agent or "", request, scope)
+        targets = self.router.targets(request.model)
+        return Completion(request.capped(cap), targets, event_types, self._observer)

@@ -1,0 +1,53 @@
+"""The log: text on a terminal and JSON elsewhere. It never holds a prompt, an answer or a key."""
+
+import logging
+import sys
+
+import structlog
+from structlog.typing import Processor
+
+logger: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+_STEPS: list[Processor] = [
+    structlog.processors.add_log_level,
+    structlog.processors.TimeStamper(fmt="iso"),
+    structlog.processors.format_exc_info,
+]
+
+
+def configure_logging(log_format: str) -> None:
+    """For a process that is the gateway's own: its libraries then log in the same form."""
+    _configure_structlog(log_format)
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(_renderer(log_format), foreign_pre_chain=_STEPS)
+    )
+    # Below WARNING, HTTP libraries log URLs, which can hold keys.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+
+
+def configure_as_guest(log_format: str) -> None:
+    """Inside another application, whose own structlog settings win if it has any."""
+    if not structlog.is_configured():  # by default a traceback may show local variables
+        _configure_structlog(log_format)
+
+
+def _configure_structlog(log_format: str) -> None:
+    structlog.configure(
+        [*_STEPS, _renderer(log_format)],
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+
+
+def _renderer(log_format: str) -> Processor:
+    on_terminal = sys.stderr.isatty()
+    if log_format == "json" or (log_format == "auto" and not on_terminal):
+        return structlog.processors.JSONRenderer()
+    return structlog.dev.ConsoleRenderer(
+        colors=on_terminal,
+        sort_keys=False,
+        repr_native_str=True,
+        pad_event_to=0,
+        exception_formatter=structlog.dev.plain_traceback,
+    )
