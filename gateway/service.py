@@ -39,8 +39,8 @@ class Delivery(NamedTuple):
 class Service:
     def __init__(self, config: Config) -> None:
         self.observer = Observer()
-        self.snapshot = Snapshot(config, self.observer)
         self.store = _store(config, self.observer)
+        self.snapshot = Snapshot(config, self.observer, self.store.shelf)
         self.hub = Hub(self.store, self.observer)
         self._rate_limit = _rate_limit(config, self.store)
 
@@ -84,6 +84,7 @@ class Service:
         self.hub.check_room(config.limits)
         if caller.grant:
             check_granted(request, caller.grant, may_use_urls=config.auth.tokens_may_use_urls)
+        request = snapshot.with_options(caller, request)
         event_types = delivery.event_types
         if event_types is None:
             event_types = chosen_by(request.stream_chunks)

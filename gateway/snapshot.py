@@ -17,17 +17,18 @@ from gateway.config.schema import Config
 from gateway.core.job import Job
 from gateway.core.kinds import EventTypes
 from gateway.core.request import Request
+from gateway.core.shelf import Shelf
 from gateway.telemetry.observer import Observer
 
 
 class Snapshot:
-    def __init__(self, config: Config, observer: Observer) -> None:
+    def __init__(self, config: Config, observer: Observer, shelf: Shelf) -> None:
         self.config = config
         self.authenticator = Authenticator(config.auth)
         self.router = Router(config.providers, config.models, config.limits)
         self._observer = observer
         self._toolbox = Toolbox(config.agents, config.tools)
-        self._runtime = Runtime(config.agents, self._toolbox, self.router, observer)
+        self._runtime = Runtime(config.agents, self._toolbox, self.router, observer, shelf)
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -37,6 +38,10 @@ class Snapshot:
             stack.push_async_callback(self._toolbox.aclose)
             self._toolbox.start()
             yield
+
+    def with_options(self, caller: Caller, request: Request) -> Request:
+        """The request as its alias or agent would have it."""
+        return request
 
     def job(self, caller: Caller, request: Request, event_types: EventTypes) -> Job:
         grant = caller.grant

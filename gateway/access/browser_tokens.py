@@ -15,17 +15,19 @@ from typing_extensions import TypedDict
 from gateway.core.errors import Code, GatewayError
 from gateway.core.messages import CamelModel
 from gateway.core.request import TokenCount
-from gateway.core.validation import WHOLE
+from gateway.core.validation import WHOLE, ListOf
 
 _AUDIENCE = "llm-stream-gateway"
 
 
 class TokenRequest(CamelModel):
     ttl_seconds: Annotated[int, Field(gt=0, le=86_400), WHOLE] = 900
-    models: list[str] = Field([], max_length=50)
-    agents: list[str] = Field([], max_length=50)
+    models: ListOf[str] = Field([], max_length=50)
+    agents: ListOf[str] = Field([], max_length=50)
     max_tokens: TokenCount | None = None
     subject: str | None = None
+    restart: bool = False
+    background: bool = False
 
     @field_validator("subject")
     @classmethod
@@ -53,6 +55,8 @@ class Grant(NamedTuple):
     models: list[str]
     agents: list[str]
     max_tokens: int | None
+    restart: bool
+    background: bool
 
     @property
     def expired(self) -> bool:
@@ -74,6 +78,8 @@ class BrowserTokens:
             "models": request.models,
             "agents": request.agents,
             "maxTokens": request.max_tokens,
+            "restart": request.restart,
+            "background": request.background,
         }
         expiry = datetime.fromtimestamp(expires_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         return {"token": jwt.encode(claims, self._key, "HS256"), "expiresAt": expiry}
@@ -87,7 +93,8 @@ class BrowserTokens:
         except jwt.InvalidTokenError:
             raise bad_credential() from None
         fields = ("jti", "sub", "exp", "models", "agents", "maxTokens")
-        return Grant(*(claims[field] for field in fields))
+        switches = (claims.get(name, False) for name in ("restart", "background"))
+        return Grant(*(claims[field] for field in fields), *switches)
 
 
 def bad_credential() -> GatewayError:

@@ -24,6 +24,7 @@ from gateway.core.job import Summary
 from gateway.core.kinds import EventTypes, chosen_by
 from gateway.core.ledger import Ledger, failed_attempts
 from gateway.core.request import Request
+from gateway.core.shelf import Shelf
 from gateway.core.validation import unknown
 from gateway.telemetry.observer import Observer
 
@@ -38,6 +39,7 @@ class Runtime(NamedTuple):
     toolbox: Toolbox
     router: Router
     observer: Observer
+    shelf: Shelf
 
 
 class Scope(NamedTuple):

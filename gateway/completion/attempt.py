@@ -4,12 +4,11 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, suppress
-from typing import cast
 
 import httpx
 
 from gateway.completion.provider import Provider
-from gateway.completion.transport import NETWORK_ERRORS
+from gateway.completion.transport import NETWORK_ERRORS, chunks_of
 from gateway.completion.watchdog import Watchdog
 from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError
@@ -22,6 +21,7 @@ from gateway.providers.parsing.errors import http_error
 from gateway.providers.settings import ProviderSettings
 
 _MAX_REFUSAL_BYTES = 64 * 1024
+_REFUSAL_SECONDS = 2
 _MAX_MESSAGE_LENGTH = 1000
 # A connection can be used again only once its body has been read to the end, which may come a
 # moment after the answer's last frame.
@@ -74,7 +74,7 @@ class Attempt:
                     await _check_status(response)
                     # Each chunk resumes its task's whole chain of awaits. In a task of its own,
                     # that chain is one coroutine long.
-                    await asyncio.create_task(self._pump(_chunks(response), watchdog, emit))
+                    await asyncio.create_task(self._pump(chunks_of(response), watchdog, emit))
         except (*NETWORK_ERRORS, TimeoutError) as error:
             # aiohttp and asyncio keep the error, and its traceback holds them and this attempt.
             # That cycle would keep the whole answer in memory until the next full collection.
@@ -137,22 +137,17 @@ class Attempt:
         return done
 
 
-def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
-    if "content-encoding" in response.headers or response.is_stream_consumed:
-        return response.aiter_bytes()
-    # `aiter_bytes` would pass every chunk through three generators, to decode nothing.
-    return aiter(cast(httpx.AsyncByteStream, response.stream))
-
-
 async def _check_status(response: httpx.Response) -> None:
     if response.is_success:
         return
     body = bytearray()
-    with suppress(*NETWORK_ERRORS):  # if the body breaks off, the status alone gives the code
-        async for chunk in _chunks(response):
-            body += chunk
-            if len(body) > _MAX_REFUSAL_BYTES:
-                break
+    # If the body breaks off or stalls, the status alone gives the code.
+    with suppress(TimeoutError, *NETWORK_ERRORS):
+        async with asyncio.timeout(_REFUSAL_SECONDS):
+            async for chunk in chunks_of(response):
+                body += chunk
+                if len(body) > _MAX_REFUSAL_BYTES:
+                    break
     raise http_error(response.status_code, response.headers, bytes(body))
 
 

@@ -1,7 +1,7 @@
 """One answer to one request: its targets in order, each with its retries.
 
-Another attempt is possible only until the client has been sent content, because no second
-generation could continue the first.
+No second generation can continue the first. So once the client has been sent content, another
+attempt is possible only if the request has `restart`, and the client is first told to discard it.
 """
 
 import asyncio
@@ -61,8 +61,9 @@ class Completion:
                 if error.code in _FINAL:
                     raise
                 target.failed()
-                if self._content_sent or not self._untried or self._next_target():
+                if not self._may_try_again or not self._untried or self._next_target():
                     raise
+                self._take_back_content(error)
                 self._observer.falling_back(target.provider.name)
                 continue
             target.succeeded()
@@ -126,6 +127,7 @@ class Completion:
                 wait = self._wait_before_retry(error, retries)
                 if wait is None:
                     raise
+                self._take_back_content(error)
             self._attempt = Attempt(target.provider, target.model, self._used_call_ids)
             await asyncio.sleep(wait)
             self._observer.retrying(target.provider.name)
@@ -141,9 +143,18 @@ class Completion:
             self._note_first_token()
         return done
 
+    @property
+    def _may_try_again(self) -> bool:
+        return not self._content_sent or (self._request.restart and "reset" in self._event_types)
+
+    def _take_back_content(self, error: GatewayError) -> None:
+        if self._content_sent:
+            self._content_sent = False
+            self._emit([{"type": "reset", "error": error.failure()}])
+
     def _wait_before_retry(self, error: GatewayError, retries: int) -> float | None:
         settings = self._target.provider.settings
-        if self._content_sent or not error.retryable or retries >= settings.retries:
+        if not self._may_try_again or not error.retryable or retries >= settings.retries:
             return None
         asked = error.retry_after_seconds or 0
         if asked > settings.max_retry_wait_seconds:

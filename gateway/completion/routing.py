@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from gateway.completion.provider import Provider
-from gateway.config.schema import AliasSettings
+from gateway.config.aliases import AliasSettings
 from gateway.core.errors import Code, refused
 from gateway.core.limits import Limits
 from gateway.core.validation import unknown

@@ -8,6 +8,7 @@ import ssl
 import urllib.request
 from collections.abc import AsyncIterator
 from functools import cache, cached_property
+from typing import cast
 from urllib.parse import urlsplit
 
 import aiohttp.http
@@ -16,10 +17,10 @@ from yarl import URL
 
 from gateway.core.addresses import is_loopback
 
-NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError)
+NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError)
 JSON_HEADERS = {
     "content-type": "application/json",
-    # Compression holds tokens back, and a small body could inflate far past a limit in one step.
+    # A server that compresses holds tokens back until it has enough of them.
     "accept-encoding": "identity",
     "user-agent": "llm-stream-gateway",
 }
@@ -41,7 +42,6 @@ class Transport(httpx.AsyncBaseTransport):
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=self._timeout,
-            auto_decompress=False,
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -54,7 +54,10 @@ class Transport(httpx.AsyncBaseTransport):
             proxy=self._proxy,
             ssl=self._tls,
         )
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+        # aiohttp inflates a body a bounded piece at a time. httpx would do so in one step, and a
+        # megabyte of gzip can hold a gigabyte.
+        headers = [pair for pair in response.raw_headers if pair[0].lower() != b"content-encoding"]
+        return httpx.Response(response.status, headers=headers, stream=_Body(response))
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -69,6 +72,11 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         self._response.release()  # which closes the connection if the body is unfinished
+
+
+def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    """`aiter_bytes` would pass every chunk through three generators, to decode nothing."""
+    return aiter(cast(httpx.AsyncByteStream, response.stream))
 
 
 def _proxy_for(url: str) -> str | None:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
+from gateway.config.aliases import AliasSettings
 from gateway.core.limits import MIB, Limits
 from gateway.core.settings import FromEnv, PositiveSeconds, Seconds, environment
 from gateway.core.validation import Model, unknown
@@ -65,6 +66,7 @@ class StreamSettings(Model):
     retention_seconds: Seconds = 300
     stalled_reader_seconds: PositiveSeconds = 60
     max_retained_bytes: PositiveInt = 512 * MIB
+    max_shelved_bytes: PositiveInt = 64 * MIB
 
     @property
     def redis_url(self) -> str | None:
@@ -86,12 +88,6 @@ class StreamSettings(Model):
         except ValueError:  # its own message may quote a part of the password
             raise ValueError("not a valid Redis URL; percent-encode any password") from None
         return store
-
-
-class AliasSettings(Model):
-    targets: list[str] = Field(min_length=1)
-    skip_after_failures: PositiveInt = 3
-    skip_seconds: Seconds = 30
 
 
 class Config(Model):

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict  # pydantic refuses typing.TypedDict bef
 from gateway.core.jsonio import JsonObject
 
 FinishReason = Literal[
-    "stop", "tool_calls", "length", "content_filter", "pause", "cancelled", "other"
+    "stop", "tool_calls", "length", "content_filter", "pause", "cancelled", "approval", "other"
 ]
 
 
@@ -53,7 +53,7 @@ class Turn(TypedDict):
 class ToolResult(TypedDict):
     role: Literal["tool"]
     callId: str
-    content: str
+    content: str | list[JsonObject]
     isError: NotRequired[bool]
 
 
@@ -75,6 +75,13 @@ class FailedAttempt(TypedDict):
     usage: NotRequired[Usage]
 
 
+class RequestWarning(TypedDict):
+    """A hint in the request that the model could not be sent as it was."""
+
+    field: str
+    message: str
+
+
 class Failure(TypedDict):
     code: str
     message: str
@@ -84,6 +91,7 @@ class Failure(TypedDict):
     provider: NotRequired[str]
     usage: NotRequired[Usage]
     attempts: NotRequired[list[FailedAttempt]]
+    warnings: NotRequired[list[RequestWarning]]
 
 
 class Start(TypedDict):
@@ -117,6 +125,13 @@ class ToolCallEvent(WholeCall):
     type: Literal["tool-call"]
 
 
+class Reset(TypedDict):
+    """The attempt failed and another follows, so all content so far is void."""
+
+    type: Literal["reset"]
+    error: Failure
+
+
 class Done(TypedDict):
     type: Literal["done"]
     finishReason: FinishReason
@@ -124,9 +139,11 @@ class Done(TypedDict):
     usage: Usage | None
     provider: str
     model: str
+    responseModel: NotRequired[str]
     message: Turn
     invalidToolCalls: NotRequired[list[InvalidCall]]
     attempts: NotRequired[list[FailedAttempt]]
+    warnings: NotRequired[list[RequestWarning]]
 
 
 class Error(Failure):
@@ -168,6 +185,11 @@ class TripUsage(_OfTrip):
     usage: Usage
 
 
+class TripReset(_OfTrip):
+    type: Literal["agent.trip.reset"]
+    error: Failure
+
+
 class TripCompleted(_OfTrip):
     type: Literal["agent.trip.completed"]
     finishReason: FinishReason
@@ -181,6 +203,11 @@ class ToolStreaming(_OfCall):
 
 class ToolCalling(_OfCall):
     type: Literal["agent.tool.calling"]
+    input: JsonObject
+
+
+class ToolApproval(_OfCall):
+    type: Literal["agent.tool.approval"]
     input: JsonObject
 
 
@@ -200,6 +227,7 @@ class AgentCompleted(_OfRun):
     usage: Usage | None
     messages: list[NewMessage]
     attempts: NotRequired[list[FailedAttempt]]
+    warnings: NotRequired[list[RequestWarning]]
 
 
 class AgentError(_OfRun, Failure):
@@ -209,15 +237,17 @@ class AgentError(_OfRun, Failure):
 
 LiveEvent = Delta | ReasoningDelta | ToolArgs | RunningUsage
 """What an accumulator gives while a provider is answering."""
-CompletionEvent = LiveEvent | ToolCallEvent
+CompletionEvent = LiveEvent | ToolCallEvent | Reset
 AgentEvent = (
     AgentStarting
     | TripStarted
     | TripDelta
     | TripUsage
+    | TripReset
     | TripCompleted
     | ToolStreaming
     | ToolCalling
+    | ToolApproval
     | ToolCalled
     | ToolFailed
 )

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Never, assert_never, get_args
 
 from gateway.core.request import StreamChunks
 
-EventType = Literal["delta", "reasoning", "tool-args", "usage", "tool-call"]
+EventType = Literal["delta", "reasoning", "tool-args", "usage", "tool-call", "reset"]
 EventTypes = frozenset[EventType]
 
 
@@ -35,6 +35,8 @@ def _kind(event_type: EventType) -> Kind:
             return Kind(lambda chunks: chunks.usage, False, "agent.trip.usage")
         case "tool-call":
             return Kind(lambda _: True, True, None)
+        case "reset":
+            return Kind(lambda _: True, False, "agent.trip.reset")
         case _:
             assert_never(event_type)
 

@@ -7,6 +7,11 @@ from gateway.core.validation import Model
 
 MIB = 1024 * 1024
 
+# In one request. No model's context holds as many, and each takes time to check.
+MAX_MESSAGES = 50_000
+MAX_PARTS = 10_000  # in one message
+MAX_TOOLS = 10_000
+
 
 class Limits(Model):
     max_request_bytes: PositiveInt = 32 * MIB

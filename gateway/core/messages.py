@@ -4,13 +4,22 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from gateway.core import jsonio
 from gateway.core.errors import FieldError
 from gateway.core.jsonio import JsonObject
-from gateway.core.validation import Model
+from gateway.core.limits import MAX_PARTS
+from gateway.core.validation import WHOLE, ListOf, Model
 
 BLOCKS_VERSION = 1
 
@@ -21,9 +30,27 @@ class CamelModel(Model):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
+class Cache(CamelModel):
+    """Asks the provider to cache the request up to and including whatever has this."""
+
+    ttl_seconds: Annotated[int, Field(gt=0), WHOLE] | None = None
+
+
+def _cache_switch(value: Any) -> Any:
+    if not isinstance(value, bool | dict):
+        raise ValueError("should be true, or give the seconds to keep it")
+    return value if isinstance(value, dict) else {} if value else None
+
+
+CacheSwitch = Annotated[
+    Cache | None, BeforeValidator(_cache_switch, json_schema_input_type=bool | Cache)
+]
+
+
 class TextPart(CamelModel):
     type: Literal["text"]
     text: str
+    cache: CacheSwitch = None
 
 
 class MediaPart(CamelModel):
@@ -31,6 +58,8 @@ class MediaPart(CamelModel):
     media_type: str = Field(pattern=r"^[\w.+-]+/[\w.+-]+$", description="Such as `image/png`.")
     data: str | None = Field(None, description="Base64.")
     url: str | None = Field(None, description="Fetched by the provider, never by the gateway.")
+    filename: str | None = None
+    cache: CacheSwitch = None
 
     @field_validator("media_type")
     @classmethod
@@ -73,7 +102,8 @@ class MediaPart(CamelModel):
 
 Part = Annotated[TextPart | MediaPart, Field(discriminator="type")]
 Content = Annotated[
-    Annotated[str, Tag("[str]")] | Annotated[list[Part], Tag("[list]")],
+    Annotated[str, Tag("[str]")]
+    | Annotated[ListOf[Part], Field(max_length=MAX_PARTS), Tag("[list]")],
     Discriminator(
         lambda content: f"[{type(content).__name__}]",
         custom_error_type="content",
@@ -85,6 +115,7 @@ Content = Annotated[
 class SystemMessage(CamelModel):
     role: Literal["system"]
     content: str
+    cache: CacheSwitch = None
 
 
 class UserMessage(CamelModel):
@@ -140,20 +171,52 @@ class Blocks(CamelModel):
 class AssistantMessage(CamelModel):
     role: Literal["assistant"]
     content: str = ""
-    tool_calls: list[ToolCall] = Field(default_factory=list)
+    tool_calls: ListOf[ToolCall] = Field(default_factory=list, max_length=MAX_PARTS)
     blocks: Blocks | None = None
+    reasoning: str = Field("", description="For a provider that wants it back, without `blocks`.")
+    cache: CacheSwitch = None
 
 
 class ToolMessage(CamelModel):
     role: Literal["tool"]
     call_id: str
-    content: str = Field("", description="Any other JSON value is sent as its text.")
+    content: Content = Field(
+        "",
+        description="Text, or parts with an image or a file. Any other JSON is sent as its text.",
+    )
     is_error: bool = False
+    cache: CacheSwitch = None
 
     @field_validator("content", mode="before", json_schema_input_type=Any)
     @classmethod
-    def _as_text(cls, content: Any) -> str:
-        return content if isinstance(content, str) else jsonio.dumps(content).decode()
+    def _text_or_parts(cls, content: Any) -> Any:
+        is_ready = isinstance(content, str) or _is_parts_with_media(content)
+        return content if is_ready else jsonio.dumps(content).decode()
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
+
+    @property
+    def media(self) -> list[MediaPart]:
+        parts = [] if isinstance(self.content, str) else self.content
+        return [part for part in parts if isinstance(part, MediaPart)]
+
+
+def _is_parts_with_media(content: object) -> bool:
+    """A tool's own JSON can be a list too, such as a folder's `[{"type": "file", "name": ...}]`."""
+    has_media = False
+    for item in content if isinstance(content, list) else ():
+        match item:
+            case MediaPart() | {"type": "image" | "file", "mediaType": _}:
+                has_media = True
+            case {"type": "text", "text": _}:
+                pass
+            case _:
+                return False
+    return has_media
 
 
 Message = Annotated[

@@ -7,13 +7,15 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from gateway.core.errors import FieldError, invalid
 from gateway.core.jsonio import JsonObject
+from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.messages import (
+    CacheSwitch,
     CamelModel,
     Message,
     UserMessage,
     check_tool_results,
 )
-from gateway.core.validation import WHOLE, Model, explain, refusal_of, unknown
+from gateway.core.validation import WHOLE, ListOf, Model, explain, refusal_of, unknown
 
 ProviderType = Literal[
     "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"
@@ -28,6 +30,8 @@ class Tool(CamelModel):
     name: str = Field(pattern=r"^[!-~]{1,128}$")
     description: str = ""
     parameters: JsonObject = Field({"type": "object", "properties": {}}, description="JSON Schema.")
+    strict: bool = False
+    cache: CacheSwitch = None
 
     @field_validator("parameters")
     @classmethod
@@ -50,7 +54,7 @@ class NamedTool(CamelModel):
 
 
 class Reasoning(CamelModel):
-    effort: Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     budget_tokens: TokenCount | None = None
 
     @model_validator(mode="after")
@@ -70,21 +74,37 @@ class ProviderOptions(CamelModel):
     body: JsonObject = {}
 
 
+class Approval(CamelModel):
+    call_id: str
+    approved: bool
+    reason: str | None = None
+
+
 class Request(CamelModel):
     model: str | None = Field(None, description="`provider/model-id`, or an alias.")
     agent: str | None = Field(None, description="An agent's name, in place of `model`.")
-    messages: list[Message] = []
+    messages: ListOf[Message] = Field([], max_length=MAX_MESSAGES)
     prompt: str | None = Field(None, description="Short for one user message.")
     system: str | None = None
-    tools: list[Tool] = []
+    tools: ListOf[Tool] = Field([], max_length=MAX_TOOLS)
     tool_choice: ChoiceMode | NamedTool | None = None
+    parallel_tool_calls: bool | None = None
     reasoning: Reasoning | None = None
     max_tokens: TokenCount | None = None
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)
-    stop: list[str] = []
+    top_k: Annotated[int, Field(ge=0, lt=2**31), WHOLE] | None = None
+    seed: Annotated[int, Field(ge=-(2**63), lt=2**63), WHOLE] | None = None
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    verbosity: Literal["low", "medium", "high"] | None = None
+    stop: ListOf[str] = Field([], max_length=MAX_PARTS)
     response_schema: JsonObject | None = None
-    provider_options: dict[ProviderType, ProviderOptions] = {}
+    cache: CacheSwitch = None
+    provider_options: Annotated[dict[ProviderType, ProviderOptions], Field(fail_fast=True)] = {}
+    restart: bool = Field(False, description="Try again after content too, after a `reset` event.")
+    background: bool = Field(False, description="Never abandoned, and kept for a day.")
+    approvals: ListOf[Approval] = Field([], max_length=MAX_PARTS)
     stream_chunks: StreamChunks = StreamChunks.model_construct(
         reasoning=True, tool_args=True, usage=True
     )

@@ -4,9 +4,16 @@ import difflib
 from collections.abc import Iterable
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from gateway.core.errors import FieldError, FieldPath, GatewayError, invalid
 
@@ -39,6 +46,12 @@ def _without_point(value: object) -> object:
 
 WHOLE = BeforeValidator(_without_point)
 """Takes 100.0 for the integer 100, as a client that divides a token limit may send it."""
+
+
+_T = TypeVar("_T")
+ListOf = Annotated[list[_T], Field(fail_fast=True)]
+"""For any list that a client sends. Only the first error is shown, and by default pydantic would
+build one for each of a million wrong items."""
 
 
 def refusal_of(error: FieldError) -> GatewayError:
@@ -74,6 +87,8 @@ def explain(error: ValidationError, data: object) -> FieldError:
             field, reason = field + inner.field, inner.reason
         case "value_error", inner:
             reason = str(inner)
+        case "too_long", _:
+            reason = f"should have at most {context['max_length']} items"
         case "missing", _:
             reason = "this field is required"
         case "model_type" | "model_attributes_type" | "dict_type", _:

@@ -71,7 +71,7 @@ def prepare(request: Request, origin: str, call_id_pattern: re.Pattern[str]) -> 
                 turns.append(message)
             case ToolMessage():
                 exchange = exchanges[message.call_id]
-                exchange.result, exchange.failed = message.content, message.is_error
+                exchange.result, exchange.failed = message.text, message.is_error
             case AssistantMessage():
                 turn = _assistant_turn(message, origin, position)
                 for exchange in turn.exchanges:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from gateway.config.schema import StreamSettings
 from gateway.core.errors import Code, GatewayError
+from gateway.core.shelf import Shelf
 from gateway.streams.log import Log
+from gateway.streams.shelf import MemoryShelf
 from gateway.streams.store import UNREAD_SECONDS, Name, NameTakenError, too_many_open
 from gateway.telemetry.observer import Observer
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 class MemoryStore:
     def __init__(self, settings: StreamSettings, observer: Observer) -> None:
+        self.shelf: Shelf = MemoryShelf(settings.max_shelved_bytes)
         self._settings = settings
         self._observer = observer
         self._logs: dict[str, Log] = {}

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gateway.core.errors import Code, GatewayError
+from gateway.core.shelf import Shelf
 from gateway.streams.log import Log
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ class NameTakenError(Exception):
 
 
 class Store(Protocol):
+    shelf: Shelf
+
     @property
     def is_ready(self) -> bool:
         """Whether streams can cross between replicas, if there are any others."""

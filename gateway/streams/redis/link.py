@@ -7,6 +7,7 @@ Every key starts with the format's version, and every key expires:
     gateway:v1:inbox:<replica>    a Redis stream of Stop requests and reports of readers
     gateway:v1:open:<caller>      a set of "<replica> <stream>", for the concurrency limit
     gateway:v1:name:<name>        the id of the latest stream with that name
+    gateway:v1:shelf:<name>       a value on the shelf; `shelved:` and `shelf-books:` account for it
     gateway:v1:rate:...           the request counts of the `limits` library
 
 A batch's entry id is `<records so far>-<1 if the stream has ended, else 0>`. It has the field
@@ -26,6 +27,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import RedisError
 
 from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError
 from gateway.core.owner import Owner
 from gateway.streams.log import Log
 from gateway.streams.store import Name, NameTakenError, too_many_open
@@ -118,7 +120,15 @@ def key(kind: str, name: str) -> str:
 
 def hashed_key(kind: str, text: str) -> str:
     """A key of bounded length, for text that a client chose, such as a subject or a chat id."""
-    return key(kind, hashlib.sha256(text.encode()).hexdigest()[:32])
+    return key(kind, digest(text))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def unreachable() -> GatewayError:
+    return GatewayError(Code.UNAVAILABLE, "the stream store cannot be reached just now; try again")
 
 
 class Link:

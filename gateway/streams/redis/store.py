@@ -25,13 +25,13 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import StreamSettings
-from gateway.core.errors import Code, GatewayError
 from gateway.streams.log import Log
 from gateway.streams.memory import MemoryStore
 from gateway.streams.redis.audience import RemoteAudience
 from gateway.streams.redis.follower import Follower
-from gateway.streams.redis.link import PREFIX, Link, Mirror, hashed_key, key
+from gateway.streams.redis.link import PREFIX, Link, Mirror, hashed_key, key, unreachable
 from gateway.streams.redis.publisher import Publisher
+from gateway.streams.redis.shelf import RedisShelf
 from gateway.streams.store import Name
 from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
@@ -51,6 +51,7 @@ class RedisStore(MemoryStore):
     def __init__(self, settings: StreamSettings, observer: Observer) -> None:
         super().__init__(settings, observer)
         self._link = Link(settings.store)
+        self.shelf = RedisShelf(self._link, settings.max_shelved_bytes)
         self._publisher = Publisher(self._link, settings.retention_seconds)
         self._follower = Follower(self._link, settings.retention_seconds, self._on_message)
         self._audience = RemoteAudience(self._on_remote_audience)
@@ -92,7 +93,7 @@ class RedisStore(MemoryStore):
                 mirror = await self._follower.find(stream_id)
                 if not self._is_leaving and (mirror or await self._is_gone(stream_id)):
                     return mirror
-        raise _unreachable()
+        raise unreachable()
 
     async def resolve(self, name: str) -> str | None:
         if self._link.is_up:
@@ -107,7 +108,7 @@ class RedisStore(MemoryStore):
             return await super().stop(log)
         with self._link.watching_for_outage():
             return await self._link.tell([(log.replica, {"stop": log.id})])
-        raise _unreachable()
+        raise unreachable()
 
     def shared_counters(self) -> "Storage":
         from limits.aio.storage import RedisStorage  # slow to import, and off by default
@@ -193,7 +194,3 @@ async def _keep_running(loop: Callable[[], Coroutine[None, None, None]]) -> None
         except Exception:  # noqa: BLE001 - one odd entry must not stop every stream from crossing
             logger.exception("internal error in the Redis store")
             await asyncio.sleep(_TICK_SECONDS)
-
-
-def _unreachable() -> GatewayError:
-    return GatewayError(Code.UNAVAILABLE, "the stream store cannot be reached just now; try again")

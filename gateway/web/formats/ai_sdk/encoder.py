@@ -94,6 +94,8 @@ class UIMessageEncoder(Encoder):
                 pass  # the ending has the same
             case "start" | "agent.starting":
                 pass  # the note opens the message
+            case "reset" | "agent.trip.reset" | "agent.tool.approval":
+                pass
             case _:
                 skip_newer(event)
 

@@ -67,6 +67,8 @@ class ChunkEncoder(Encoder):
                 yield dict(failures.of_failure(event).body)
             case "tool-call" | "usage":
                 pass  # both are taken from the ending
+            case "reset":
+                pass  # this format cannot take content back, so it does not ask for these
             case _:
                 skip_newer(event)
 
