@@ -1,7 +1,7 @@
 """The history of a conversation, as a request carries it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -224,8 +224,11 @@ Message = Annotated[
 ]
 
 
-def check_tool_results(messages: Sequence[Message]) -> None:
-    """Every provider wants each call answered once, directly after the turn that made it."""
+def check_tool_results(messages: Sequence[Message], decided: Collection[str] = ()) -> None:
+    """Every provider wants each call answered once, directly after the turn that made it.
+
+    `decided` are calls of the last turn that an agent will answer, once approved or denied.
+    """
     waiting: dict[str, int] = {}
     for position, message in enumerate(messages):
         if isinstance(message, ToolMessage):
@@ -236,12 +239,15 @@ def check_tool_results(messages: Sequence[Message]) -> None:
                     "put the result directly after the assistant turn that has the call",
                 )
         elif waiting:
+            decided = ()  # the conversation went on without them
             break
         elif isinstance(message, AssistantMessage):
             waiting = {call.id: position for call in message.tool_calls}
             if len(waiting) < len(message.tool_calls):
                 raise FieldError(("messages", position, "toolCalls"), "each call needs its own id")
     for call_id, position in waiting.items():
+        if call_id in decided:
+            continue
         raise FieldError(
             ("messages", position, "toolCalls"),
             f"call {call_id[:80]!r} has no result; follow it with a `tool` message for that id",

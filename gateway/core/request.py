@@ -170,7 +170,9 @@ class Request(CamelModel):
             raise FieldError(("tools",), "each tool needs its own name")
         if self.agent is None:  # or `toolChoice` may name one of the agent's tools
             self.check_tool_choice()
-        check_tool_results(self.messages)
+        if self.approvals and self.agent is None:
+            raise FieldError(("approvals",), "only an agent asks for these; leave them out")
+        check_tool_results(self.messages, {approval.call_id for approval in self.approvals})
         return self
 
     def capped(self, cap: int | None) -> Self:
