@@ -124,13 +124,11 @@ class UserMessage(CamelModel):
 
     @field_validator("content")
     @classmethod
-    def _not_blank(cls, content: str | list[Part]) -> str | list[Part]:
-        """Blank text is left out, because providers refuse it."""
-        if isinstance(content, list):
-            content = [part for part in content if isinstance(part, MediaPart) or part.text.strip()]
-        if not content or (isinstance(content, str) and content.isspace()):
-            raise ValueError("should not be blank; give some text or a file")
-        return content
+    def _without_blank_text(cls, content: str | list[Part]) -> str | list[Part]:
+        """Providers refuse blank text. A message with nothing else is left with empty content."""
+        if isinstance(content, str):
+            return "" if content.isspace() else content
+        return [part for part in content if isinstance(part, MediaPart) or part.text.strip()]
 
     @property
     def parts(self) -> Sequence[str | MediaPart]:

@@ -164,8 +164,10 @@ class Request(CamelModel):
             raise ValueError(
                 "give exactly one of `messages` and `prompt`, and do not leave it empty"
             )
-        if self.messages and not any(isinstance(message, UserMessage) for message in self.messages):
-            raise FieldError(("messages",), "there is nothing to answer; add a user message")
+        last = self.messages[-1] if self.messages else None
+        if isinstance(last, UserMessage) and not last.content:
+            field = ("messages", len(self.messages) - 1, "content")
+            raise FieldError(field, "should not be blank; give some text or a file")
         if len({tool.name for tool in self.tools}) < len(self.tools):
             raise FieldError(("tools",), "each tool needs its own name")
         if self.agent is None:  # or `toolChoice` may name one of the agent's tools

@@ -67,7 +67,7 @@ def prepare(request: Request, origin: str, call_id_pattern: re.Pattern[str]) -> 
         match message:
             case SystemMessage():
                 system.append(message.content)
-            case UserMessage():
+            case UserMessage() if message.content:
                 turns.append(message)
             case ToolMessage():
                 exchange = exchanges[message.call_id]
@@ -82,6 +82,8 @@ def prepare(request: Request, origin: str, call_id_pattern: re.Pattern[str]) -> 
                     exchanges[call_id] = exchange
                 if turn.text or turn.exchanges or turn.blocks:
                     turns.append(turn)
+    if not any(isinstance(turn, UserMessage) for turn in turns):
+        turns.insert(0, UserMessage(role="user", content="(start)"))
     return Conversation("\n\n".join(filter(str.strip, system)), turns)
 
 

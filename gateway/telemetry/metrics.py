@@ -22,6 +22,9 @@ class Metrics:
         self.tokens = self._counter("tokens", "Tokens that providers counted", "provider", "kind")
         self.retries = self._counter("retries", "Requests sent again to one target", "provider")
         self.fallbacks = self._counter("fallbacks", "Moves on from a failed target", "provider")
+        self.adaptations = self._counter(
+            "adaptations", "Hints that were changed or left out for a model", "provider", "field"
+        )
         self.resumes = self._counter("resumes", "Readers that came back with an event id")
         self.invalid_tool_calls = self._counter(
             "invalid_tool_calls", "Calls that were nameless or broken", "provider"

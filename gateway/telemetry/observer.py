@@ -58,6 +58,10 @@ class Observer:
         if entry.invalid_calls:
             self._metrics.invalid_tool_calls.labels(entry.provider).inc(entry.invalid_calls)
 
+    def adapted(self, provider: str, field: str) -> None:
+        """`field` is one of the request's own, never a name that a client chose."""
+        self._metrics.adaptations.labels(provider, field).inc()
+
     def retrying(self, provider: str) -> None:
         self._metrics.retries.labels(provider).inc()
 

@@ -34,7 +34,6 @@ def image(**fields):
         ({"prompt": "Hi", "messages": [USER]}, 400, "exactly one of `messages`"),
         ({"messages": [{"role": "robot"}]}, 400, "messages[0]: 'role' should be one of"),
         ({"messages": [{"role": "user"}]}, 400, "messages[0].content: this field is required"),
-        ({"messages": [{"role": "assistant"}]}, 400, "add a user message"),
         ({"messages": image()}, 400, "messages[0].content[0]: give exactly one of `data`"),
         ({"messages": image(data="not base64!")}, 400, "messages[0].content[0].data: should be"),
         (
