@@ -8,7 +8,7 @@ from tests.support.servers import BASE_ENV
 
 
 def test_a_file_with_every_released_key_offers_what_it_did():
-    command = [sys.executable, "-m", "gateway", "check", SAMPLES / "config.toml"]
+    command = [sys.executable, "-m", "gateway", "check", SAMPLES / "every-key.toml"]
     env = BASE_ENV | {"SAMPLE_API_KEYS": "one,two", "SAMPLE_SECRET": "secret"}
     released = (SAMPLES / "config-check.txt").read_text().splitlines()
 
