@@ -9,13 +9,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway.access.callers import Authenticator, Caller
 from gateway.agents.budget import Budget
+from gateway.agents.requests import check_tool_choice, refuse_what_an_agent_owns
 from gateway.agents.run import Run, Runtime, Scope
 from gateway.agents.toolbox import Toolbox
 from gateway.completion.completion import Completion
 from gateway.completion.routing import Router
+from gateway.config.presets import Preset
 from gateway.config.schema import Config
 from gateway.core.job import Job
-from gateway.core.kinds import EventTypes
+from gateway.core.kinds import EventTypes, chosen_by
 from gateway.core.request import Request
 from gateway.core.shelf import Shelf
 from gateway.telemetry.observer import Observer
@@ -28,7 +30,11 @@ class Snapshot:
         self.router = Router(config.providers, config.models, config.limits)
         self._observer = observer
         self._toolbox = Toolbox(config.agents, config.tools)
-        self._runtime = Runtime(config.agents, self._toolbox, self.router, observer, shelf)
+        self._agents = {
+            name: agent.over(alias) if (alias := config.models.get(agent.model)) else agent
+            for name, agent in config.agents.items()
+        }
+        self._runtime = Runtime(self._agents, self._toolbox, self.router, observer, shelf)
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -41,7 +47,17 @@ class Snapshot:
 
     def with_options(self, caller: Caller, request: Request) -> Request:
         """The request as its alias or agent would have it."""
-        return request
+        preset: Preset | None
+        if request.model is None:
+            refuse_what_an_agent_owns(request)
+            preset = self._agents.get(request.agent or "")
+        else:
+            preset = self.config.models.get(request.model)
+        if preset is None:
+            return request
+        if caller.grant:
+            preset.check_locks(request)
+        return preset.applied_to(request)
 
     def job(self, caller: Caller, request: Request, event_types: EventTypes) -> Job:
         grant = caller.grant
@@ -49,5 +65,8 @@ class Snapshot:
         if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
             scope = Scope(event_types, Budget(cap), [], subject)
             return Run(self._runtime, request.agent or "", request, scope)
+        if alias := self.config.models.get(request.model):
+            event_types &= chosen_by(alias.stream_chunks)
+            check_tool_choice(request)  # the alias may force a tool that this request lacks
         targets = self.router.targets(request.model)
         return Completion(request.capped(cap), targets, event_types, self._observer)

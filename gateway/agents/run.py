@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gateway.agents.budget import Budget, output_tokens
 from gateway.agents.reporter import Reporter
-from gateway.agents.requests import with_settings
+from gateway.agents.requests import with_tools
 from gateway.agents.tool import AgentTool, Invocation, ToolError
 from gateway.agents.toolbox import Toolbox
 from gateway.agents.transcript import Transcript
@@ -19,7 +19,15 @@ from gateway.completion.completion import Completion
 from gateway.completion.routing import Router
 from gateway.config.agents import AgentSettings
 from gateway.core.errors import Code, GatewayError, refused
-from gateway.core.events import AgentCompleted, AgentError, Done, Emit, FinishReason, WholeCall
+from gateway.core.events import (
+    AgentCompleted,
+    AgentError,
+    Done,
+    Emit,
+    FinishReason,
+    RequestWarning,
+    WholeCall,
+)
 from gateway.core.job import Summary
 from gateway.core.kinds import EventTypes, chosen_by
 from gateway.core.ledger import Ledger, failed_attempts
@@ -63,7 +71,7 @@ class Run:
         self._agent = agent = runtime.agents[name]
         self._scope = scope
         self._budget = scope.budget
-        self._request = with_settings(request, agent, runtime.toolbox.names(agent))
+        self._request = with_tools(request, runtime.toolbox.names(agent))
         self._clients_tools = {tool.name: tool for tool in request.tools}
         self._tools: dict[str, AgentTool] = {}
         self._transcript = Transcript()
@@ -72,6 +80,7 @@ class Run:
         self._completion = self._new_completion(self._budget.cap(self._request))
         self._is_asking = False
         self._summaries: list[Summary] = []
+        self._warnings: list[RequestWarning] = []
 
     async def run(self, emit: Emit) -> AgentCompleted:
         self._reporter.starting(emit, self._name, **self._scope.origin)
@@ -84,7 +93,7 @@ class Run:
 
     def stopped(self) -> AgentCompleted:
         if self._is_asking:
-            self._transcript.add_turn(self._completion.stopped()["message"])
+            self._keep(self._completion.stopped())
         return self._completed("cancelled")
 
     def failed(self, error: GatewayError) -> AgentError:
@@ -100,6 +109,8 @@ class Run:
             event["usage"] = self._budget.usage
         if attempts := failed_attempts(self._scope.ledger):
             event["attempts"] = attempts
+        if warnings := self._warnings_with(failure.get("warnings", [])):
+            event["warnings"] = warnings
         return event
 
     def summary(self) -> Summary:
@@ -135,8 +146,15 @@ class Run:
         self._reporter.trip_started(index)
         done = await self._ask(request.max_tokens or 0)
         self._reporter.trip_completed(done)
-        self._transcript.add_turn(done["message"])
+        self._keep(done)
         return done
+
+    def _keep(self, done: Done) -> None:
+        self._transcript.add_turn(done["message"])
+        self._warnings = self._warnings_with(done.get("warnings", []))
+
+    def _warnings_with(self, more: list[RequestWarning]) -> list[RequestWarning]:
+        return self._warnings + [warning for warning in more if warning not in self._warnings]
 
     def _request_for(self, index: int) -> Request:
         request = self._request
@@ -241,6 +259,7 @@ class Run:
             raise ToolError("the agent was not run: too little of the run's maxTokens was left")
         try:
             request = Request.model_validate({"agent": agent, "prompt": prompt})
+            request = self._runtime.agents[agent].applied_to(request)
             nested = Run(self._runtime, agent, request, scope)
             reason = (await nested.run(self._reporter.emit))["finishReason"]
         except GatewayError as error:
@@ -268,4 +287,6 @@ class Run:
         )
         if attempts := failed_attempts(self._scope.ledger):
             event["attempts"] = attempts
+        if self._warnings:
+            event["warnings"] = self._warnings
         return event

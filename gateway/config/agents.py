@@ -4,11 +4,11 @@ from graphlib import CycleError, TopologicalSorter
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
-from pydantic.alias_generators import to_snake
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from gateway.config.presets import Preset
 from gateway.core.jsonio import JsonObject
-from gateway.core.request import Reasoning, StreamChunks, TokenCount, portable_name
+from gateway.core.request import portable_name
 from gateway.core.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds
 from gateway.core.validation import Model, unknown
 
@@ -30,38 +30,11 @@ _ONLY_FOR = {
 _AGENT_TIMEOUT_SECONDS = 300
 
 
-class ReasoningSettings(Reasoning):
-    model_config = ConfigDict(alias_generator=to_snake)
-
-
-class ChunkSettings(StreamChunks):
-    model_config = ConfigDict(alias_generator=to_snake)
-
-
-class AgentSettings(Model):
+class AgentSettings(Preset):
     model: str
     description: str = ""
-    system: str | None = None
     tools: list[str] = []
     max_trips: PositiveInt = 5
-    reasoning: ReasoningSettings | None = None
-    max_tokens: TokenCount | None = None
-    temperature: float | None = Field(None, ge=0, le=2)
-    stream_chunks: ChunkSettings = Field(True, validate_default=True)
-
-    @field_validator("reasoning", mode="before")
-    @classmethod
-    def _reasoning_switch(cls, value: Any) -> Any:
-        if not isinstance(value, bool | dict):
-            raise ValueError("should be true, { effort = ... } or { budget_tokens = ... }")
-        return value if isinstance(value, dict) else {} if value else None
-
-    @field_validator("stream_chunks", mode="before")
-    @classmethod
-    def _chunks_switch(cls, value: Any) -> Any:
-        if not isinstance(value, bool | dict):
-            raise ValueError("should be true, false or a table of reasoning, tool_args and usage")
-        return dict.fromkeys(StreamChunks.model_fields, value) if isinstance(value, bool) else value
 
 
 class ToolSettings(Model):

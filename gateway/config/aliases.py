@@ -2,11 +2,11 @@
 
 from pydantic import Field, PositiveInt
 
+from gateway.config.presets import Preset
 from gateway.core.settings import Seconds
-from gateway.core.validation import Model
 
 
-class AliasSettings(Model):
+class AliasSettings(Preset):
     targets: list[str] = Field(min_length=1)
     skip_after_failures: PositiveInt = 3
     skip_seconds: Seconds = 30
