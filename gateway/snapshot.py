@@ -10,7 +10,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from gateway.access.callers import Authenticator, Caller
 from gateway.agents.budget import Budget
 from gateway.agents.requests import check_tool_choice, refuse_what_an_agent_owns
-from gateway.agents.run import Run, Runtime, Scope
+from gateway.agents.run import Run
+from gateway.agents.scope import Runtime, Scope
 from gateway.agents.toolbox import Toolbox
 from gateway.completion.completion import Completion
 from gateway.completion.routing import Router
@@ -63,7 +64,7 @@ class Snapshot:
         grant = caller.grant
         cap, subject = (grant.max_tokens, grant.subject) if grant else (None, None)
         if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
-            scope = Scope(event_types, Budget(cap), [], subject)
+            scope = Scope(event_types, Budget(cap), [], caller.id, subject)
             return Run(self._runtime, request.agent or "", request, scope)
         if alias := self.config.models.get(request.model):
             event_types &= chosen_by(alias.stream_chunks)

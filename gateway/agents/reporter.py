@@ -20,6 +20,7 @@ class Reporter:
     def starting(self, emit: Emit, agent: str, **origin: str) -> None:
         self.emit = emit
         self._report("agent.starting", agent=agent, **origin)
+        self._ids["tripIndex"] = 0  # for approved calls, which run before the first trip
 
     def trip_started(self, index: int) -> None:
         self._ids["tripIndex"] = index
@@ -34,6 +35,9 @@ class Reporter:
 
     def calling(self, call: WholeCall) -> None:
         self._report("agent.tool.calling", **_named(call), input=call["input"])
+
+    def needs_approval(self, call: WholeCall) -> None:
+        self._report("agent.tool.approval", **_named(call), input=call["input"])
 
     def called(self, call: WholeCall, output: str) -> None:
         self._report("agent.tool.called", **_named(call), output=output)

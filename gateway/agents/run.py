@@ -5,19 +5,15 @@ a reconnect only reads the log, so no tool runs twice. A nested run is this same
 tool, so cancelling the root cancels everything.
 """
 
-import asyncio
-from functools import partial
-from typing import NamedTuple
-
+from gateway.agents.approvals import decisions_in
 from gateway.agents.budget import Budget, output_tokens
+from gateway.agents.calls import Calls
 from gateway.agents.reporter import Reporter
 from gateway.agents.requests import with_tools
-from gateway.agents.tool import AgentTool, Invocation, ToolError
-from gateway.agents.toolbox import Toolbox
+from gateway.agents.scope import Runtime, Scope
+from gateway.agents.tool import ToolError
 from gateway.agents.transcript import Transcript
 from gateway.completion.completion import Completion
-from gateway.completion.routing import Router
-from gateway.config.agents import AgentSettings
 from gateway.core.errors import Code, GatewayError, refused
 from gateway.core.events import (
     AgentCompleted,
@@ -26,39 +22,16 @@ from gateway.core.events import (
     Emit,
     FinishReason,
     RequestWarning,
-    WholeCall,
 )
 from gateway.core.job import Summary
-from gateway.core.kinds import EventTypes, chosen_by
-from gateway.core.ledger import Ledger, failed_attempts
+from gateway.core.kinds import chosen_by
+from gateway.core.ledger import failed_attempts
+from gateway.core.messages import Message, ToolMessage
 from gateway.core.request import Request
-from gateway.core.shelf import Shelf
 from gateway.core.validation import unknown
-from gateway.telemetry.observer import Observer
 
-_CALLS_AT_ONCE = 32
 _CUT_OFF = ("length", "content_filter")
-
-
-class Runtime(NamedTuple):
-    """What all runs share."""
-
-    agents: dict[str, AgentSettings]
-    toolbox: Toolbox
-    router: Router
-    observer: Observer
-    shelf: Shelf
-
-
-class Scope(NamedTuple):
-    """What a run is given by whoever starts it: a client, or a call in another run."""
-
-    event_types: EventTypes
-    budget: Budget
-    ledger: Ledger  # the whole stream's, which nested runs add to
-    subject: str | None
-    root_run_id: str | None = None
-    origin: dict[str, str] = {}
+_UNFINISHED = "the run ended before the tool gave a result"
 
 
 class Run:
@@ -73,27 +46,35 @@ class Run:
         self._budget = scope.budget
         self._request = with_tools(request, runtime.toolbox.names(agent))
         self._clients_tools = {tool.name: tool for tool in request.tools}
-        self._tools: dict[str, AgentTool] = {}
-        self._transcript = Transcript()
+        self._decisions = decisions_in(request)
+        self._transcript = Transcript([decision.call for decision in self._decisions])
         event_types = scope.event_types & chosen_by(agent.stream_chunks)
         self._reporter = Reporter(event_types, scope.root_run_id)
-        self._completion = self._new_completion(self._budget.cap(self._request))
+        self._calls = Calls(
+            runtime, name, scope, self._transcript, self._reporter, self._clients_tools
+        )
+        self._completion = self._new_completion(self._budget.cap(self._foreseen_request()))
         self._is_asking = False
         self._summaries: list[Summary] = []
         self._warnings: list[RequestWarning] = []
 
     async def run(self, emit: Emit) -> AgentCompleted:
         self._reporter.starting(emit, self._name, **self._scope.origin)
-        self._tools = await self._runtime.toolbox.tools(self._agent)
+        # A failure here gives no call a result, so that the client can send its approvals again.
+        await self._calls.prepare(self._decisions, self._request.history)
         try:
+            await self._calls.run_decided(self._delegate)
             return self._completed(await self._loop())
         except BaseException:
-            self._fail_unanswered("the run ended before the tool gave a result")
+            self._calls.fail_unanswered(_UNFINISHED)
             raise
 
     def stopped(self) -> AgentCompleted:
         if self._is_asking:
             self._keep(self._completion.stopped())
+        else:
+            for call in self._transcript.unanswered:  # Stop came before the decided calls began
+                self._transcript.add_result(call["id"], _UNFINISHED, failed=True)
         return self._completed("cancelled")
 
     def failed(self, error: GatewayError) -> AgentError:
@@ -135,8 +116,8 @@ class Run:
     def _can_afford_a_trip(self) -> bool:
         if self._budget.is_reduced and self._request.reasoning:
             try:
-                self._new_completion(self._budget.cap(self._request))
-            except GatewayError:  # it passed with a higher cap, so too little is left to think with
+                self._new_completion(self._budget.cap(self._foreseen_request()))
+            except GatewayError:  # the cap is now below the provider's least thinking budget
                 return False
         return not self._budget.is_spent
 
@@ -156,16 +137,30 @@ class Run:
     def _warnings_with(self, more: list[RequestWarning]) -> list[RequestWarning]:
         return self._warnings + [warning for warning in more if warning not in self._warnings]
 
+    def _foreseen_request(self) -> Request:
+        """The first trip's, as far as it is known before any tool has run."""
+        if not self._decisions:
+            return self._request
+        results = [
+            ToolMessage.model_validate({"role": "tool", "callId": decision.call["id"]})
+            for decision in self._decisions
+        ]
+        return self._request.model_copy(update={"messages": [*self._request.messages, *results]})
+
     def _request_for(self, index: int) -> Request:
         request = self._request
-        own_tools = (tool.declaration for tool in self._tools.values())
-        may_force = index == 0 or request.tool_choice == "none"
+        own_tools = (tool.declaration for tool in self._calls.tools.values())
+        # After an approval, a forced choice has already had its call.
+        may_force = (index == 0 and not self._decisions) or request.tool_choice == "none"
         changes = {
-            "messages": [*request.history, *self._transcript.as_history()],
+            "messages": self._history(),
             "tools": [*own_tools, *self._clients_tools.values()],
             "tool_choice": request.tool_choice if may_force else None,
         }
         return request.model_copy(update=changes)
+
+    def _history(self) -> list[Message]:
+        return [*self._request.history, *self._transcript.as_history()]
 
     def _new_completion(self, request: Request) -> Completion:
         targets = self._runtime.router.targets(self._agent.model)
@@ -190,61 +185,35 @@ class Run:
         reason, invalid_calls = done["finishReason"], done.get("invalidToolCalls", [])
         for invalid in invalid_calls:
             self._reporter.failed(invalid, invalid["reason"])
-        if reason in _CUT_OFF:  # its whole calls may be only half of a plan
-            self._fail_unanswered(f"the tool was not run: the turn ended with {reason}")
+        if reason in _CUT_OFF:  # the calls that are whole may depend on one that was cut off
+            self._calls.fail_unanswered(f"the tool was not run: the turn ended with {reason}")
             return reason
         reasoned = self._request.reasoning is not None or self._reporter.saw_reasoning
         for invalid in invalid_calls:
             self._transcript.add_invalid_call(invalid, reasoned=reasoned)
         if self._request.tool_choice == "none":  # not every server enforces it
-            self._fail_unanswered("the tool was not run: this request allows none (toolChoice)")
+            self._calls.fail_unanswered(
+                "the tool was not run: this request allows none (toolChoice)"
+            )
+        waiting = await self._calls.need_approval(self._transcript.unanswered)
         calls = self._transcript.unanswered
-        own_calls = [call for call in calls if call["name"] not in self._clients_tools]
-        if len(own_calls) < len(calls):
-            await self._call_all(own_calls)  # the client's next request will use their results
-            return "tool_calls"
+        left_to_client = {call["id"] for call in waiting}
+        left_to_client |= {call["id"] for call in calls if call["name"] in self._clients_tools}
+        if left_to_client:  # its next request will use the results of the other calls
+            others = [call for call in calls if call["id"] not in left_to_client]
+            await self._calls.run(others, self._delegate)
+            await self._calls.ask_approval(waiting, self._history())
+            return "approval" if waiting else "tool_calls"
         if not ("toolCalls" in done["message"] or invalid_calls or reason == "pause"):
             return reason
         if not self._can_afford_a_trip():
-            self._fail_unanswered("the tool was not run: the run had used up its maxTokens")
+            self._calls.fail_unanswered("the tool was not run: the run had used up its maxTokens")
             return "length"
         if is_last:
-            self._fail_unanswered("the tool was not run: no trip was left to use its result")
+            self._calls.fail_unanswered("the tool was not run: no trip was left to use its result")
         else:
-            await self._call_all(calls)
+            await self._calls.run(calls, self._delegate)
         return None
-
-    async def _call_all(self, calls: list[WholeCall]) -> None:
-        tools = filter(None, (self._tools.get(call["name"]) for call in calls))
-        share = self._budget.share(sum(tool.settings.agent is not None for tool in tools))
-        room = asyncio.Semaphore(_CALLS_AT_ONCE)
-
-        async def call_when_there_is_room(call: WholeCall) -> None:
-            async with room:
-                await self._call(call, share)
-
-        async with asyncio.TaskGroup() as group:
-            for call in calls:
-                group.create_task(call_when_there_is_room(call))
-
-    async def _call(self, call: WholeCall, share: int | None) -> None:
-        self._reporter.calling(call)
-        if (tool := self._tools.get(call["name"])) is None:
-            self._fail(call, unknown("tool", call["name"], [*self._tools, *self._clients_tools]))
-            return
-        delegate = partial(self._delegate, call["id"], share)
-        run_id, subject = self._reporter.run_id, self._scope.subject
-        try:
-            output = await tool.call(
-                Invocation(call["id"], call["input"], run_id, subject, delegate)
-            )
-        except ToolError as error:
-            self._runtime.observer.tool_ended(call["name"], failed=True)
-            self._fail(call, str(error))
-        else:
-            self._runtime.observer.tool_ended(call["name"], failed=False)
-            self._transcript.add_result(call["id"], output)
-            self._reporter.called(call, output)
 
     async def _delegate(self, call_id: str, share: int | None, agent: str, prompt: str) -> str:
         if not prompt.strip():
@@ -267,14 +236,6 @@ class Run:
         if reason != "stop":
             raise ToolError(f"the agent did not finish its answer: it ended with {reason}")
         return nested._transcript.answer
-
-    def _fail(self, call: WholeCall, error: str) -> None:
-        self._transcript.add_result(call["id"], error, failed=True)
-        self._reporter.failed(call, error)
-
-    def _fail_unanswered(self, error: str) -> None:
-        for call in self._transcript.unanswered:
-            self._fail(call, error)
 
     def _completed(self, reason: FinishReason) -> AgentCompleted:
         event = AgentCompleted(

@@ -13,6 +13,17 @@ class ToolError(Exception):
     """A call has no result. The model and the client read why: name no secret and no address."""
 
 
+class Outcome(NamedTuple):
+    """A call's result, or why it has none."""
+
+    content: str
+    failed: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.content
+
+
 class Invocation(NamedTuple):
     call_id: str
     input: JsonObject
@@ -27,11 +38,18 @@ class AgentTool(NamedTuple):
     settings: ToolSettings
     perform: Callable[[Invocation], Awaitable[str]]
 
-    async def call(self, invocation: Invocation) -> str:
+    @property
+    def needs_approval(self) -> bool:
+        return self.settings.asks_before(self.declaration.name)
+
+    async def check(self, tool_input: JsonObject) -> None:
         from gateway.core.schemas import misfit_of  # jsonschema is slow to import
 
-        if misfit := misfit_of(invocation.input, self.declaration.parameters):
+        if misfit := misfit_of(tool_input, self.declaration.parameters):
             raise ToolError(f"the input does not fit the tool's schema: {misfit}")
+
+    async def call(self, invocation: Invocation) -> str:
+        await self.check(invocation.input)
         seconds = self.settings.timeout_seconds
         try:
             async with asyncio.timeout(seconds):

@@ -1,8 +1,8 @@
 """The turns that a run adds to a conversation, in a form that every provider accepts.
 
-A result has to answer a call, and the turn that a provider's parser gives holds no invalid call. So
-such a call is put back with an empty input. A signed turn cannot be changed, though, and there the
-model is told in a user's message.
+The model has to be told of an invalid call, but its turn holds only valid ones, and providers
+refuse a result that answers no call. So the invalid call is put back into the turn, with an empty
+input. A signed turn cannot be changed, so there the model is told in a user's message instead.
 """
 
 from pydantic import TypeAdapter
@@ -18,7 +18,9 @@ _MESSAGES = TypeAdapter(list[Message], config={"defer_build": True})
 
 
 class Transcript:
-    def __init__(self) -> None:
+    def __init__(self, decided: list[WholeCall]) -> None:
+        """`decided` are calls that the request's history ends on. Their results come first."""
+        self._decided = decided
         self._earlier: list[NewMessage] = []
         self._turn = Turn(role="assistant", content="")
         self._results: dict[str, ToolResult] = {}
@@ -40,7 +42,7 @@ class Transcript:
 
     def add_turn(self, turn: Turn) -> None:
         self._earlier = self.messages()
-        self._turn, self._results, self._notices = turn, {}, []
+        self._turn, self._decided, self._results, self._notices = turn, [], {}, []
 
     def add_result(self, call_id: str, content: str, *, failed: bool = False) -> None:
         self._results[call_id] = ToolResult(role="tool", callId=call_id, content=content)
@@ -73,4 +75,4 @@ class Transcript:
 
     @property
     def _calls(self) -> list[WholeCall]:
-        return self._turn.get("toolCalls", [])
+        return self._turn.get("toolCalls", self._decided)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from gateway.config.presets import Preset
+from gateway.core.errors import FieldError
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import portable_name
 from gateway.core.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds
@@ -35,6 +36,7 @@ class AgentSettings(Preset):
     description: str = ""
     tools: list[str] = []
     max_trips: PositiveInt = 5
+    approval_seconds: PositiveSeconds = 24 * 3600
 
 
 class ToolSettings(Model):
@@ -46,6 +48,7 @@ class ToolSettings(Model):
 
     timeout_seconds: PositiveSeconds = 30
     max_result_bytes: PositiveInt = 256 * 1024
+    needs_approval: bool | list[str] = False
 
     description: str = ""
     parameters: JsonObject | None = None
@@ -73,6 +76,11 @@ class ToolSettings(Model):
         """What a model calls this section's tools."""
         return [portable_name(self.prefix + name) for name in self.allow or [section]]
 
+    def asks_before(self, offered_name: str) -> bool:
+        if isinstance(self.needs_approval, bool):
+            return self.needs_approval
+        return any(portable_name(self.prefix + n) == offered_name for n in self.needs_approval)
+
     @model_validator(mode="before")
     @classmethod
     def _one_kind(cls, data: Any) -> Any:
@@ -86,6 +94,14 @@ class ToolSettings(Model):
             if key in data and kinds[0] not in its_kinds:
                 raise ValueError(f"{key} applies only beside {' or '.join(its_kinds)}")
         return {"timeout_seconds": _AGENT_TIMEOUT_SECONDS} | data if "agent" in data else data
+
+    @field_validator("needs_approval", mode="before")
+    @classmethod
+    def _switch_or_names(cls, value: Any) -> Any:
+        are_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
+        if not (are_names or isinstance(value, bool)):
+            raise ValueError("should be true, or for an MCP server a list of names from `allow`")
+        return value
 
     @field_validator("parameters")
     @classmethod
@@ -101,6 +117,14 @@ class ToolSettings(Model):
             raise ValueError("list the server's tools that agents may call in `allow`")
         if self.is_mcp and not find_spec("mcp"):
             raise ValueError("MCP needs the `mcp` extra; install it")
+        return self
+
+    @model_validator(mode="after")
+    def _approves_its_own_tools(self) -> Self:
+        for name in [] if isinstance(self.needs_approval, bool) else self.needs_approval:
+            if name not in self.allow:
+                reason = unknown("tool", name, self.allow) if self.is_mcp else "should be true"
+                raise FieldError(("needs_approval",), reason)
         return self
 
 
@@ -128,6 +152,13 @@ def check_references(tools: dict[str, ToolSettings], agents: dict[str, AgentSett
         cycle = error.args[1][::-1]
         message = f"agents.{cycle[0]}.tools: agents may not call in a cycle: {' -> '.join(cycle)}"
         raise ValueError(message) from None
+    for name, its_callees in callees.items():
+        for callee in its_callees:
+            if asking := next((s for s in agents[callee].tools if tools[s].needs_approval), None):
+                raise ValueError(
+                    f"agents.{name}.tools: {callee} cannot be nested, because its tool {asking} "
+                    f"needs approval and a nested run cannot ask; give that tool to {name}"
+                )
 
 
 def _check_names(where: str, sections: list[str], tools: dict[str, ToolSettings]) -> None:

@@ -51,6 +51,15 @@ def using(*tools, name="a", settings=""):
         (f'[tools.t]\n{URL}\nparameters = {{ type = "array" }}', "a tool takes an object"),
         (f'[tools.t]\n{URL}\nparameters.city.type = "string"', "under `properties`"),
         (f'[tools.t]\n{URL}\nparameters.items."$ref" = "#/$defs/x"', "is not in this schema"),
+        (f'[tools.t]\n{URL}\nneeds_approval = "yes"', "tools.t.needs_approval: should be true"),
+        (
+            f'[tools.t]\n{MCP}\nallow = ["pay"]\nneeds_approval = ["pya"]',
+            "tools.t.needs_approval: unknown tool 'pya'",
+        ),
+        (
+            using("b") + using("t", name="b") + f"[tools.t]\n{URL}\nneeds_approval = true",
+            "agents.a.tools: b cannot be nested, because its tool t needs approval",
+        ),
         (using(settings="reasoning = { budgetTokens = 9 }"), "known one is 'budget_tokens'"),
         (using(settings='stream_chunks = "no"'), "agents.a.stream_chunks: should be true, false"),
     ],

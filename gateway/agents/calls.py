@@ -1,0 +1,114 @@
+"""The calls that a run's model makes. Each gets one result, or is left for the client to decide."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+
+from gateway.agents.approvals import Approvals, Decision, Ticket
+from gateway.agents.reporter import Reporter
+from gateway.agents.scope import Runtime, Scope
+from gateway.agents.tool import AgentTool, Invocation, Outcome, ToolError
+from gateway.agents.transcript import Transcript
+from gateway.core.events import WholeCall
+from gateway.core.messages import Message
+from gateway.core.validation import unknown
+
+_CALLS_AT_ONCE = 32
+
+Delegate = Callable[[str, int | None, str, str], Awaitable[str]]
+"""Runs a nested agent. It takes the call's id, its share of tokens, the agent and the prompt."""
+
+
+class Calls:
+    def __init__(
+        self,
+        runtime: Runtime,
+        agent: str,
+        scope: Scope,
+        transcript: Transcript,
+        reporter: Reporter,
+        clients_tools: Iterable[str],
+    ) -> None:
+        self.tools: dict[str, AgentTool] = {}
+        self._runtime = runtime
+        self._agent = runtime.agents[agent]
+        self._scope = scope
+        self._transcript = transcript
+        self._reporter = reporter
+        self._clients_tools = clients_tools
+        self._approvals = Approvals(runtime.shelf, scope.caller_id, agent)
+        self._tickets: dict[str, Ticket] = {}
+
+    async def prepare(self, decisions: list[Decision], history: Sequence[Message]) -> None:
+        """Finds the tools, and checks every decision before any of them is acted on."""
+        for decision in decisions:
+            self._tickets[decision.call["id"]] = await self._approvals.ticket(decision, history)
+        self.tools = await self._runtime.toolbox.tools(self._agent)
+
+    async def need_approval(self, calls: list[WholeCall]) -> list[WholeCall]:
+        """Nobody is asked about a call whose input does not fit: it fails here."""
+        waiting = []
+        for call in calls:
+            if (tool := self.tools.get(call["name"])) and tool.needs_approval:
+                try:
+                    await tool.check(call["input"])
+                    waiting.append(call)
+                except ToolError as error:
+                    self._runtime.observer.tool_ended(call["name"], failed=True)
+                    self._answer(call, Outcome(str(error), failed=True))
+        return waiting
+
+    async def ask_approval(self, calls: list[WholeCall], history: Sequence[Message]) -> None:
+        for call in calls:
+            await self._approvals.ask(call, history, self._agent.approval_seconds)
+        for call in calls:  # only now: a client may answer the moment that it is asked
+            self._reporter.needs_approval(call)
+
+    async def run_decided(self, delegate: Delegate) -> None:
+        await self.run([ticket.call for ticket in self._tickets.values()], delegate)
+        self._tickets.clear()
+
+    async def run(self, calls: list[WholeCall], delegate: Delegate) -> None:
+        tools = filter(None, (self.tools.get(call["name"]) for call in calls))
+        share = self._scope.budget.share(sum(tool.settings.agent is not None for tool in tools))
+        slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+        async def run_one(call: WholeCall) -> None:
+            async with slots:
+                perform = partial(self._perform, call, partial(delegate, call["id"], share))
+                if ticket := self._tickets.get(call["id"]):
+                    tool = self.tools.get(call["name"])
+                    seconds = tool.settings.timeout_seconds if tool else 0
+                    self._answer(call, await ticket.redeem(perform, seconds))
+                else:
+                    self._answer(call, await perform())
+
+        async with asyncio.TaskGroup() as group:
+            for call in calls:
+                group.create_task(run_one(call))
+
+    def fail_unanswered(self, error: str) -> None:
+        for call in self._transcript.unanswered:
+            self._answer(call, Outcome(error, failed=True))
+
+    async def _perform(
+        self, call: WholeCall, delegate: Callable[[str, str], Awaitable[str]]
+    ) -> Outcome:
+        self._reporter.calling(call)
+        if (tool := self.tools.get(call["name"])) is None:
+            known = [*self.tools, *self._clients_tools]
+            return Outcome(unknown("tool", call["name"], known), failed=True)
+        run_id, subject = self._reporter.run_id, self._scope.subject
+        try:
+            outcome = Outcome(
+                await tool.call(Invocation(call["id"], call["input"], run_id, subject, delegate))
+            )
+        except ToolError as error:
+            outcome = Outcome(str(error), failed=True)
+        self._runtime.observer.tool_ended(call["name"], failed=outcome.failed)
+        return outcome
+
+    def _answer(self, call: WholeCall, outcome: Outcome) -> None:
+        self._transcript.add_result(call["id"], outcome.content, failed=outcome.failed)
+        report = self._reporter.failed if outcome.failed else self._reporter.called
+        report(call, outcome.text)
