@@ -17,14 +17,16 @@ class Outcome:
     invalid: list
     usage: dict | None
     blocks: list | None
+    content: str
+    model: str | None
 
     def joined(self, kind):
         pieces = (event for event in self.events if event["type"] == kind)
         return "".join(event.get("content") or event["delta"] for event in pieces)
 
 
-def replay(wire, *chunks):
-    accumulator = Accumulator(LIMIT)
+def replay(wire, *chunks, **options):
+    accumulator = Accumulator(LIMIT, **options)
     parser = ADAPTERS[wire].parser(accumulator, LIMIT)
     try:
         for chunk in chunks:
@@ -33,5 +35,17 @@ def replay(wire, *chunks):
         finish, blocks = parser.finish(), parser.blocks()
     except GatewayError as error:
         finish, blocks = f"error: {error.code}", None
-    calls, invalid = accumulator.calls, accumulator.invalid_calls
-    return Outcome(accumulator.take_events(), finish, calls, invalid, accumulator.usage, blocks)
+    return Outcome(
+        accumulator.take_events(),
+        finish,
+        accumulator.calls,
+        accumulator.invalid_calls,
+        accumulator.usage,
+        blocks,
+        accumulator.turn()["content"],
+        accumulator.response_model,
+    )
+
+
+def inputs(outcome):
+    return [(call["name"], call["input"]) for call in outcome.calls]

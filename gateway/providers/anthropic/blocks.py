@@ -1,11 +1,37 @@
-"""Which of a turn's content blocks Anthropic will take back."""
+"""A turn's parts as content blocks, and which of those Anthropic will take back."""
 
 from collections.abc import Iterable
 
+from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.calls import Call
+from gateway.providers.parsing.parts import Part, ReasoningPart, TextPart
 
 CONTAINER = "gateway_container"
 """A block of our own, whose `id` goes back as the request's `container`."""
+
+
+def block_of(part: Part) -> JsonObject | None:
+    """The part as a request carries it, or None if it cannot go back."""
+    if isinstance(part, Call):
+        call = {"id": part.call_id, "input": part.input}
+        return None if part.input is None else part.fields | call
+    block = dict(part.fields)
+    if isinstance(part, ReasoningPart) and part.text:
+        block["thinking"] = str(part.text)
+    for field, pieces in part.pieces.items():
+        begun = "" if field == "signature" else block.get(field) or ""
+        block[field] = begun + "".join(pieces)
+    if isinstance(part, TextPart):
+        text = str(part.text)
+        return block | {"type": "text", "text": text} if text.strip() else None
+    if arguments := block.pop("partial_json", ""):
+        try:
+            block["input"] = jsonio.loads(arguments)
+        except ValueError:
+            return None
+    # The token limit can close a thinking block before it has been signed.
+    return block if part.closed and block.get("signature") != "" else None
 
 
 def answered_ids(blocks: Iterable[JsonObject]) -> set[str]:
@@ -15,7 +41,8 @@ def answered_ids(blocks: Iterable[JsonObject]) -> set[str]:
 def sendable(blocks: list[JsonObject], answered: set[str] | None) -> list[JsonObject]:
     """`answered` is None while the turn is being continued, when a server tool may still wait."""
     kept = [b for b in blocks if b.get("type") != CONTAINER and not _is_waiting(b, answered)]
-    while kept and kept[-1].get("type") in ("thinking", "redacted_thinking"):  # none may come last
+    # Anthropic refuses a turn that ends in thinking.
+    while kept and kept[-1].get("type") in ("thinking", "redacted_thinking"):
         kept.pop()
     return kept
 

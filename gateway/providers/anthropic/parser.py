@@ -1,48 +1,17 @@
 """Anthropic's stream: numbered content blocks, each with a start, deltas and a stop."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-
 from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError
 from gateway.core.jsonio import JsonObject
-from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
+from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, block_of, sendable
 from gateway.providers.parsing.accumulator import Accumulator, count_usage
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.parts import OpaquePart, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
 
 _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
-
-
-@dataclass(slots=True)
-class _Block:
-    start: JsonObject
-    call: Call | None = None  # only for a tool that the client runs
-    pieces: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    closed: bool = False
-
-    def finished(self) -> JsonObject | None:
-        """The block as a request carries it, or None if it cannot go back."""
-        if self.call:
-            delivered = self.call.input is not None
-            return (
-                self.start | {"id": self.call.id, "input": self.call.input} if delivered else None
-            )
-        block = dict(self.start)
-        for key, pieces in self.pieces.items():
-            begun = "" if key == "signature" else block.get(key) or ""
-            block[key] = begun + "".join(pieces)
-        if block["type"] == "text":
-            return block if block.get("text", "").strip() else None
-        if arguments := block.pop("partial_json", ""):
-            try:
-                block["input"] = jsonio.loads(arguments)
-            except ValueError:
-                return None
-        # The token limit can close a thinking block before it has been signed.
-        return block if self.closed and block.get("signature") != "" else None
 
 
 class AnthropicParser(Parser[bytes]):
@@ -60,8 +29,6 @@ class AnthropicParser(Parser[bytes]):
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
-        self._blocks: list[_Block] = []
-        self._by_index: dict[int, _Block] = {}
         self._counts: JsonObject = {}
         self._message_id: str | None = None
         self._container_id: str | None = None
@@ -70,11 +37,12 @@ class AnthropicParser(Parser[bytes]):
         event = jsonio.loads_frame(frame)
         match event.get("type"):
             case "content_block_delta":
-                self._on_delta(self._by_index[event["index"]], event["delta"])
-            case "content_block_start":  # parsed again, since it may hold a tool's whole input
-                self._by_index[event["index"]] = self._open(jsonio.loads(frame)["content_block"])
-            case "content_block_stop" if event["index"] in self._by_index:
-                self._close(self._by_index[event["index"]])
+                self._on_delta(event["index"], event["delta"])
+            case "content_block_start":
+                # It may hold a tool's whole input, whose numbers `loads_frame` can round.
+                self._open(event["index"], jsonio.loads(frame)["content_block"])
+            case "content_block_stop":
+                self._close(event["index"])
             case "message_start":
                 self._on_message_start(jsonio.loads(frame)["message"])
             case "message_delta":
@@ -87,7 +55,7 @@ class AnthropicParser(Parser[bytes]):
     def blocks(self) -> list[JsonObject] | None:
         if self.raw_finish_reason in self.voiding_reasons:
             return None
-        blocks = [finished for block in self._blocks if (finished := block.finished())]
+        blocks = [block for part in self.parts if (block := block_of(part))]
         goes_on = self.raw_finish_reason in ("pause_turn", "tool_use")
         blocks = sendable(blocks, None if goes_on else answered_ids(blocks))
         if all(b["type"] in ("text", "tool_use") and b.keys() <= _PLAIN_KEYS for b in blocks):
@@ -97,7 +65,7 @@ class AnthropicParser(Parser[bytes]):
         return blocks
 
     def _on_message_start(self, message: JsonObject) -> None:
-        if self._blocks:
+        if self.parts.last:
             if message.get("id") == self._message_id:
                 return
             raise GatewayError(
@@ -105,46 +73,52 @@ class AnthropicParser(Parser[bytes]):
             )
         self._message_id = message.get("id")
         self._on_progress(message, message.get("usage"))
-        for start in message.get("content") or ():  # a call made by server-side code comes here
-            self._close(self._open(start))
+        self.accumulator.set_response_model(message.get("model"))
+        # A call made by server-side code comes whole, in the message itself.
+        for index, start in enumerate(message.get("content") or ()):
+            self._open(index, start)
+            self._close(index)
 
-    def _open(self, start: JsonObject) -> _Block:
+    def _open(self, index: int, start: JsonObject) -> None:
         # The token limit closes a block too, so only the next block shows that a call was whole.
-        if self._blocks and (last := self._blocks[-1]).call:
-            last.call.closed = last.closed
-        block = _Block(start)
-        self._blocks.append(block)
+        if isinstance(last := self.parts.last, Call):
+            last.declared_whole = last.closed
+        self.parts.release(index)
         match start["type"]:
             case "text":
-                self.accumulator.add_text(start.get("text") or "")
+                self.parts.open(TextPart(start), index)
+                self.accumulator.add_text(start.get("text") or "", index)
             case "thinking":
-                self.accumulator.add_reasoning(start.get("thinking") or "")
+                self.parts.open(ReasoningPart(start), index)
+                self.accumulator.add_reasoning(start.get("thinking") or "", index)
             case "tool_use":
-                block.call = self.accumulator.open_call(start.get("id"), start.get("name"))
-        return block
+                call = self.accumulator.open_call(start.get("id"), start.get("name"), index)
+                call.fields = start
+            case _:
+                self.parts.open(OpaquePart(start), index)
 
-    def _on_delta(self, block: _Block, delta: JsonObject) -> None:
+    def _on_delta(self, index: int, delta: JsonObject) -> None:
+        block = self.parts.first(index)
         match delta["type"]:
             case "text_delta":
-                self.accumulator.add_text(delta["text"])
-                block.pieces["text"].append(delta["text"])
-            case "input_json_delta" if block.call:
-                self.accumulator.add_arguments(block.call, delta["partial_json"])
+                self.accumulator.add_text(delta["text"], index)
+            case "input_json_delta" if isinstance(block, Call):
+                self.accumulator.add_arguments(block, delta["partial_json"])
             case "thinking_delta":
-                self.accumulator.add_reasoning(delta["thinking"])
-                block.pieces["thinking"].append(delta["thinking"])
+                self.accumulator.add_reasoning(delta["thinking"], index)
             case "citations_delta":
-                block.start["citations"] = citations = block.start.get("citations") or []
+                block.fields["citations"] = citations = block.fields.get("citations") or []
                 citations.append(delta["citation"])
             case _:  # a signature, a server tool's input, a compaction: strings to keep for replay
-                for key, piece in delta.items():
-                    if key != "type" and isinstance(piece, str):
-                        block.pieces[key].append(piece)
+                for field, piece in delta.items():
+                    if field != "type" and isinstance(piece, str):
+                        block.pieces[field].append(piece)
 
-    def _close(self, block: _Block) -> None:
-        block.closed = True
-        if block.call and not block.call.size and (whole_input := block.start.get("input")):
-            self.accumulator.add_arguments(block.call, jsonio.dumps(whole_input).decode())
+    def _close(self, index: int) -> None:
+        for part in self.parts.named(index):
+            part.closed = bool(part.fields)  # a part without a start has no form to go back in
+            if isinstance(part, Call) and not part.size and (whole := part.fields.get("input")):
+                self.accumulator.add_arguments(part, jsonio.dumps(whole).decode())
 
     def _on_progress(self, fields: JsonObject, counts: JsonObject | None) -> None:
         self.raw_finish_reason = fields.get("stop_reason") or self.raw_finish_reason

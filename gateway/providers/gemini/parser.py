@@ -3,7 +3,8 @@
 Content can follow a first `STOP`, so the turn ends only with the body.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
@@ -12,30 +13,14 @@ from gateway.providers.parsing.accumulator import Accumulator, count_usage
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "JAILBREAK"),
     *("MODEL_ARMOR", "ESCALATION", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
-
-
-@dataclass(slots=True)
-class _Part:
-    fields: JsonObject
-    text: list[str] | None = None  # a run of unsigned text, kept as one part
-    call: Call | None = None
-
-    def finished(self) -> JsonObject | None:
-        if self.text is not None:
-            return {"text": "".join(self.text)}
-        if self.call is None:
-            return self.fields
-        if self.call.input is None:
-            return None
-        call = {"id": self.call.provider_id} if self.call.provider_id else {}
-        call_part = {"functionCall": call | {"name": self.call.name, "args": self.call.input}}
-        return self.fields | call_part
+_SIGNED = "signed"  # the key of the latest part that came with a signature
 
 
 class GeminiParser(Parser[bytes]):
@@ -53,13 +38,14 @@ class GeminiParser(Parser[bytes]):
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
-        self._parts: list[_Part] = []
-        self._streaming: tuple[_Part, Call, PartialArguments] | None = None
+        self._streaming: tuple[Call, PartialArguments] | None = None
 
     def read(self, frame: bytes) -> None:
         chunk = jsonio.loads(frame) if b'"functionCall"' in frame else jsonio.loads_frame(frame)
         if "error" in chunk:
             raise stream_error(chunk)
+        if self.accumulator.response_model is None:
+            self.accumulator.set_response_model(chunk.get("modelVersion"))
         for candidate in chunk.get("candidates") or ():
             if not candidate.get("index"):
                 for part in (candidate.get("content") or {}).get("parts") or ():
@@ -79,37 +65,42 @@ class GeminiParser(Parser[bytes]):
         self._end_streamed_call(closed=self.raw_finish_reason == "STOP")
 
     def blocks(self) -> list[JsonObject] | None:
-        parts = [finished for part in self._parts if (finished := part.finished())]
+        parts = list(_rendered(self.parts))
         answers = any(not part.get("thought") and part.get("text") != "" for part in parts)
         return parts if answers and any(part.keys() != {"text"} for part in parts) else None
 
     def _on_part(self, part: JsonObject) -> None:
-        if "functionCall" in part:
-            return self._on_call(part, part["functionCall"])
         text = part.get("text")
-        if text and part.get("thought"):
+        if "functionCall" in part:
+            self._on_call(part, part["functionCall"])
+        elif text is None:
+            self.parts.open(OpaquePart(part))
+        elif "thoughtSignature" in part:
+            self._on_signed_text(part, text)
+        elif part.get("thought"):
             self.accumulator.add_reasoning(text)
-        elif text:
+        else:
             self.accumulator.add_text(text)
-        if text is None or "thoughtSignature" in part:  # signed parts must not be merged
-            self._parts.append(_Part(part))
-        elif text and not part.get("thought"):
-            if self._parts and (run := self._parts[-1].text) is not None:
-                run.append(text)
-            else:
-                self._parts.append(_Part({}, text=[text]))
-        return None
+
+    def _on_signed_text(self, part: JsonObject, text: str) -> None:
+        """A signature covers just the text that it came with, so that is a part of its own."""
+        fields = part | {"text": ""}
+        if part.get("thought"):
+            self.parts.open(ReasoningPart(fields), _SIGNED)
+            self.accumulator.add_reasoning(text, _SIGNED)
+        else:
+            self.parts.open(TextPart(fields), _SIGNED)
+            self.accumulator.add_text(text, _SIGNED)
 
     def _on_call(self, fields: JsonObject, function: JsonObject) -> None:
         if function.get("name") or (self._streaming is None and function.keys() & {"name", "args"}):
             self._end_streamed_call(closed=True)
             call = self.accumulator.open_call(function.get("id"), function.get("name"))
-            self._parts.append(_Part({}, call=call))
-            self._streaming = self._parts[-1], call, PartialArguments()
+            self._streaming = call, PartialArguments()
         if self._streaming is None:
             return
-        part, call, arguments = self._streaming
-        part.fields |= fields
+        call, arguments = self._streaming
+        call.fields |= fields
         if signature := fields.get("thoughtSignature"):
             call.metadata["thoughtSignature"] = signature
         if function.get("args"):
@@ -122,17 +113,16 @@ class GeminiParser(Parser[bytes]):
             self._end_streamed_call(closed=True)
 
     def _on_unreadable_call(self, message: str) -> None:
-        """Gemini sends no part for it, and quotes what the model wrote in its message."""
-        if not any(part.call for part in self._parts):
+        """A call that Gemini could not parse has no part, but `finishMessage` quotes it."""
+        if not any(isinstance(part, Call) for part in self.parts):
             call = self.accumulator.open_call(None, None)
             self.accumulator.add_arguments(call, message, live=False)
-            self._parts.append(_Part({}, call=call))
 
     def _end_streamed_call(self, *, closed: bool) -> None:
         if self._streaming is None:
             return
-        (_, call, arguments), self._streaming = self._streaming, None
-        call.closed = True
+        (call, arguments), self._streaming = self._streaming, None
+        call.declared_whole = True
         if not closed or arguments.inside_string:
             call.why_invalid = "cut short: the provider never completed the arguments"
         if value := arguments.value():
@@ -146,3 +136,25 @@ class GeminiParser(Parser[bytes]):
             cached = counts.get("cachedContentTokenCount")
             usage = count_usage(prompt, output, cached=cached, reasoning=thoughts)
             self.accumulator.set_usage(usage, live=True)
+
+
+def _rendered(parts: Iterable[Part]) -> Iterator[JsonObject]:
+    """The parts that can go back, with each run of unsigned text as one."""
+    wholes = (whole for part in parts if (whole := _whole(part)))
+    for is_plain, run in groupby(wholes, lambda whole: whole.keys() == {"text"}):
+        group = list(run)
+        yield from [{"text": "".join(whole["text"] for whole in group)}] if is_plain else group
+
+
+def _whole(part: Part) -> JsonObject | None:
+    match part:
+        case Call(input=None):
+            return None
+        case Call():
+            call = {"id": part.provider_id} if part.provider_id else {}
+            return part.fields | {"functionCall": call | {"name": part.name, "args": part.input}}
+        case ReasoningPart() if part.key != _SIGNED:  # only a summary, which the model never reads
+            return None
+        case TextPart() | ReasoningPart():
+            return part.fields | {"text": str(part.text)}
+    return part.fields

@@ -6,6 +6,7 @@ from gateway.providers.parsing.accumulator import count_usage
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.lines import LineFramer
 from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.parts import ReasoningPart
 
 
 class OllamaParser(Parser[bytes]):
@@ -18,6 +19,8 @@ class OllamaParser(Parser[bytes]):
         line = jsonio.loads(frame) if b'"tool_calls"' in frame else jsonio.loads_frame(frame)
         if "error" in line:
             raise stream_error(line)
+        if self.accumulator.response_model is None:
+            self.accumulator.set_response_model(line.get("model"))
         if message := line.get("message"):
             self._on_message(message)
         if line.get("done"):
@@ -30,8 +33,8 @@ class OllamaParser(Parser[bytes]):
 
     def blocks(self) -> list[JsonObject] | None:
         # A model reads its thinking again only within a tool loop.
-        thinking = self.accumulator.calls and str(self.accumulator.reasoning)
-        return [{"thinking": thinking}] if thinking else None
+        thinking = "".join(str(part.text) for part in self.parts if isinstance(part, ReasoningPart))
+        return [{"thinking": thinking}] if thinking and self.accumulator.calls else None
 
     def _on_message(self, message: JsonObject) -> None:
         if thinking := message.get("thinking"):
@@ -41,7 +44,7 @@ class OllamaParser(Parser[bytes]):
         for whole in message.get("tool_calls") or ():
             function = whole["function"]
             call = self.accumulator.open_call(whole.get("id"), function.get("name"))
-            call.closed = True
+            call.declared_whole = True
             arguments = function.get("arguments")
             text = arguments if isinstance(arguments, str) else jsonio.dumps(arguments).decode()
             self.accumulator.add_arguments(call, text, live=False)

@@ -5,7 +5,11 @@ from typing import Any
 from gateway.core import jsonio
 from gateway.core.events import Usage
 from gateway.core.jsonio import JsonObject
-from gateway.providers.openai_chat.reasoning import ReasoningRecord
+from gateway.providers.openai_chat.reasoning import (
+    read_reasoning,
+    read_thinking_part,
+    reasoning_blocks,
+)
 from gateway.providers.parsing.accumulator import Accumulator, count_usage
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
@@ -33,8 +37,6 @@ class ChatParser(Parser[bytes]):
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
-        self._reasoning = ReasoningRecord()
-        self._calls_with_extras: dict[Call, JsonObject] = {}
         self._has_answered = self._counts_run = False
 
     def read(self, frame: bytes) -> None:
@@ -45,6 +47,8 @@ class ChatParser(Parser[bytes]):
         failure = chunk.get("error") or (
             "error" in (chunk.get("object"), chunk.get("type")) and chunk
         )
+        if self.accumulator.response_model is None:
+            self.accumulator.set_response_model(chunk.get("model"))
         counts = chunk.get("usage")
         if groq := chunk.get("x_groq"):
             failure, counts = failure or groq.get("error"), counts or groq.get("usage")
@@ -64,14 +68,15 @@ class ChatParser(Parser[bytes]):
         self.accumulator.release_placeholders()
 
     def blocks(self) -> list[JsonObject] | None:
-        if not self.accumulator.calls and not self.accumulator.has_text:
+        if not self.accumulator.calls and not str(self.accumulator.answer).strip():
             return None
         calls = (
-            {"type": "call", "id": call.id, "extras": extras}
-            for call, extras in self._calls_with_extras.items()
-            if call.input is not None
+            {"type": "call", "id": part.call_id, "extras": part.metadata["extras"]}
+            for part in self.parts
+            if isinstance(part, Call) and part.metadata and part.input is not None
         )
-        return [*self._reasoning.blocks(finished=self.complete or self.may_end_here()), *calls]
+        finished = self.complete or self.may_end_here()
+        return [*reasoning_blocks(self.parts, finished=finished), *calls]
 
     def _on_choice(self, choice: JsonObject, frame: bytes) -> None:
         delta = choice.get("delta") if self._has_answered else _delta_of(choice)
@@ -82,7 +87,7 @@ class ChatParser(Parser[bytes]):
                 self.accumulator.add_text(content)
             else:
                 self._on_delta(delta, frame)
-        # A later reason, as some relays send with the usage, must not hide a cut.
+        # Some relays send "stop" again with the usage, which must not replace an earlier "length".
         reason = choice.get("finish_reason")
         if reason and self.raw_finish_reason in (None, "stop"):
             self.raw_finish_reason = reason
@@ -90,8 +95,7 @@ class ChatParser(Parser[bytes]):
             raise stream_error(choice.get("error") or {"code": reason})
 
     def _on_delta(self, delta: JsonObject, frame: bytes) -> None:
-        if reasoning := self._reasoning.add_delta(delta):
-            self.accumulator.add_reasoning(reasoning)
+        read_reasoning(self.accumulator, delta)
         content = delta.get("content") or delta.get("refusal")
         if isinstance(content, list):
             self._on_parts(content)
@@ -110,7 +114,7 @@ class ChatParser(Parser[bytes]):
             if part["type"] == "text":
                 self.accumulator.add_text(part["text"])
             elif part["type"] == "thinking":
-                self.accumulator.add_reasoning(self._reasoning.add_thinking_part(part))
+                read_thinking_part(self.accumulator, part)
 
     def _on_fragment(self, fragment: JsonObject, frame: bytes, position: int) -> None:
         function = fragment.get("function") or {}
@@ -125,11 +129,10 @@ class ChatParser(Parser[bytes]):
         if has_extras:  # such as Gemini's thought signature
             extras = {k: v for k, v in fragment.items() if v and k not in _USUAL_CALL_KEYS}
             if extras:
-                call.metadata["extras"] = self._calls_with_extras.setdefault(call, {})
-                call.metadata["extras"] |= extras
+                call.metadata.setdefault("extras", {}).update(extras)
 
     def _on_usage(self, usage: Usage, *, beside_content: bool) -> None:
-        # Counts beside the content, not after it, show a server that keeps a running total.
+        # Only a server that sends counts before its finish reason has running totals to stream.
         self._counts_run |= beside_content and self.raw_finish_reason is None
         changed = usage != self.accumulator.usage
         self.accumulator.set_usage(usage, live=self._counts_run and changed)
@@ -141,7 +144,7 @@ def _delta_of(choice: JsonObject) -> Any:
 
 
 def _arguments_as_text(frame: bytes, position: int) -> str:
-    """Some servers send an object in place of its text. It is parsed again for its digits."""
+    """Some servers send an object in place of its text. Parse it again, to round no number."""
     choice = next(choice for choice in jsonio.loads(frame)["choices"] if not choice.get("index"))
     delta = _delta_of(choice)
     fragments = delta.get("tool_calls")

@@ -1,65 +1,84 @@
-"""The four places where Chat Completions servers put reasoning, kept so that it can go back."""
+"""The places where Chat Completions servers put reasoning, and the blocks that take it back.
 
-from collections import defaultdict
+A server wants its reasoning back where it put it, so a reasoning part's key is the name of that
+place: a field of the delta, a `thinking` part of the content, or an entry of `reasoning_details`.
+"""
 
 from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.parts import Parts, ReasoningPart
 
-_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
-
-
-class ReasoningRecord:
-    def __init__(self) -> None:
-        self._pieces: defaultdict[str, list[str]] = defaultdict(list)
-        self._signature: str | None = None
-        self._details: list[tuple[JsonObject, list[str]]] = []
-
-    def add_delta(self, delta: JsonObject) -> str:
-        """Return the delta's reasoning, once, however many of its fields repeat it."""
-        from_details = "".join(map(self._add_detail, delta.get("reasoning_details") or ()))
-        for field in "reasoning_content", "reasoning":
-            if (text := delta.get(field)) and isinstance(text, str):
-                self._pieces[field].append(text)
-                return text
-        return from_details
-
-    def add_thinking_part(self, part: JsonObject) -> str:
-        """Mistral's form, a part of `content`."""
-        thinking = part.get("thinking") or ""
-        text = (
-            thinking if isinstance(thinking, str) else "".join(c.get("text", "") for c in thinking)
-        )
-        self._pieces["thinking"].append(text)
-        self._signature = part.get("signature") or self._signature
-        return text
-
-    def blocks(self, *, finished: bool) -> list[JsonObject]:
-        if self._details:  # they repeat the plain text, with the upstream's signatures
-            whole = self._details if finished else filter(_is_signed, self._details)
-            return [{"type": "detail", "detail": _joined(*detail)} for detail in whole]
-        signed = {"signature": self._signature} if self._signature else {}
-        return [
-            {"type": field, "text": "".join(pieces), **signed}
-            for field, pieces in self._pieces.items()
-        ]
-
-    def _add_detail(self, detail: JsonObject) -> str:
-        """OpenRouter's form, in which neighbours of one type and index are one detail."""
-        key = _TEXT_KEYS.get(detail.get("type", ""))
-        last = self._details[-1][0] if self._details else {}
-        text: str = detail.get(key or "") or ""
-        continues = key and all(last.get(k) == detail.get(k) for k in ("type", "index"))
-        if continues and not (last.get("signature") and (text or detail.get("signature"))):
-            last |= {k: value for k, value in detail.items() if value}
-            self._details[-1][1].append(text)
-        else:
-            self._details.append((dict(detail), [text]))
-        return text
+_FIELDS = ("reasoning_content", "reasoning")
+_DETAIL = "detail"
+_DETAIL_TEXT_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
-def _is_signed(detail: tuple[JsonObject, list[str]]) -> bool:
-    return bool(detail[0].get("signature") or detail[0].get("data"))
+def read_reasoning(accumulator: Accumulator, delta: JsonObject) -> None:
+    """Report the delta's reasoning once, however many of its fields repeat it."""
+    for field in _FIELDS:
+        if (plain := delta.get(field)) and isinstance(plain, str):
+            break
+    else:
+        plain = ""
+    if details := delta.get("reasoning_details"):
+        if plain == "".join(map(_text_of, details)):
+            plain = ""
+        for detail in details:
+            _read_detail(accumulator, detail, live=not plain)
+    if plain:
+        accumulator.add_reasoning(plain, field)
 
 
-def _joined(fields: JsonObject, pieces: list[str]) -> JsonObject:
-    key = _TEXT_KEYS.get(fields.get("type", ""))
-    return fields | {key: "".join(pieces)} if key else fields
+def read_thinking_part(accumulator: Accumulator, content: JsonObject) -> None:
+    """Mistral's form, a part of `content`."""
+    part = accumulator.parts.find_or_open(ReasoningPart, "thinking")
+    if signature := content.get("signature"):
+        part.fields["signature"] = signature
+    thinking = content.get("thinking") or ""
+    text = thinking if isinstance(thinking, str) else "".join(c.get("text", "") for c in thinking)
+    accumulator.add_reasoning(text, part.key)
+
+
+def reasoning_blocks(parts: Parts, *, finished: bool) -> list[JsonObject]:
+    """Of a turn that is not `finished`, only the details that were signed can go back."""
+    reasoning = [part for part in parts if isinstance(part, ReasoningPart)]
+    # Details repeat the plain fields, and add the signatures of the provider behind the router.
+    if details := [_whole_detail(part) for part in reasoning if part.key == _DETAIL]:
+        return [{"type": "detail", "detail": d} for d in details if finished or _is_signed(d)]
+    return [{"type": part.key, "text": str(part.text), **part.fields} for part in reasoning]
+
+
+def _read_detail(accumulator: Accumulator, detail: JsonObject, *, live: bool) -> None:
+    """OpenRouter's form, in which neighbours of one type and index are one detail."""
+    text, text_field = _text_of(detail), _text_field(detail)
+    fields = detail | {text_field: ""} if text_field in detail else detail
+    last = accumulator.parts.find(ReasoningPart, _DETAIL)
+    if last and text_field and _continues(last.fields, detail):
+        last.fields |= {field: value for field, value in fields.items() if value}
+    else:
+        accumulator.parts.open(ReasoningPart(fields), _DETAIL)
+    accumulator.add_reasoning(text, _DETAIL, live=live)
+
+
+def _continues(last: JsonObject, detail: JsonObject) -> bool:
+    # A signature ends a detail, so any text or signature after it begins the next.
+    if last.get("signature") and (_text_of(detail) or detail.get("signature")):
+        return False
+    return all(last.get(field) == detail.get(field) for field in ("type", "index"))
+
+
+def _text_field(detail: JsonObject) -> str:
+    return _DETAIL_TEXT_FIELDS.get(detail.get("type", ""), "")
+
+
+def _text_of(detail: JsonObject) -> str:
+    return detail.get(_text_field(detail)) or ""
+
+
+def _whole_detail(part: ReasoningPart) -> JsonObject:
+    text_field = _text_field(part.fields)
+    return part.fields | {text_field: str(part.text)} if text_field else part.fields
+
+
+def _is_signed(detail: JsonObject) -> bool:
+    return bool(detail.get("signature") or detail.get("data"))

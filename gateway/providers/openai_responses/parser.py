@@ -6,18 +6,24 @@ missed.
 """
 
 from contextlib import suppress
-from operator import attrgetter
 
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
-from gateway.providers.openai_responses.items import Item, replayable
+from gateway.providers.openai_responses.items import replayable
 from gateway.providers.parsing.accumulator import Accumulator, count_usage
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.parser import Parser
+from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
 
-# The client would have to answer these, and a function's result cannot.
+_Key = float | str
+_KINDS: dict[str, type[Part]] = {
+    "reasoning": ReasoningPart,
+    "message": TextPart,
+    "function_call": Call,
+}
+# Items that wait for the client, in a form that a tool message cannot answer.
 _OTHER_CLIENT_CALLS = (
     *("custom_tool_call", "computer_call", "local_shell_call", "shell_call", "apply_patch_call"),
     "mcp_approval_request",
@@ -35,9 +41,8 @@ class ResponsesParser(Parser[bytes]):
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
-        self._items: list[Item] = []
-        self._by_key: dict[int | str | None, Item] = {}
-        self._has_reasoned = False
+        # Of each reasoning part: the event type and the summary index that are being streamed.
+        self._sections: dict[Part, tuple[str, int]] = {}
 
     def read(self, frame: bytes) -> None:
         if frame == b"[DONE]":  # borrowed from Chat Completions; it proves nothing here
@@ -45,18 +50,22 @@ class ResponsesParser(Parser[bytes]):
         event = jsonio.loads_frame(frame)
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                self._add_text(self._item(event), event["delta"])
+                self.accumulator.add_text(event["delta"], _key(event))
             case "response.function_call_arguments.delta":
-                self.accumulator.add_arguments(self._call(self._item(event)), event["delta"])
+                self.accumulator.add_arguments(self._call(_key(event)), event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                part = event["type"], event.get("summary_index", 0)
-                self._add_reasoning(self._item(event), part, event["delta"])
+                part = self.parts.find_or_open(ReasoningPart, _key(event))
+                section = event["type"], event.get("summary_index", 0)
+                self._add_reasoning(part, section, event["delta"])
+            case "response.created":
+                self.accumulator.set_response_model((event.get("response") or {}).get("model"))
             case "response.output_item.added":
-                self._on_added(event)
+                self._on_added(_key(event), event["item"])
             case "response.function_call_arguments.done":
-                self._complete_arguments(self._call(self._item(event)), event.get("arguments"))
+                self._complete_arguments(self._call(_key(event)), event.get("arguments"))
             case "response.output_item.done":
-                self._on_whole_item(self._item(event), jsonio.loads(frame)["item"])
+                whole = jsonio.loads(frame)["item"]
+                self._on_whole_item(self._part(_key(event), whole), whole)
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._on_end(event["type"].removeprefix("response."), event["response"])
             case "error":
@@ -65,68 +74,53 @@ class ResponsesParser(Parser[bytes]):
                 raise stream_error(event)
 
     def flush(self) -> None:
-        self._items.sort(key=attrgetter("order"))
-        for item in self._items:
-            if item.call and not item.call.size:
-                self._complete_arguments(item.call, item.announced.get("arguments"))
+        for part in self.parts:
+            if isinstance(part, Call) and not part.size:
+                self._complete_arguments(part, part.fields.get("arguments"))
         self._report_other_client_calls()
 
     def blocks(self) -> list[JsonObject] | None:
-        return replayable(self._items)
+        return replayable(self._in_output_order())
+
+    def _in_output_order(self) -> list[Part]:
+        return sorted(self.parts, key=lambda p: p.id if isinstance(p.key, str) else p.key)
 
     def _report_other_client_calls(self) -> None:
-        """Where its output or an answer follows such a call, the server has run it itself."""
+        """Such a call is invalid, unless its output or an answer follows: the server ran that."""
         answered = set()
-        for item in reversed(self._items):
-            if item.kind == "message":
+        for part in reversed(self._in_output_order()):
+            if isinstance(part, TextPart):
                 break
-            whole = item.whole or {}
+            whole = part.fields if part.closed else {}
             kind, call_id = whole.get("type", ""), whole.get("call_id")
             is_for_client = kind in _OTHER_CLIENT_CALLS or whole.get("execution") == "client"
             if call_id and kind.endswith("_output"):
                 answered.add(call_id)
-            elif is_for_client and call_id not in answered:
-                self._name_call(item, whole).why_invalid = f"a {kind} is not a function call"
+            elif is_for_client and call_id not in answered and not isinstance(part, Call):
+                part.closed = False  # sent back without its answer, it would be refused
+                call = self.accumulator.open_call(call_id, whole.get("name"), part.key)
+                call.why_invalid = f"a {kind} is not a function call"
 
-    def _item(self, event: JsonObject) -> Item:
-        key = _key(event)
-        if key not in self._by_key:
-            self._by_key[key] = self._new_item(key if isinstance(key, int) else len(self._items))
-        return self._by_key[key]
+    def _part(self, key: _Key, item: JsonObject) -> Part:
+        kind = _KINDS.get(item.get("type", ""), OpaquePart)
+        return self._call(key) if kind is Call else self.parts.find_or_open(kind, key)
 
-    def _new_item(self, order: float) -> Item:
-        self._items.append(Item(order))
-        return self._items[-1]
+    def _call(self, key: _Key) -> Call:
+        return self.parts.find(Call, key) or self.accumulator.open_call(None, None, key)
 
-    def _on_added(self, event: JsonObject) -> None:
-        if self._item(event).whole:  # some servers use one index for every item
-            del self._by_key[_key(event)]
-        item = self._item(event)
-        item.announced = event["item"]
-        if item.kind == "function_call":
-            self._name_call(item, item.announced)
+    def _on_added(self, key: _Key, item: JsonObject) -> None:
+        if any(part.closed for part in self.parts.named(key)):
+            self.parts.release(key)  # some servers use one index for every item
+        _describe(self._part(key, item), item)
 
-    def _call(self, item: Item) -> Call:
-        item.call = item.call or self.accumulator.open_call(None, None)
-        return item.call
-
-    def _name_call(self, item: Item, fields: JsonObject) -> Call:
-        call = self._call(item)
-        call.provider_id = call.provider_id or fields.get("call_id")
-        call.name = call.name or fields.get("name") or ""
-        return call
-
-    def _add_text(self, item: Item, text: str) -> None:
-        self.accumulator.add_text(text)
-        item.text.append(text)
-
-    def _add_reasoning(self, item: Item, part: tuple[str, int], text: str) -> None:
-        if not text or (item.reasoning_part and item.reasoning_part[0] != part[0]):
-            return  # the same reasoning again, as both summary and raw text
-        if self._has_reasoned and item.reasoning_part != part:
+    def _add_reasoning(self, part: Part, section: tuple[str, int], text: str) -> None:
+        streaming = self._sections.get(part)
+        if not text or (streaming and streaming[0] != section[0]):
+            return  # some servers send the same reasoning as both a summary and raw text
+        if self._sections and streaming != section:
             text = "\n\n" + text
-        item.reasoning_part, self._has_reasoned = part, True
-        self.accumulator.add_reasoning(text)
+        self._sections[part] = section
+        self.accumulator.add_reasoning(text, part.key)
 
     def _complete_arguments(self, call: Call, whole: str | None) -> None:
         streamed = str(call.arguments)
@@ -135,25 +129,25 @@ class ResponsesParser(Parser[bytes]):
         elif whole and not _same_json(whole, streamed):
             call.why_invalid = "the provider's whole arguments differ from those that it streamed"
 
-    def _on_whole_item(self, item: Item, whole: JsonObject) -> None:
-        item.whole = whole
-        match whole["type"]:
-            case "function_call":
-                call = self._name_call(item, whole)
-                self._complete_arguments(call, whole.get("arguments"))
-                if whole.get("status") == "incomplete" and not call.is_whole():
-                    call.why_invalid = "cut short: the provider marked the call incomplete"
-            case "message":
-                parts = whole.get("content") or ()
-                text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-                streamed = "".join(item.text)
-                if text != streamed and text.startswith(streamed):
-                    self._add_text(item, text.removeprefix(streamed))
-            case "reasoning" if not item.reasoning_part:
-                for index, part in enumerate(whole.get("summary") or whole.get("content") or ()):
-                    self._add_reasoning(item, ("whole", index), part.get("text") or "")
+    def _on_whole_item(self, part: Part, whole: JsonObject) -> None:
+        _describe(part, whole)
+        part.closed = True
+        match part:
+            case Call():
+                self._complete_arguments(part, whole.get("arguments"))
+                if whole.get("status") == "incomplete" and not part.is_whole():
+                    part.why_invalid = "cut short: the provider marked the call incomplete"
+            case TextPart():
+                content = whole.get("content") or ()
+                text = "".join(c.get("text") or c.get("refusal") or "" for c in content)
+                if text.startswith(streamed := str(part.text)):
+                    self.accumulator.add_text(text.removeprefix(streamed), part.key)
+            case ReasoningPart() if part not in self._sections:
+                for index, section in enumerate(whole.get("summary") or whole.get("content") or ()):
+                    self._add_reasoning(part, ("whole", index), section.get("text") or "")
 
     def _on_end(self, status: str, response: JsonObject) -> None:
+        self.accumulator.set_response_model(response.get("model"))
         if counts := response.get("usage"):
             inputs = counts.get("input_tokens_details") or {}
             usage = count_usage(
@@ -174,28 +168,41 @@ class ResponsesParser(Parser[bytes]):
 
     def _on_final_output(self, output: list[JsonObject]) -> None:
         """Neither ids nor positions here need match the stream's, so kinds are matched in order."""
-        for kind in "reasoning", "message", "function_call":
-            streamed = [item for item in self._items if item.kind == kind]
-            final = [(at, whole) for at, whole in enumerate(output) if whole["type"] == kind]
+        for item_type, kind in _KINDS.items():
+            streamed = [part for part in self.parts if isinstance(part, kind)]
+            final = [(at, whole) for at, whole in enumerate(output) if whole["type"] == item_type]
             if len(final) < len(streamed):
                 continue
-            for item, (_, whole) in zip(streamed, final, strict=False):
-                if _adds_to(item, whole):
-                    self._on_whole_item(item, whole)
-            # What was streamed as one message may be several here, but a call is a call.
-            if kind == "function_call" or not streamed:
+            for part, (_, whole) in zip(streamed, final, strict=False):
+                if _adds_to(part, whole):
+                    self._on_whole_item(part, whole)
+            # Text that was streamed as one item may be several here, so more items need not mean
+            # more text. More calls do mean calls that were never streamed.
+            if kind is Call or not streamed:
                 for position, whole in final[len(streamed) :]:
-                    self._on_whole_item(self._new_item(position - 0.5), whole)
+                    key = position - 0.5  # before whichever streamed item took this position
+                    self._on_whole_item(self._part(key, whole), whole)
 
 
-def _key(event: JsonObject) -> int | str | None:
+def _key(event: JsonObject) -> _Key:
     index: int | None = event.get("output_index")
-    return event.get("item_id") or event.get("item", {}).get("id") if index is None else index
+    if index is None:
+        return event.get("item_id") or event.get("item", {}).get("id") or ""
+    return index
 
 
-def _adds_to(item: Item, final: JsonObject) -> bool:
-    return item.whole is None or bool(
-        final.get("encrypted_content") and not item.whole.get("encrypted_content")
+def _describe(part: Part, item: JsonObject) -> None:
+    if isinstance(part, Call):
+        part.provider_id = part.provider_id or item.get("call_id")
+        part.name = part.name or item.get("name") or ""
+        if not item.get("arguments") and part.fields.get("arguments"):
+            item = item | {"arguments": part.fields["arguments"]}  # only the announcement had them
+    part.fields = item
+
+
+def _adds_to(part: Part, final: JsonObject) -> bool:
+    return not part.closed or bool(
+        final.get("encrypted_content") and not part.fields.get("encrypted_content")
     )
 
 

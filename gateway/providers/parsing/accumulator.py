@@ -1,67 +1,98 @@
-"""Fragments in; live events, whole calls and the assistant's turn out.
+"""Fragments in; live events, ordered parts, whole calls and the assistant's turn out.
 
-One accumulator serves every provider. A parser only reports what it saw and the vendor's key for
-it; what starts a call, what continues one and what may be delivered is decided here. It knows no
-wire format, socket or clock.
+One accumulator serves every provider, and knows no wire format, socket or clock. A parser reports
+each fragment with the provider's key for it, such as a block's index. The accumulator finds the
+part that the fragment continues, or begins one, appends the fragment there and queues an event,
+which the caller collects with `take_events`. When the turn ends, `finish` parses each call once and
+sorts it into `calls` or `invalid_calls`, and the parser renders `parts` in its provider's form.
 
-Pieces are appended to a buffer and parsed once, so the work is linear. No call is delivered before
-`finish`, because arguments that parse may still be continued, and a provider may void its turn.
+However a provider cuts, orders or labels its fragments, these things stay true:
+
+- The `delta` events, joined, are the turn's content. No event holds half a character.
+- `parts` only grows, so a part keeps its id and its place. Streamed text is held in its part
+  alone, and `answer` says where that stands in the whole.
+- No call is delivered before `finish`, because arguments that parse may still be continued, and a
+  provider may void its turn. Each call then lands in exactly one of the two lists.
+- A call has one id from its first event on, which no other call in the conversation has.
+- Events and calls carry the client's name for a tool, and parts the provider's.
+- Time and memory are linear in what the provider sent.
 """
 
 import secrets
+from collections.abc import Hashable, Mapping
+from types import MappingProxyType
 
 from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
-from gateway.providers.parsing.calls import Call, CallIndex, Text
+from gateway.providers.parsing.answer import Answer
+from gateway.providers.parsing.calls import Call, CallIndex
+from gateway.providers.parsing.parts import Parts, ReasoningPart, TextPart
 
 MAX_CALLS = 1024
 
 
 class Accumulator:
-    def __init__(self, max_arguments_bytes: int, used_ids: frozenset[str] = frozenset()) -> None:
-        """`used_ids` are the call ids of earlier turns: some servers count from 0 in each."""
+    def __init__(
+        self,
+        max_arguments_bytes: int,
+        used_ids: frozenset[str] = frozenset(),
+        *,
+        tool_names: Mapping[str, str] = MappingProxyType({}),
+    ) -> None:
+        """`used_ids` are the call ids of earlier turns: some servers count from 0 in each.
+
+        `tool_names` maps a tool's name as the provider was sent it to the client's own name.
+        """
+        self.parts = Parts()
+        self.answer = Answer()
         self.usage: Usage | None = None
-        self.reasoning = Text()
+        self.response_model: str | None = None  # the model id that the provider reported
         self.calls: list[WholeCall] = []
         self.invalid_calls: list[InvalidCall] = []
         self._max_arguments_bytes = max_arguments_bytes
         self._used_ids = used_ids
+        self._tool_names = tool_names
         self._events: list[LiveEvent] = []
-        self._text = Text()
         self._open: list[Call] = []
         self._index = CallIndex()
         self._ids: set[str] = set()
-
-    @property
-    def has_text(self) -> bool:
-        return bool(str(self._text).strip())
 
     def take_events(self) -> list[LiveEvent]:
         events, self._events = self._events, []
         return events
 
-    def add_text(self, piece: str) -> None:
-        if piece := self._text.add(piece):
+    def add_text(self, piece: str, key: Hashable = None) -> None:
+        if piece == "":
+            return
+        part = self.parts.find(TextPart, key) or self.parts.open(TextPart(), key)
+        if piece := self.answer.add(part, piece):
             self._events.append({"type": "delta", "content": piece})
 
-    def add_reasoning(self, piece: str) -> None:
-        if piece := self.reasoning.add(piece):
+    def add_reasoning(self, piece: str, key: Hashable = None, *, live: bool = True) -> None:
+        if piece == "":
+            return
+        part = self.parts.find(ReasoningPart, key) or self.parts.open(ReasoningPart(), key)
+        if (piece := part.text.add(piece)) and live:
             self._events.append({"type": "reasoning", "delta": piece})
+
+    def set_response_model(self, model: object) -> None:
+        if model and isinstance(model, str):
+            self.response_model = jsonio.whole_characters(model)
 
     def set_usage(self, usage: Usage, *, live: bool = False) -> None:
         self.usage = usage
         if live:
             self._events.append({"type": "usage", "usage": usage})
 
-    def open_call(self, provider_id: str | None, name: str | None) -> Call:
+    def open_call(self, provider_id: str | None, name: str | None, key: Hashable = None) -> Call:
         """For wires that say when a call begins."""
         if len(self._open) == MAX_CALLS:
             raise GatewayError(Code.LIMIT_EXCEEDED, f"the model made over {MAX_CALLS} tool calls")
         call = Call(provider_id)
         call.name = jsonio.whole_characters(name or "")
         self._open.append(call)
-        return call
+        return self.parts.open(call, key)
 
     def add_fragment(
         self, index: int | None, provider_id: str | None, name: str | None, arguments: str
@@ -96,7 +127,7 @@ class Accumulator:
             self._send_arguments(call, piece)
 
     def release_placeholders(self) -> None:
-        """No real arguments came after them."""
+        """Stream each `{}` that was held back in case real arguments would replace it."""
         for call in self._open:
             if call.name and call.is_placeholder:
                 self._send_arguments(call, "")
@@ -104,27 +135,28 @@ class Accumulator:
     def finish(self, *, interruption: str | None = None, void: str | None = None) -> None:
         """Sort the calls into `calls` and `invalid_calls`.
 
-        After an `interruption`, empty arguments are cut short rather than `{}`. A `void` turn
-        delivers no call at all. Each is the reason to report.
+        After an `interruption`, a call with no arguments was cut short, and does not mean `{}`.
+        A `void` turn delivers no call at all. Either text becomes the invalid call's reason.
         """
         for call in self._open:
-            call_id = call.id or self._settle_id(call)
+            call_id = call.call_id or self._settle_id(call)
+            name = self._tool_names.get(call.name, call.name)
             call.why_invalid = void or call.why_invalid
             try:
                 call.input = call.parse(interruption)
             except ValueError as error:
                 arguments, reason = str(call.arguments), str(error)
                 self.invalid_calls.append(
-                    InvalidCall(id=call_id, name=call.name, arguments=arguments, reason=reason)
+                    InvalidCall(id=call_id, name=name, arguments=arguments, reason=reason)
                 )
                 continue
-            whole = WholeCall(id=call_id, name=call.name, input=call.input)
+            whole = WholeCall(id=call_id, name=name, input=call.input)
             if call.metadata:
                 whole["providerMetadata"] = call.metadata
             self.calls.append(whole)
 
     def turn(self) -> Turn:
-        turn = Turn(role="assistant", content=str(self._text))
+        turn = Turn(role="assistant", content=str(self.answer))
         if self.calls:
             turn["toolCalls"] = self.calls
         return turn
@@ -132,16 +164,15 @@ class Accumulator:
     def _send_arguments(self, call: Call, piece: str) -> None:
         delta = piece if call.bytes_sent else str(call.arguments)
         call.bytes_sent = len(call.arguments.utf8)
-        call_id = call.id or self._settle_id(call)
-        self._events.append(
-            {"type": "tool-args", "callId": call_id, "name": call.name, "delta": delta}
-        )
+        call_id = call.call_id or self._settle_id(call)
+        name = self._tool_names.get(call.name, call.name)
+        self._events.append({"type": "tool-args", "callId": call_id, "name": name, "delta": delta})
 
     def _settle_id(self, call: Call) -> str:
         call_id = jsonio.whole_characters(call.provider_id or "")
         if not call_id or call_id in self._ids or call_id in self._used_ids:
             call_id = f"call_{secrets.token_hex(12)}"
-        call.id = call_id
+        call.call_id = call_id
         self._ids.add(call_id)
         return call_id
 

@@ -4,34 +4,12 @@ import re
 
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
+from gateway.providers.parsing.parts import Part, Text
 
 # Below jsonio.MAX_DEPTH, so that any call we deliver is accepted when it returns in a history.
 MAX_ARGUMENT_DEPTH = 100
 
 _JSON_MARKS = re.compile(rb'\\.|["{}]', re.DOTALL)
-
-
-class Text:
-    """Text that arrives in pieces, which may part between the halves of a surrogate pair."""
-
-    __slots__ = ("_half", "utf8")
-
-    def __init__(self) -> None:
-        self.utf8 = bytearray()  # a list of short strings would take ten times the room
-        self._half = ""
-
-    def add(self, piece: str) -> str:
-        """Keep `piece`, and return the whole characters that are new."""
-        if not piece.isascii() or self._half:
-            piece, self._half = self._half + piece, ""
-            if "\ud800" <= piece[-1:] <= "\udbff":
-                piece, self._half = piece[:-1], piece[-1]
-            piece = jsonio.whole_characters(piece)
-        self.utf8 += piece.encode()
-        return piece
-
-    def __str__(self) -> str:
-        return self.utf8.decode()
 
 
 class _BraceCounter:
@@ -54,19 +32,20 @@ class _BraceCounter:
         return self._opened and self._depth == 0
 
 
-class Call:
+class Call(Part):
     """A tool call in the making."""
 
     def __init__(self, provider_id: str | None) -> None:
+        super().__init__()
         self.provider_id = provider_id
-        self.id = ""  # settled when a client first hears of the call
-        self.name = ""
+        self.call_id = ""  # what the client calls it, settled when the client first hears of it
+        self.name = ""  # as the provider wrote it
         self.arguments = Text()
         self.metadata: JsonObject = {}
-        self.closed = False  # the provider said that this call is complete
+        self.declared_whole = False  # the provider finished it, even if the turn is cut later
         self.why_invalid: str | None = None  # why a parser knows it to be unusable
         self.input: JsonObject | None = None  # set only if the call is delivered
-        self.changes_keys = False
+        self.changes_keys = False  # its fragments have come under more than one id or index
         self.bytes_sent = 0
         self._braces = _BraceCounter()
 
@@ -93,7 +72,7 @@ class Call:
         """The call's input. Raises ValueError with the reason if it must not be delivered."""
         if self.why_invalid or not self.name:
             raise ValueError(self.why_invalid or "the call has no name")
-        if interruption and not self.closed and not self.is_whole():
+        if interruption and not self.declared_whole and not self.is_whole():
             raise ValueError(interruption)
         try:
             value = jsonio.loads(str(self.arguments).strip() or "null", MAX_ARGUMENT_DEPTH)
@@ -105,14 +84,18 @@ class Call:
 
 
 class CallIndex:
-    """Servers reuse, rotate and omit both index and id, so the arguments have a say too."""
+    """Finds the call that a Chat Completions fragment continues.
+
+    Compatible servers reuse, change and omit both `index` and `id`. Where those leave it open,
+    the arguments decide: a fragment that opens an object after a closed one begins a new call.
+    """
 
     def __init__(self) -> None:
         self._by_index: dict[int | None, Call] = {}  # no index means the latest
         self._by_id: dict[str, Call] = {}
 
     def remember(self, call: Call, index: int | None, position: int) -> None:
-        """`position` counts the calls. It stands in for an index that only later fragments have."""
+        """Some servers give no index with a call's name, and then its `position` as the index."""
         if index is None and call.size == 0:
             self._by_index.setdefault(position, call)
         self._by_index[index] = self._by_index[None] = call
@@ -137,14 +120,14 @@ class CallIndex:
         if same_keys and not name:
             return call
         if name and call.name not in ("", name):
-            # Where calls have ids, a name without one is the rest of a name.
+            # If this call has an id, a new call would have one too: so the name came in pieces.
             return call if call.provider_id and not (provider_id or call.size) else None
         if same_keys and provider_id and (call.is_placeholder or call.repeats(arguments)):
             return call
         start = arguments.lstrip()[:1]
         if call.is_whole():
             return None if start == "{" or (name and not same_keys) else call
-        # Under a new key, a second name begins a call unless the arguments are plainly midway.
+        # A name under a new id or index begins a call, unless its arguments continue this one's.
         is_midway = start and (start != "{" or not call.size or call.changes_keys)
         if name and call.name and not (same_keys or is_midway):
             return None

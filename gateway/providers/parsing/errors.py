@@ -49,7 +49,7 @@ _STATUSES = {
     504: Code.TIMEOUT,
     529: Code.OVERLOADED,
 }
-# Faults that only their wording tells from a bad request or a bad key.
+# Errors that only their wording tells from a bad request or a bad key.
 _TELLING_WORDS = {
     Code.CONTEXT_LENGTH: (
         "(prompt|input) is too long|max(imum)? context length|exceeds the (available )?context"
@@ -68,7 +68,7 @@ def stream_error(payload: Any) -> GatewayError:
     details = _details(payload)
     numbers = (details.get(key) for key in ("status_code", "code", "status"))
     status = next((n for n in numbers if isinstance(n, int) and 400 <= n < 600), None)
-    return _fault(details, status)
+    return _classified(details, status)
 
 
 def http_error(status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
@@ -77,12 +77,12 @@ def http_error(status: int, headers: Mapping[str, str], body: bytes) -> GatewayE
     except ValueError:
         text = body.decode(errors="replace").strip()
         details = {} if text.startswith(("<", "{")) else {"message": text}  # a page says nothing
-    fault = _fault(details, status)
-    fault.status = status
-    fault.retry_after_seconds = _retry_after(headers) or fault.retry_after_seconds
+    error = _classified(details, status)
+    error.status = status
+    error.retry_after_seconds = _retry_after(headers) or error.retry_after_seconds
     if status < 400 or headers.get("x-should-retry") == "false":
-        fault.retryable = False
-    return fault
+        error.retryable = False
+    return error
 
 
 def _details(payload: Any) -> JsonObject:
@@ -93,7 +93,7 @@ def _details(payload: Any) -> JsonObject:
     return payload if isinstance(payload, dict) else {"message": payload}
 
 
-def _fault(details: JsonObject, status: int | None) -> GatewayError:
+def _classified(details: JsonObject, status: int | None) -> GatewayError:
     fields = list(_string_fields(details))
     names = " ".join(value for key, value in fields if key in _NAME_KEYS)
     said = [value for key, value in fields if key in ("message", "Message", "detail", "msg", "raw")]

@@ -32,6 +32,7 @@ class Parser(ABC, Generic[FrameT]):
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         self.accumulator = accumulator
+        self.parts = accumulator.parts
         self.raw_finish_reason: str | None = None
         self.complete = False  # the terminal marker came, so nothing more counts
         self._framer = self.framer(max_frame_bytes)
@@ -75,7 +76,7 @@ class Parser(ABC, Generic[FrameT]):
 
     @abstractmethod
     def blocks(self) -> list[JsonObject] | None:
-        """The ended turn in the provider's own form; None if its text and calls say it all."""
+        """Render `parts` in the provider's form; None if the turn's text and calls say it all."""
 
     def may_end_here(self) -> bool:
         """Whether the end of the body can stand in for a terminal marker."""
@@ -96,7 +97,7 @@ class Parser(ABC, Generic[FrameT]):
         )
         if self.accumulator.calls:
             return "length" if reason == "length" else "tool_calls"
-        # A turn whose only calls are broken neither asks for tools nor is a finished answer.
+        # If every call is broken, the client has no tool to run, and no finished answer either.
         if reason == "tool_calls" or (reason == "stop" and self.accumulator.invalid_calls):
             return "other"
         return reason

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from gateway.providers.parsing.framing import frame_too_large
 from gateway.providers.parsing.lines import LineFramer
 
-# At a model's pace, nearly every read is just this.
+# A model writes slowly, so nearly every read is one whole event, which needs no line splitting.
 _ONE_EVENT = re.compile(rb"(?:event: (?!error\n).*+\n)?data: (.++)\n\n")
 
 

@@ -1,6 +1,7 @@
 """A value that fits a JSON Schema, for the sandbox's tool calls and structured answers.
 
-It covers the keywords that tools commonly use. Work is bounded however the schema refers to itself.
+It covers the keywords that tools commonly use, but for `pattern`. Every step is charged to one
+budget by the size of the schema that it reads, so no schema can choose how much work is done.
 """
 
 import math
@@ -8,13 +9,13 @@ from typing import Any
 
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
-from gateway.providers.sandbox.patterns import matching
 
 _MAX_SCHEMA_BYTES = 100_000
-_MAX_VALUES = 10_000  # a large schema counts as several, since its example may be large too
+_MAX_VALUES = 4000
+_BYTES_PER_VALUE = 100  # a large schema counts as several values, since its example may be large
 _MAX_LENGTH = 4096
 _MAX_DEPTH = 32
-_OPTIONAL_DEPTH = 4  # below this, only what is required: it is how a recursive schema ends
+_OPTIONAL_DEPTH = 4  # deeper than this only required values are made, so that recursion ends
 
 _FORMATS = {
     "date": "2030-01-15",
@@ -53,9 +54,12 @@ class _Maker:
 
     def make(self, schema: Any, name: str, depth: int, variant: int = 0) -> Any:
         """`variant` tells the items of an array apart."""
-        if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._values_left < 0:
+        if not isinstance(schema, dict) or self._values_left < 0:
             return None
-        self._values_left -= 1 + (len(jsonio.dumps(schema)) + schema.get("minLength", 0)) // 100
+        size = len(jsonio.dumps(schema)) + _min_length(schema)
+        self._values_left -= 1 + size // _BYTES_PER_VALUE
+        if depth > _MAX_DEPTH:
+            return None
         if (simpler := self._simplified(schema, depth)) is not None:
             return self.make(simpler, name, depth + 1, variant)
         if "const" in schema:
@@ -90,20 +94,20 @@ class _Maker:
             parts = [target]
         elif keyword != "allOf":
             parts = [parts[0 if depth < _OPTIONAL_DEPTH else -1]]
-        merged = {key: value for key, value in schema.items() if key != keyword}
-        for part in parts:
-            properties = merged.get("properties", {}) | part.get("properties", {})
-            required = [*merged.get("required", []), *part.get("required", [])]
-            merged |= part | (
-                {"properties": properties, "required": required} if properties else {}
-            )
-        return merged
+        merged: JsonObject = {}
+        properties: JsonObject = {}
+        required: list[str] = []
+        for part in {key: value for key, value in schema.items() if key != keyword}, *parts:
+            merged |= part
+            properties |= part.get("properties", {})
+            required += part.get("required", [])
+        return merged | {"properties": properties, "required": required} if properties else merged
 
     def _object(self, schema: JsonObject, depth: int, variant: int) -> JsonObject:
         properties = schema.get("properties", {})
         optional = properties if depth < _OPTIONAL_DEPTH else ()
         names = dict.fromkeys([*optional, *schema.get("required", ())])
-        return {n: self.make(properties.get(n, {}), n, depth + 1, variant) for n in names}
+        return {n: self.make(properties.get(n, {}), n[:40], depth + 1, variant) for n in names}
 
     def _array(self, schema: JsonObject, name: str, depth: int) -> list[Any]:
         prefix = schema.get("prefixItems", [])
@@ -134,8 +138,10 @@ def _number(schema: JsonObject, variant: int, *, whole: bool) -> float:
 def _string(schema: JsonObject, name: str, variant: int) -> str:
     if schema.get("format") in _FORMATS:
         return _FORMATS[schema["format"]]
-    if "pattern" in schema:
-        return matching(schema["pattern"], variant)
-    text = _BY_NAME.get(name.lower(), f"example {name[:40]}")
+    text = _BY_NAME.get(name.lower(), f"example {name}")
     text = f"{variant + 1} {text}" if variant else text
-    return text.ljust(min(schema.get("minLength", 0), _MAX_LENGTH), "x")[: schema.get("maxLength")]
+    return text.ljust(_min_length(schema), "x")[: schema.get("maxLength")]
+
+
+def _min_length(schema: JsonObject) -> int:
+    return int(min(max(schema.get("minLength", 0), 0), _MAX_LENGTH))

@@ -24,6 +24,8 @@ def reply_to(request: JsonObject) -> Reply:
     last_turn = request["messages"][-1]["content"] if request.get("messages") else []
     prompt = " ".join(block.get("text", "") for block in last_turn).strip()
     results = [block for block in last_turn if block.get("type") == "tool_result"]
+    if prompt:  # after a Stop, the user's next message shares a turn with the old results
+        results = []
     tool = _choose_tool(request, prompt, answered=bool(results))
     if tool:
         reply = _call(tool)

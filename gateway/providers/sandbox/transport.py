@@ -13,7 +13,7 @@ from gateway.providers.sandbox.script import Reply, reply_to
 
 _FRAGMENT_LENGTH = 4
 _MAX_FRAGMENTS = 300  # so that no schema makes a call take minutes
-_TOKENS_BEFORE_CUT = 12
+_TOKENS_BEFORE_CUT = 12  # of the answer, after any thinking
 
 
 class SandboxTransport(httpx.AsyncBaseTransport):
@@ -50,7 +50,7 @@ class _Writer:
 
     def __init__(self, request: JsonObject) -> None:
         self._cuts = request["model"] == "cut"
-        self._limit = _TOKENS_BEFORE_CUT if self._cuts else request["max_tokens"]
+        self._limit = request["max_tokens"]
         self._stops: list[str] = request.get("stop_sequences", [])
         self._tokens = self._index = 0
         self._stop_reason = "end_turn"
@@ -72,6 +72,8 @@ class _Writer:
             signature = hashlib.sha256(reply.thinking.encode()).hexdigest()
             deltas.append({"type": "signature_delta", "signature": signature})
             yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
+        if self._cuts:
+            self._limit = min(self._limit, self._tokens + _TOKENS_BEFORE_CUT)
         end = min((at for stop in self._stops if (at := reply.text.find(stop)) >= 0), default=None)
         deltas = [{"type": "text_delta", "text": word} for word in _words(reply.text[:end])]
         yield {"type": "text", "text": ""}, deltas

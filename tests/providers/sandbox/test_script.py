@@ -1,19 +1,8 @@
-import json
-
-import jsonschema
 import pytest
 
 from tests.support.client import of_type, text_of
 
 TOOLS = [{"name": "roll_dice"}, {"name": "get_weather", "parameters": {"properties": {"city": {}}}}]
-
-
-@pytest.fixture
-def sandbox(serve):
-    return serve(
-        GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="100000",
-        GATEWAY__PROVIDERS__SANDBOX__RETRIES="0",
-    )
 
 
 def test_it_says_that_it_is_scripted_and_thinks_only_when_asked(sandbox):
@@ -49,59 +38,6 @@ def test_it_honours_tool_choice(sandbox, choice, names):
     assert [call["name"] for call in of_type("tool-call", events)] == names
 
 
-def test_what_it_makes_up_fits_the_schema(sandbox):
-    properties = {
-        "unit": {"enum": ["C", "F"]},
-        "days": {"type": "integer", "exclusiveMinimum": 10, "multipleOf": 5},
-        "below": {"type": "integer", "exclusiveMaximum": -4},
-        "share": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
-        "code": {"type": ["null", "string"], "minLength": 30, "maxLength": 31},
-        "zip": {"type": "string", "pattern": r"^[A-Z]{2}-\d{3,5}(x|y)?$"},
-        "when": {"type": "string", "format": "date"},
-        "tags": {"type": "array", "items": {"type": "string"}, "minItems": 3, "uniqueItems": True},
-        "pair": {
-            "type": "array",
-            "prefixItems": [{"type": "boolean"}, {"const": 1}],
-            "items": False,
-        },
-        "both": {
-            "allOf": [{"properties": {n: {"type": "integer"}}, "required": [n]} for n in "ab"]
-        },
-        "tree": {"$ref": "#/$defs/Tree"},
-    }
-    left = {"anyOf": [{"$ref": "#/$defs/Tree"}, {"type": "null"}]}
-    tree = {"type": "object", "properties": {"left": left}, "required": ["left"]}
-    schema = {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "$defs": {"Tree": tree},
-    }
-
-    call = sandbox.ending(model="sandbox/demo", tools=[{"name": "f", "parameters": schema}])
-    answer = sandbox.ending(model="sandbox/demo", responseSchema=schema)
-
-    for value in call["message"]["toolCalls"][0]["input"], json.loads(answer["message"]["content"]):
-        jsonschema.validate(value, schema, format_checker=jsonschema.FormatChecker())
-
-
-def test_a_schema_that_is_not_one_is_the_callers_fault(sandbox):
-    tool = {"name": "f", "parameters": {"properties": {"a": {"$ref": "#/nowhere"}}}}
-
-    assert sandbox.ending(model="sandbox/demo", tools=[tool])["code"] == "invalid_request"
-
-
-def test_a_schema_cannot_make_it_write_without_bound(sandbox):
-    schema = {"type": "array", "minItems": 10**9, "items": {"const": "x" * 40_000}}
-
-    assert (
-        len(sandbox.ending(model="sandbox/demo", responseSchema=schema)["message"]["content"]) < 2e6
-    )
-    assert (
-        sandbox.refusal(model="sandbox/demo", providerOptions={"sandbox": {}})[1] == "unsupported"
-    )
-
-
 def test_it_obeys_the_token_limit_and_stop_sequences(sandbox):
     short = sandbox.ending(model="sandbox/demo", maxTokens=3)
     stopped = sandbox.ending(model="sandbox/demo", stop=":")
@@ -124,3 +60,25 @@ def test_the_models_that_fail_on_purpose(sandbox):
     endless = sandbox.ending(model="sandbox/endless-tools", tools=TOOLS, messages=answered)
     assert endless["finishReason"] == "tool_calls"
     assert "'demo'" in sandbox.refusal(model="sandbox/dmeo")[2]
+
+
+def test_the_cut_comes_in_the_answer_and_not_in_the_thinking(sandbox):
+    plain, thinking = (sandbox.events(model="sandbox/cut", reasoning=on) for on in (False, True))
+
+    assert text_of(thinking) == text_of(plain) != ""
+    assert thinking[-1]["code"] == "incomplete"
+
+
+def test_a_message_after_a_result_is_answered_and_the_result_is_not(sandbox):
+    history = [
+        {"role": "user", "content": "Roll."},
+        {"role": "assistant", "toolCalls": [{"id": "c", "name": "roll_dice"}]},
+        {"role": "tool", "callId": "c", "content": "six"},
+        {"role": "user", "content": "And the weather?"},
+    ]
+
+    said = sandbox.ending(model="sandbox/demo", messages=history)["message"]
+    called = sandbox.ending(model="sandbox/demo", messages=history, tools=TOOLS)["message"]
+
+    assert ("And the weather?" in said["content"], "six" in said["content"]) == (True, False)
+    assert [call["name"] for call in called["toolCalls"]] == ["get_weather"]

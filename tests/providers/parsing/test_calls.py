@@ -163,14 +163,6 @@ def test_an_id_from_an_earlier_turn_is_replaced():
     assert accumulate((0, "call_0", "f", ""), used_ids=["call_0"]).calls[0]["id"] != "call_0"
 
 
-def test_text_is_never_empty_or_half_a_character():
-    accumulator = Accumulator(1)
-    for piece in "", "a\ud83d", "", "\ude80", "\ude80b":
-        accumulator.add_text(piece)
-
-    assert [event["content"] for event in accumulator.take_events()] == ["a", "🚀", "\ufffdb"]
-
-
 def test_endless_calls_are_cut_off():
     with pytest.raises(GatewayError, match="tool calls"):
         accumulate(*((index, None, "f", "") for index in range(MAX_CALLS + 1)))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.providers.replay import replay
-from tests.support.wires import WIRES, Answer, Call, aws_frame, render
+from tests.support.wires import WIRES, Answer, Call, aws_frame, render, sse
 
 TERMINAL_MARKERS = {
     "anthropic": b'"message_stop"',
@@ -77,3 +77,38 @@ def test_a_frame_that_makes_no_sense_is_an_error_even_if_the_stream_goes_on(wire
     outcome = replay(wire, first, nonsense.get(wire, b"data: {oops\n\n"), *rest)
 
     assert outcome.finish == "error: provider_error"
+
+
+@every_wire
+def test_a_renamed_tool_has_the_clients_name_everywhere_but_in_the_blocks(wire):
+    body = render(wire, Answer("On it.", "Hm.", [Call("call_1", "fs_read", '{"a":1}')]))
+
+    outcome = replay(wire, *body, tool_names={"fs_read": "fs.read"})
+
+    named = [*outcome.calls, *(event for event in outcome.events if "name" in event)]
+    assert {each["name"] for each in named} == {"fs.read"}
+    assert "fs.read" not in json.dumps(outcome.blocks)
+
+
+def test_an_invalid_call_has_the_clients_name_too():
+    body = render("anthropic", Answer(calls=[Call("call_1", "fs_read", '{"a":')]))
+
+    (invalid,) = replay("anthropic", *body, tool_names={"fs_read": "fs.read"}).invalid
+
+    assert invalid["name"] == "fs.read"
+
+
+NAMING_A_MODEL = {
+    "anthropic": sse({"type": "message_start", "message": {"model": "m-2030"}}),
+    "openai-responses": sse({"type": "response.created", "response": {"model": "m-2030"}}),
+    "openai-chat": sse({"model": "", "choices": []}, {"model": "m-2030", "choices": []}),
+    "gemini": sse({"modelVersion": "m-2030"}),
+    "bedrock": aws_frame("metadata", {"trace": {"promptRouter": {"invokedModelId": "m-2030"}}}),
+    "ollama": b'{"model":"m-2030"}\n',
+}
+
+
+@every_wire
+def test_the_model_that_the_provider_names_is_kept(wire):
+    assert replay(wire, NAMING_A_MODEL[wire]).model == "m-2030"
+    assert replay(wire).model is None

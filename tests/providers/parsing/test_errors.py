@@ -10,7 +10,7 @@ from gateway.providers.parsing.errors import http_error
 from tests.support.provider import PROVIDER_KEY, Raw
 
 
-def fault(status, body, headers=None):
+def refused(status, body, headers=None):
     return http_error(status, headers or {}, json.dumps(body).encode())
 
 
@@ -70,7 +70,7 @@ def fault(status, body, headers=None):
 def test_a_refusal_gets_its_code_and_keeps_its_reason(status, body, code, retryable):
     expected = {"code": code, "message": "Why.", "retryable": retryable, "status": status}
 
-    assert fault(status, body).failure() == expected
+    assert refused(status, body).failure() == expected
 
 
 @pytest.mark.parametrize(
@@ -85,22 +85,24 @@ def test_a_refusal_gets_its_code_and_keeps_its_reason(status, body, code, retrya
     ],
 )
 def test_some_400s_are_known_only_by_their_words(message, code):
-    assert str(fault(400, {"error": {"message": message}}).code) == code
+    assert str(refused(400, {"error": {"message": message}}).code) == code
 
 
 def test_a_403_from_moderation_is_not_about_the_key():
     refusal = {"error": {"code": 403, "message": 'Your input was flagged for "violence".'}}
 
-    assert str(fault(403, refusal).code) == "invalid_request"
+    assert str(refused(403, refusal).code) == "invalid_request"
 
 
-def test_plain_text_and_the_field_at_fault_are_passed_on():
+def test_plain_text_and_the_refused_field_are_passed_on():
     assert http_error(404, {}, b"page not found\n").message == "page not found"
-    assert fault(422, {"detail": [{"loc": ["tools", 0], "msg": "Why."}]}).message == "tools.0: Why."
+    assert (
+        refused(422, {"detail": [{"loc": ["tools", 0], "msg": "Why."}]}).message == "tools.0: Why."
+    )
 
 
 def test_the_provider_can_forbid_a_retry():
-    assert not fault(500, {}, {"x-should-retry": "false"}).retryable
+    assert not refused(500, {}, {"x-should-retry": "false"}).retryable
 
 
 @pytest.mark.parametrize(
@@ -113,13 +115,13 @@ def test_the_provider_can_forbid_a_retry():
     ],
 )
 def test_each_way_of_saying_when_to_retry(headers, body, seconds):
-    assert fault(429, body, headers).retry_after_seconds == seconds
+    assert refused(429, body, headers).retry_after_seconds == seconds
 
 
 def test_retry_after_as_a_date():
     headers = {"retry-after": formatdate(time.time() + 600, usegmt=True)}
 
-    assert fault(429, {}, headers).retry_after_seconds == pytest.approx(600, abs=30)
+    assert refused(429, {}, headers).retry_after_seconds == pytest.approx(600, abs=30)
 
 
 @pytest.mark.parametrize("echo", [PROVIDER_KEY, "sk-prov*********cdef", "x" * 990 + PROVIDER_KEY])
