@@ -6,7 +6,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, block_of, sendable
 from gateway.providers.parsing.accumulator import Accumulator, count_usage
 from gateway.providers.parsing.calls import Call
-from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
@@ -49,7 +49,10 @@ class AnthropicParser(Parser[bytes]):
                 self._on_progress(event["delta"], event.get("usage"))
             case "message_stop":
                 self.complete = True
-            case "error" | None if "error" in event:
+            case "message":  # a relay that ignores `stream` sends the message whole
+                self._on_message_start(jsonio.loads(frame))
+                self.complete = self.raw_finish_reason is not None
+            case "error" | None if "error" in event or is_error(event):
                 raise stream_error(event)
 
     def blocks(self) -> list[JsonObject] | None:
@@ -58,7 +61,8 @@ class AnthropicParser(Parser[bytes]):
         blocks = [block for part in self.parts if (block := block_of(part))]
         goes_on = self.raw_finish_reason in ("pause_turn", "tool_use")
         blocks = sendable(blocks, None if goes_on else answered_ids(blocks))
-        if all(b["type"] in ("text", "tool_use") and b.keys() <= _PLAIN_KEYS for b in blocks):
+        plain = all(b["type"] in ("text", "tool_use") and b.keys() <= _PLAIN_KEYS for b in blocks)
+        if plain and not self.needs_tagged_thinking_back:
             return None
         if goes_on and self._container_id:  # where server-side code waits for the results
             blocks.append({"type": CONTAINER, "id": self._container_id})

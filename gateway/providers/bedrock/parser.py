@@ -56,7 +56,8 @@ class BedrockParser(Parser[Frame]):
 
     def blocks(self) -> list[JsonObject] | None:
         blocks = sendable(self.parts)
-        return None if all(block.keys() <= {"text", "toolUse"} for block in blocks) else blocks
+        plain = all(block.keys() <= {"text", "toolUse"} for block in blocks)
+        return None if plain and not self.needs_tagged_thinking_back else blocks
 
     def _on_start(self, index: int, start: JsonObject) -> None:
         if (use := start.get("toolUse")) and use.get("type") != "server_tool_use":

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError
 from gateway.core.jsonio import JsonObject
 from gateway.providers.gemini.partial_args import PartialArguments
 from gateway.providers.parsing.accumulator import Accumulator, count_usage
@@ -20,6 +21,10 @@ _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "JAILBREAK"),
     *("MODEL_ARMOR", "ESCALATION", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
+_FAILURES = {
+    "PUP_LIMITED_DISABLED": (Code.PROVIDER_AUTH, "Google has limited the account under its policy"),
+    "MISSING_THOUGHT_SIGNATURE": (Code.INVALID_REQUEST, "a turn in the history lacks its `blocks`"),
+}
 _SIGNED = "signed"  # the key of the latest part that came with a signature
 
 
@@ -42,6 +47,11 @@ class GeminiParser(Parser[bytes]):
 
     def read(self, frame: bytes) -> None:
         chunk = jsonio.loads(frame) if b'"functionCall"' in frame else jsonio.loads_frame(frame)
+        # A relay that drops `alt=sse` gets all the chunks as one array.
+        for each in chunk if isinstance(chunk, list) else (chunk,):
+            self._on_chunk(each)
+
+    def _on_chunk(self, chunk: JsonObject) -> None:
         if "error" in chunk:
             raise stream_error(chunk)
         if self.accumulator.response_model is None:
@@ -57,6 +67,9 @@ class GeminiParser(Parser[bytes]):
             self.raw_finish_reason = reason if reason in _FILTERED else "BLOCKED_PROMPT"
         if counts := chunk.get("usageMetadata"):
             self._on_usage(counts)
+        if self.raw_finish_reason in _FAILURES:
+            code, why = _FAILURES[self.raw_finish_reason]
+            raise GatewayError(code, f"{self.raw_finish_reason}: {why}")
 
     def may_end_here(self) -> bool:
         return self.raw_finish_reason is not None

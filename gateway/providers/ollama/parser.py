@@ -34,6 +34,7 @@ class OllamaParser(Parser[bytes]):
     def blocks(self) -> list[JsonObject] | None:
         # A model reads its thinking again only within a tool loop.
         thinking = "".join(str(part.text) for part in self.parts if isinstance(part, ReasoningPart))
+        thinking = thinking or self.accumulator.tagged_thinking
         return [{"thinking": thinking}] if thinking and self.accumulator.calls else None
 
     def _on_message(self, message: JsonObject) -> None:

@@ -7,12 +7,13 @@ from gateway.core.events import Usage
 from gateway.core.jsonio import JsonObject
 from gateway.providers.openai_chat.reasoning import (
     read_reasoning,
+    read_summary_part,
     read_thinking_part,
     reasoning_blocks,
 )
 from gateway.providers.parsing.accumulator import Accumulator, count_usage
 from gateway.providers.parsing.calls import Call
-from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.sse import SseFramer
 
@@ -49,6 +50,8 @@ class ChatParser(Parser[bytes]):
         )
         if self.accumulator.response_model is None:
             self.accumulator.set_response_model(chunk.get("model"))
+        if not failure and ("base_resp" in chunk or not chunk.get("choices")) and is_error(chunk):
+            failure = chunk
         counts = chunk.get("usage")
         if groq := chunk.get("x_groq"):
             failure, counts = failure or groq.get("error"), counts or groq.get("usage")
@@ -76,7 +79,11 @@ class ChatParser(Parser[bytes]):
             if isinstance(part, Call) and part.metadata and part.input is not None
         )
         finished = self.complete or self.may_end_here()
-        return [*reasoning_blocks(self.parts, finished=finished), *calls]
+        reasoning = reasoning_blocks(self.parts, finished=finished)
+        if self.needs_tagged_thinking_back:
+            thinking = self.accumulator.tagged_thinking
+            reasoning.append({"type": "reasoning", "text": thinking, "inTags": True})
+        return [*reasoning, *calls]
 
     def _on_choice(self, choice: JsonObject, frame: bytes) -> None:
         delta = choice.get("delta") if self._has_answered else _delta_of(choice)
@@ -96,6 +103,7 @@ class ChatParser(Parser[bytes]):
 
     def _on_delta(self, delta: JsonObject, frame: bytes) -> None:
         read_reasoning(self.accumulator, delta)
+        self.refused |= bool(delta.get("refusal"))
         content = delta.get("content") or delta.get("refusal")
         if isinstance(content, list):
             self._on_parts(content)
@@ -115,6 +123,8 @@ class ChatParser(Parser[bytes]):
                 self.accumulator.add_text(part["text"])
             elif part["type"] == "thinking":
                 read_thinking_part(self.accumulator, part)
+            elif part["type"] == "reasoning":
+                read_summary_part(self.accumulator, part)
 
     def _on_fragment(self, fragment: JsonObject, frame: bytes, position: int) -> None:
         function = fragment.get("function") or {}

@@ -8,8 +8,9 @@ from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.parts import Parts, ReasoningPart
 
-_FIELDS = ("reasoning_content", "reasoning")
+_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _DETAIL = "detail"
+_SUMMARY = "summary"  # it is shown, but does not go back
 _DETAIL_TEXT_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
@@ -27,6 +28,8 @@ def read_reasoning(accumulator: Accumulator, delta: JsonObject) -> None:
             _read_detail(accumulator, detail, live=not plain)
     if plain:
         accumulator.add_reasoning(plain, field)
+    if opaque := delta.get("reasoning_opaque"):  # Copilot's signature
+        accumulator.parts.find_or_open(ReasoningPart, "reasoning_text").fields["opaque"] = opaque
 
 
 def read_thinking_part(accumulator: Accumulator, content: JsonObject) -> None:
@@ -39,9 +42,16 @@ def read_thinking_part(accumulator: Accumulator, content: JsonObject) -> None:
     accumulator.add_reasoning(text, part.key)
 
 
+def read_summary_part(accumulator: Accumulator, content: JsonObject) -> None:
+    """Databricks's form, a `reasoning` part of `content` with the text in its summary."""
+    part = accumulator.parts.find_or_open(ReasoningPart, _SUMMARY)
+    for section in content.get("summary") or [content]:
+        accumulator.add_reasoning(section.get("text") or "", part.key)
+
+
 def reasoning_blocks(parts: Parts, *, finished: bool) -> list[JsonObject]:
     """Of a turn that is not `finished`, only the details that were signed can go back."""
-    reasoning = [part for part in parts if isinstance(part, ReasoningPart)]
+    reasoning = [p for p in parts if isinstance(p, ReasoningPart) and p.key != _SUMMARY]
     # Details repeat the plain fields, and add the signatures of the provider behind the router.
     if details := [_whole_detail(part) for part in reasoning if part.key == _DETAIL]:
         return [{"type": "detail", "detail": d} for d in details if finished or _is_signed(d)]

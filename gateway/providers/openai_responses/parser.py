@@ -12,7 +12,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.providers.openai_responses.items import replayable
 from gateway.providers.parsing.accumulator import Accumulator, count_usage
 from gateway.providers.parsing.calls import Call
-from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
@@ -49,7 +49,10 @@ class ResponsesParser(Parser[bytes]):
             return
         event = jsonio.loads_frame(frame)
         match event.get("type"):
-            case "response.output_text.delta" | "response.refusal.delta":
+            case "response.output_text.delta":
+                self.accumulator.add_text(event["delta"], _key(event))
+            case "response.refusal.delta":
+                self.refused |= bool(event["delta"])
                 self.accumulator.add_text(event["delta"], _key(event))
             case "response.function_call_arguments.delta":
                 self.accumulator.add_arguments(self._call(_key(event)), event["delta"])
@@ -70,7 +73,9 @@ class ResponsesParser(Parser[bytes]):
                 self._on_end(event["type"].removeprefix("response."), event["response"])
             case "error":
                 raise stream_error(event)
-            case None if "error" in event:
+            case None if event.get("status") in ("completed", "incomplete"):
+                self._on_end(event["status"], event)  # whole, from a relay that ignores `stream`
+            case None if "error" in event or is_error(event):
                 raise stream_error(event)
 
     def flush(self) -> None:
@@ -139,6 +144,7 @@ class ResponsesParser(Parser[bytes]):
                     part.why_invalid = "cut short: the provider marked the call incomplete"
             case TextPart():
                 content = whole.get("content") or ()
+                self.refused |= any(c.get("refusal") for c in content)
                 text = "".join(c.get("text") or c.get("refusal") or "" for c in content)
                 if text.startswith(streamed := str(part.text)):
                     self.accumulator.add_text(text.removeprefix(streamed), part.key)

@@ -28,6 +28,7 @@ from gateway.core.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
 from gateway.providers.parsing.answer import Answer
 from gateway.providers.parsing.calls import Call, CallIndex
 from gateway.providers.parsing.parts import Parts, ReasoningPart, TextPart
+from gateway.providers.parsing.think_tags import ThinkTags, thinking_in
 
 MAX_CALLS = 1024
 
@@ -57,6 +58,12 @@ class Accumulator:
         self._open: list[Call] = []
         self._index = CallIndex()
         self._ids: set[str] = set()
+        self._tags = ThinkTags()
+
+    @property
+    def tagged_thinking(self) -> str:
+        """The thinking that opened the text in `<think>` tags, if any did."""
+        return thinking_in(self.answer.preamble) if self._tags.found else ""
 
     def take_events(self) -> list[LiveEvent]:
         events, self._events = self._events, []
@@ -66,15 +73,25 @@ class Accumulator:
         if piece == "":
             return
         part = self.parts.find(TextPart, key) or self.parts.open(TextPart(), key)
-        if piece := self.answer.add(part, piece):
+        piece = self.answer.add(part, piece)
+        if not self._tags.in_answer:
+            self._send_opening(piece, *self._tags.feed(piece))
+        elif piece:
             self._events.append({"type": "delta", "content": piece})
 
     def add_reasoning(self, piece: str, key: Hashable = None, *, live: bool = True) -> None:
         if piece == "":
             return
+        if not (self._tags.in_answer or self._tags.found):
+            self.release_text()
+            self._tags.in_answer = True  # this server sets thinking apart itself, so a tag is text
         part = self.parts.find(ReasoningPart, key) or self.parts.open(ReasoningPart(), key)
         if (piece := part.text.add(piece)) and live:
             self._events.append({"type": "reasoning", "delta": piece})
+
+    def release_text(self) -> None:
+        """Stream what was held back in case it began a tag."""
+        self._send_opening("", *self._tags.release())
 
     def set_response_model(self, model: object) -> None:
         if model and isinstance(model, str):
@@ -89,6 +106,7 @@ class Accumulator:
         """For wires that say when a call begins."""
         if len(self._open) == MAX_CALLS:
             raise GatewayError(Code.LIMIT_EXCEEDED, f"the model made over {MAX_CALLS} tool calls")
+        self.release_text()
         call = Call(provider_id)
         call.name = jsonio.whole_characters(name or "")
         self._open.append(call)
@@ -160,6 +178,13 @@ class Accumulator:
         if self.calls:
             turn["toolCalls"] = self.calls
         return turn
+
+    def _send_opening(self, written: str, thinking: str, text: str) -> None:
+        self.answer.withhold(written, text)
+        if thinking:
+            self._events.append({"type": "reasoning", "delta": thinking})
+        if text:
+            self._events.append({"type": "delta", "content": text})
 
     def _send_arguments(self, call: Call, piece: str) -> None:
         delta = piece if call.bytes_sent else str(call.arguments)

@@ -1,5 +1,6 @@
 """What the six stream parsers share: the rhythm of feed and finish, and how a turn ends."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, Generic, Protocol, TypeVar
@@ -15,6 +16,14 @@ _FrameT_co = TypeVar("_FrameT_co", covariant=True)
 # Frames are read as their wire defines them, without a validation pass for each token. These are
 # what a frame of any other shape raises.
 _WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
+
+# Compatible servers and relays pass on other vendors' finish reasons, such as GLM's `sensitive`.
+_BORROWED_REASONS: dict[FinishReason, re.Pattern[str]] = {
+    "content_filter": re.compile(
+        "filter|sensitive|safety|guardrail|moderat|refusal|recitation|prohibited|blocklist", re.I
+    ),
+    "length": re.compile("length|max_(output_)?tokens|context_window", re.I),
+}
 
 
 class Framer(Protocol[_FrameT_co]):
@@ -35,6 +44,7 @@ class Parser(ABC, Generic[FrameT]):
         self.parts = accumulator.parts
         self.raw_finish_reason: str | None = None
         self.complete = False  # the terminal marker came, so nothing more counts
+        self.refused = False  # the text is the model's refusal, although it ends like an answer
         self._framer = self.framer(max_frame_bytes)
 
     def feed(self, chunk: bytes) -> None:
@@ -78,6 +88,11 @@ class Parser(ABC, Generic[FrameT]):
     def blocks(self) -> list[JsonObject] | None:
         """Render `parts` in the provider's form; None if the turn's text and calls say it all."""
 
+    @property
+    def needs_tagged_thinking_back(self) -> bool:
+        """A model that thinks in tags reads that thinking again within a tool loop."""
+        return bool(self.accumulator.calls and self.accumulator.tagged_thinking)
+
     def may_end_here(self) -> bool:
         """Whether the end of the body can stand in for a terminal marker."""
         return False
@@ -87,10 +102,13 @@ class Parser(ABC, Generic[FrameT]):
 
     def _settle(self) -> FinishReason:
         raw = self.raw_finish_reason
-        reason = self.finish_reasons.get(raw, "other") if raw else "stop"
-        ended_with = f"the turn ended with {raw or 'no reason'}"
+        reason = (self.finish_reasons.get(raw) or _borrowed(raw)) if raw else "stop"
+        if self.refused:
+            reason = "content_filter"
+        ended_with = f"the turn ended with {'a refusal' if self.refused else raw or 'no reason'}"
         is_natural = raw is not None and reason in ("stop", "tool_calls")
         self.flush()
+        self.accumulator.release_text()
         self.accumulator.finish(
             interruption=None if is_natural else f"cut short: {ended_with}",
             void=ended_with if reason == "content_filter" or raw in self.voiding_reasons else None,
@@ -101,6 +119,10 @@ class Parser(ABC, Generic[FrameT]):
         if reason == "tool_calls" or (reason == "stop" and self.accumulator.invalid_calls):
             return "other"
         return reason
+
+
+def _borrowed(raw: str) -> FinishReason:
+    return next((reason for reason, name in _BORROWED_REASONS.items() if name.search(raw)), "other")
 
 
 def _cut() -> GatewayError:

@@ -2,7 +2,8 @@
 
 A frame is the data of one event, and a failure is always `{"error": ...}`. That covers an event
 named `error`, and two forms that the standard would have us ignore: the `error:` field of
-llama.cpp, and the bare, indented JSON object that Gemini can end a stream with.
+llama.cpp, and the bare, indented JSON object that Gemini can end a stream with. Bare JSON is
+also how a relay that ignores streaming sends its whole answer.
 """
 
 import codecs
@@ -60,7 +61,7 @@ class SseFramer:
 
     def _odd_line(self, line: bytes) -> bytes | None:
         line = line.removeprefix(codecs.BOM_UTF8)
-        if self._in_bare_json or line.startswith(b"{"):
+        if self._in_bare_json or line.startswith((b"{", b"[{")) or line == b"[":
             self._in_bare_json = True
             return line
         field, _, value = line.partition(b":")

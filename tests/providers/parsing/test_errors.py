@@ -7,7 +7,9 @@ from email.utils import formatdate
 import pytest
 
 from gateway.providers.parsing.errors import http_error
+from tests.providers.replay import replay
 from tests.support.provider import PROVIDER_KEY, Raw
+from tests.support.wires import sse
 
 
 def refused(status, body, headers=None):
@@ -133,3 +135,75 @@ def test_no_part_of_a_key_reaches_the_client(gateway, provider, echo, status):
 
     assert message.startswith("Bad: ")
     assert "sk-" not in message
+
+
+@pytest.mark.parametrize("status", [400, 500, 200])
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("Your 9 input tokens are over the maximum of 8.", "context_length"),
+        ("The history overflows this model's context window.", "context_length"),
+        ("The prompt length exceeds what is allowed.", "context_length"),
+        ("This team is out of credits.", "provider_quota"),
+        ("The workspace has reached its spending cap.", "provider_quota"),
+        ("Billing must be enabled first.", "provider_quota"),
+        ("Your account has been suspended.", "provider_auth"),
+        ("That model was retired in May.", "not_found"),
+    ],
+)
+def test_a_message_is_known_by_its_shape_under_any_status(status, message, code):
+    body = {"error": {"message": message}}
+    if status == 200:
+        assert replay("openai-chat", sse(body)).finish == f"error: {code}"
+    else:
+        assert str(refused(status, body).code) == code
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "headers", "code", "retryable"),
+    [
+        (400, {"message": "max_tokens exceeds the maximum of 8"}, {}, "invalid_request", False),
+        (429, {"message": "Too many input tokens, please wait."}, {}, "rate_limited", True),
+        (429, {"message": "Quota exceeded: see your billing details."}, {}, "rate_limited", True),
+        (
+            429,
+            {"code": "token_quota_exceeded", "message": "Tokens per minute"},
+            {},
+            "rate_limited",
+            True,
+        ),
+        (413, {"message": "TPM: Limit 10, Requested 11"}, {}, "rate_limited", False),
+        (400, {}, {"x-amzn-errortype": "ServiceQuotaExceededException:x"}, "provider_quota", False),
+        (400, {"type": "invalid_model"}, {}, "not_found", False),
+        (498, {}, {}, "overloaded", True),
+        (400, {}, {"x-should-retry": "true"}, "provider_error", True),
+        (424, {"originalStatusCode": 400}, {}, "invalid_request", False),
+        (429, {"metadata": {"raw": '{"code":"insufficient_quota"}'}}, {}, "provider_quota", False),
+    ],
+)
+def test_the_status_alone_would_mislead(status, body, headers, code, retryable):
+    error = refused(status, body, headers)
+
+    assert (str(error.code), error.retryable, error.status) == (code, retryable, status)
+
+
+@pytest.mark.parametrize("wire", ["openai-chat", "openai-responses", "anthropic"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}},
+        {"code": 7, "msg": "insufficient balance"},
+    ],
+)
+def test_an_error_in_a_vendors_own_envelope_under_a_200(wire, body):
+    assert replay(wire, json.dumps(body).encode()).finish == "error: provider_quota"
+
+
+@pytest.mark.parametrize(
+    ("reason", "code"),
+    [("PUP_LIMITED_DISABLED", "provider_auth"), ("MISSING_THOUGHT_SIGNATURE", "invalid_request")],
+)
+def test_a_finish_reason_that_is_an_error(reason, code):
+    assert (
+        replay("gemini", sse({"candidates": [{"finishReason": reason}]})).finish == f"error: {code}"
+    )
