@@ -5,7 +5,6 @@ kind: Deployment
 metadata:
   name: gateway
 spec:
-  replicas: 2
   strategy:
     rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
   selector:
@@ -91,3 +90,25 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: { app.kubernetes.io/name: gateway }
+---
+# A core is busy long before it is full, so CPU says little. This needs a custom metrics adapter,
+# such as prometheus-adapter, that serves the gateway's metric for each pod.
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: gateway
+spec:
+  scaleTargetRef:
+    apiVersion: apps/v1
+    kind: Deployment
+    name: gateway
+  minReplicas: 2
+  maxReplicas: 10
+  metrics:
+    - type: Pods
+      pods:
+        metric:
+          name: gateway_loop_lag_seconds
+        target:
+          type: AverageValue
+          averageValue: 20m # 20 ms, a tenth of the lag at which new streams are refused

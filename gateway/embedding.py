@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from gateway.config.loading import load_config
 from gateway.service import Service
 from gateway.telemetry.logs import configure_as_guest
-from gateway.web import app
+from gateway.web.app import app_for
 
 
 def create_app(config_path: str | os.PathLike[str] | None = None) -> Starlette:
@@ -21,4 +21,4 @@ def create_app(config_path: str | os.PathLike[str] | None = None) -> Starlette:
     path = config_path or os.environ.get("GATEWAY_CONFIG")
     config = load_config(Path(path) if path else None, os.environ)
     configure_as_guest(config.server.log_format)
-    return app.create_app(Service(config))
+    return app_for(Service(config))

@@ -1,6 +1,6 @@
 """The gateway without its HTTP: its lasting state, and the rules for starting a stream."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,11 +8,13 @@ from gateway.access.callers import Caller
 from gateway.access.grants import check_granted
 from gateway.config.schema import Config
 from gateway.core.errors import Code, GatewayError
+from gateway.core.job import Job
 from gateway.core.kinds import EventTypes, chosen_by
+from gateway.core.offloading import aside_if_large
 from gateway.core.request import Request
 from gateway.snapshot import Snapshot
-from gateway.streams.hub import Hub
-from gateway.streams.log import Log
+from gateway.streams.hub import Hub, Terms
+from gateway.streams.log import Keeping, Log
 from gateway.streams.memory import MemoryStore
 from gateway.streams.records import Note
 from gateway.streams.store import Name, NameTakenError, Store
@@ -34,12 +36,15 @@ class Delivery(NamedTuple):
     capability: str | None = None
     """Lets anyone who holds it read and stop the stream."""
     note: Note | None = None
+    once: Sequence[str] = ()
+    """Names that only a repeat of this request has, if it came with an idempotency key."""
+    request_bytes: int = 0
 
 
 class Service:
     def __init__(self, config: Config) -> None:
         self.observer = Observer()
-        self.store = _store(config, self.observer)
+        self.store = _store(config)
         self.snapshot = Snapshot(config, self.observer, self.store.shelf)
         self.hub = Hub(self.store, self.observer)
         self._rate_limit = _rate_limit(config, self.store)
@@ -51,20 +56,19 @@ class Service:
             await self.store.start()
             await stack.enter_async_context(self.snapshot.connected())
             stack.push_async_callback(self.hub.drain, 0)
+            stack.enter_context(self.hub.lag.measuring(self.hub.report_load))
             yield
 
     async def start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
-        """A new stream, or the one that this caller has started under a name for use once."""
-        name = delivery.name
-        if not (name and name.once):
-            return await self._start(caller, request, delivery)
-        stream_id = await self.store.resolve(_scoped(caller, name.text))
+        """A new stream, or the one that this caller has started under the same idempotency key."""
+        repeats = [_scoped(caller, name) for name in delivery.once]
+        stream_id = await self.store.resolve(repeats) if repeats else None
         if stream_id and (log := await self.store.find(stream_id)):
             return log  # like any resume, it is exempt from limits and drain
         try:
             return await self._start(caller, request, delivery)
         except NameTakenError:  # a repeat of this request was admitted in the meantime
-            return await self.find_named(caller, name.text)
+            return await self.find(caller, await self.store.resolve(repeats) or "")
 
     async def find(self, caller: Caller, stream_id: str) -> Log:
         log = await self.store.find(stream_id)
@@ -75,38 +79,64 @@ class Service:
 
     async def find_named(self, caller: Caller, name: str) -> Log:
         """The latest stream that this caller started under `name`."""
-        return await self.find(caller, await self.store.resolve(_scoped(caller, name)) or "")
+        return await self.find(caller, await self.store.resolve([_scoped(caller, name)]) or "")
 
     async def _start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
-        snapshot = self.snapshot
-        config = snapshot.config
+        snapshot, size = self.snapshot, delivery.request_bytes
         caller.check_current()
-        self.hub.check_room(config.limits)
-        if caller.grant:
-            check_granted(request, caller.grant, may_use_urls=config.auth.tokens_may_use_urls)
-        request = snapshot.with_options(caller, request)
-        event_types = delivery.event_types
-        if event_types is None:
-            event_types = chosen_by(request.stream_chunks)
-        job = snapshot.job(caller, request, event_types)
-        if self._rate_limit:
-            await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
-        name = delivery.name and Name(_scoped(caller, delivery.name.text), delivery.name.once)
-        grace_seconds = config.streams.disconnect_grace_seconds if delivery.resumable else 0
-        owner = caller.as_owner(delivery.capability)
-        return await self.hub.start(job, owner, config.limits, grace_seconds, name, delivery.note)
+        self.hub.check_room(snapshot.config.limits, size)
+        with self.store.allowance.holding(size):
+            job, terms = await aside_if_large(
+                size, lambda: _prepare(snapshot, caller, request, delivery)
+            )
+            if self._rate_limit:
+                await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
+        return await self.hub.start(job, terms)
+
+
+def _prepare(
+    snapshot: Snapshot, caller: Caller, request: Request, delivery: Delivery
+) -> tuple[Job, Terms]:
+    config = snapshot.config
+    if caller.grant:
+        check_granted(request, caller.grant, may_use_urls=config.auth.tokens_may_use_urls)
+    request = snapshot.with_options(caller, request)
+    event_types = delivery.event_types
+    if event_types is None:
+        event_types = chosen_by(request.stream_chunks)
+    return snapshot.job(caller, request, event_types), _terms(config, caller, request, delivery)
+
+
+def _terms(config: Config, caller: Caller, request: Request, delivery: Delivery) -> Terms:
+    streams = config.streams
+    names = [Name(_scoped(caller, name), once=True) for name in delivery.once]
+    if delivery.name:
+        names.append(Name(_scoped(caller, delivery.name.text)))
+    may_come_back = delivery.resumable or delivery.once
+    keeping = Keeping(streams.retention_seconds)
+    if request.background:
+        keeping = Keeping(streams.background_retention_seconds, is_background=True)
+    return Terms(
+        owner=caller.as_owner(delivery.capability),
+        limits=config.limits,
+        grace_seconds=streams.disconnect_grace_seconds if may_come_back else 0,
+        keeping=keeping,
+        names=names,
+        note=delivery.note,
+        request_bytes=delivery.request_bytes,
+    )
 
 
 def _scoped(caller: Caller, name: str) -> str:
     return f"{caller.id}\n{name}"
 
 
-def _store(config: Config, observer: Observer) -> Store:
+def _store(config: Config) -> Store:
     if config.streams.redis_url is None:
-        return MemoryStore(config.streams, observer)
+        return MemoryStore(config.streams)
     from gateway.streams.redis.store import RedisStore  # the `redis` extra
 
-    return RedisStore(config.streams, observer)
+    return RedisStore(config.streams)
 
 
 def _rate_limit(config: Config, store: Store) -> "RateLimit | None":

@@ -1,12 +1,18 @@
-"""The running process: how it drains on a signal."""
+"""The running process: how it starts, and how it drains on a signal."""
 
+import re
 import signal
+import subprocess
+import sys
+from urllib.parse import urlsplit
 
 import pytest
 
+from gateway.config.loading import load_config
+from gateway.core.errors import ConfigError
 from tests.support.client import text_of
 from tests.support.provider import Held
-from tests.support.servers import eventually
+from tests.support.servers import eventually, is_listening
 from tests.support.wires import Answer
 
 COUNTING = Answer("One two three")
@@ -44,3 +50,53 @@ def test_a_stream_that_outlasts_the_drain_ends_in_an_error(spawn, provider, numb
     assert (error["type"], error["code"], error["retryable"]) == ("error", "unavailable", True)
     gateway.process.wait(20)
     assert "Traceback" not in gateway.log
+
+
+def test_workers_leave_with_a_supervisor_that_is_killed(spawn, redis):
+    gateway = spawn(f'[streams]\nstore = "{redis.url}"', "--workers", "2")
+
+    gateway.process.kill()
+
+    eventually(lambda: not is_listening(urlsplit(gateway.url).port))
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_start_that_fails_says_why_and_exits_with_a_failure(redis, workers):
+    env = {
+        "OPENAI_API_KEY": "key",
+        "SSL_CERT_FILE": "/nowhere.pem",
+        "GATEWAY__STREAMS__STORE": redis.url,
+    }
+    command = [sys.executable, "-m", "gateway", "serve", "--port", "0", "--workers", workers]
+
+    serve = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+
+    assert (serve.returncode, serve.stderr.startswith("Error: SSL_CERT_FILE")) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("ending", "complaint"),
+    [
+        ("?protocol=3", "`protocol`"),
+        ("?decode_responses=true", "`decode_responses`"),
+        ("/prod", "a database's number"),
+        ("?socket_timeout=0.5", "`socket_timeout`"),
+        ("?ssl_cert_reqs=none", "'ssl_cert_reqs'"),
+    ],
+)
+def test_a_redis_url_that_cannot_be_honoured_is_named(ending, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        load_config(None, {"GATEWAY__STREAMS__STORE": f"redis://cache:6379{ending}"})
+
+
+def test_a_variable_that_looks_like_a_typo_is_named(spawn):
+    typos = {"GATEWAY_API_KEY": "k", "GATEWAY_STREAMS_STORE": "memory", "GATEWAY_PORT": "80"}
+    not_ours = {"GATEWAY_SITE": "a", "GATEWAY_SERVICE_HOST": "b", "GATEWAY_TOKEN_SECRET2": "c" * 32}
+
+    log = spawn('[auth]\ntoken_secret_env = "GATEWAY_TOKEN_SECRET2"', **typos, **not_ours).log
+
+    assert re.findall(r"(\w+) is set but not read; did you mean (\w+)", log) == [
+        ("GATEWAY_API_KEY", "GATEWAY_API_KEYS"),
+        ("GATEWAY_PORT", "GATEWAY_HTTP_PORT"),
+        ("GATEWAY_STREAMS_STORE", "GATEWAY__STREAMS__STORE"),
+    ]

@@ -19,6 +19,7 @@ class Caller(NamedTuple):
     id: str
     grant: Grant | None = None
     capability: str | None = None
+    credential_digest: str = ""
 
     def check_current(self) -> None:
         """For everything but reading and stopping streams."""
@@ -36,6 +37,11 @@ class Caller(NamedTuple):
             raise _expired()
         if not allowed:
             raise GatewayError(Code.FORBIDDEN, "this stream belongs to someone else")
+
+    def capability_for(self, request_name: str) -> str:
+        """The same for each repeat of a request, since a store keeps only a capability's digest."""
+        signature = hmac.digest(self.credential_digest.encode(), request_name.encode(), "sha256")
+        return _CAPABILITY_PREFIX + signature[:24].hex()
 
     def as_owner(self, capability: str | None = None) -> Owner:
         token_id = self.grant.token_id if self.grant else None
@@ -60,7 +66,7 @@ class Authenticator:
         scheme, _, bearer = (authorization or "").partition(" ")
         bearer = bearer.strip() if scheme.lower() == "bearer" else ""
         if bearer and (digest := self._matching_key(bearer)):
-            return Caller(f"key:{digest[:16]}")
+            return Caller(f"key:{digest[:16]}", credential_digest=digest)
         token = url_token or bearer
         if not token:
             raise GatewayError(Code.UNAUTHORIZED, "send `Authorization: Bearer <key or token>`")
@@ -69,7 +75,7 @@ class Authenticator:
         if self._tokens is None:
             raise bad_credential()
         grant = self._tokens.verify(token)
-        return Caller(f"subject:{grant.subject}", grant)
+        return Caller(f"subject:{grant.subject}", grant, credential_digest=_digest(token))
 
     def _matching_key(self, offered: str) -> str | None:
         digest = _digest(offered)

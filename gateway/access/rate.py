@@ -10,8 +10,10 @@ from limits.aio.strategies import MovingWindowRateLimiter
 from limits.errors import StorageError
 
 from gateway.core.errors import Code, GatewayError
+from gateway.core.patience import patient_timeout
 
 _WINDOW_SECONDS = 60
+_SHARED_SECONDS = 3
 
 
 class LocalWindow:
@@ -47,8 +49,9 @@ class RateLimit:
     async def spend(self, caller_id: str, *, shared_is_ready: bool) -> None:
         """While Redis is away, each replica counts for itself."""
         if self._shared and shared_is_ready:
-            with suppress(StorageError):
-                return await self._spend_shared(self._shared, caller_id)
+            with suppress(StorageError, TimeoutError):
+                async with patient_timeout(_SHARED_SECONDS):
+                    return await self._spend_shared(self._shared, caller_id)
         return self._local.spend(caller_id, time.monotonic())
 
     async def _spend_shared(self, limiter: MovingWindowRateLimiter, caller_id: str) -> None:

@@ -8,6 +8,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from gateway.core.patience import PatientTimer, expire
+
 
 class Watchdog:
     def __init__(self, idle_seconds: float, total_seconds: float) -> None:
@@ -42,9 +44,12 @@ class Watchdog:
         self._timer.cancel()
         self._check()
 
-    def _check(self) -> None:
+    def _check(self, *, has_read_sockets: bool = False) -> None:
+        self._timer: asyncio.Handle | PatientTimer
         due = min(self._heard_at + self._idle_seconds, self._deadline)
         if due > self._loop.time():
-            self._timer: asyncio.Handle = self._loop.call_at(due, self._check)
-        else:
-            self._timer = self._loop.call_soon(self._timeout.reschedule, 0)
+            self._timer = self._loop.call_at(due, self._check)
+        elif has_read_sockets:
+            expire(self._timeout)
+        else:  # if we were the ones who stalled, the provider's next chunk is waiting to be read
+            self._timer = PatientTimer(0, lambda: self._check(has_read_sockets=True))

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_
 
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
 from gateway.config.aliases import AliasSettings
+from gateway.config.redis_url import check_redis_url
 from gateway.core.limits import MIB, Limits
 from gateway.core.settings import FromEnv, PositiveSeconds, Seconds, environment
 from gateway.core.validation import Model, unknown
@@ -22,6 +23,7 @@ _AUTH_VARIABLES = {"api_keys_env": "GATEWAY_API_KEYS", "token_secret_env": "GATE
 class ServerSettings(Model):
     cors_origins: list[str] = []
     drain_seconds: Seconds = 30
+    request_timeout_seconds: PositiveSeconds = 30
     log_format: Literal["auto", "text", "json"] = "auto"
 
     @field_validator("cors_origins")
@@ -64,8 +66,10 @@ class StreamSettings(Model):
     heartbeat_seconds: PositiveSeconds = 15
     disconnect_grace_seconds: Seconds = 30
     retention_seconds: Seconds = 300
+    background_retention_seconds: Seconds = 86_400
     stalled_reader_seconds: PositiveSeconds = 60
     max_retained_bytes: PositiveInt = 512 * MIB
+    max_background_bytes: PositiveInt = 256 * MIB
     max_shelved_bytes: PositiveInt = 64 * MIB
 
     @property
@@ -81,12 +85,7 @@ class StreamSettings(Model):
             raise ValueError('should be "memory" or a redis:// URL')
         if not find_spec("redis"):
             raise ValueError("Redis needs the `redis` extra; install it")
-        from redis.asyncio.connection import parse_url  # the `redis` extra
-
-        try:
-            parse_url(store)
-        except ValueError:  # its own message may quote a part of the password
-            raise ValueError("not a valid Redis URL; percent-encode any password") from None
+        check_redis_url(store)
         return store
 
 

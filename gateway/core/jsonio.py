@@ -13,6 +13,7 @@ import orjson
 JsonObject = dict[str, Any]
 
 MAX_DEPTH = 128
+LARGE_BYTES = 256 * 1024  # the worst request of this size takes some tens of milliseconds
 
 
 class _WrittenFloat(float):
@@ -24,7 +25,12 @@ class _WrittenFloat(float):
 def loads(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
     """Parse exactly. Raises ValueError for anything but JSON within `max_depth`."""
     try:
-        value = json.loads(data, parse_float=_parse_float, parse_constant=_refuse_constant)
+        value = json.loads(
+            data,
+            parse_float=_parse_float,
+            parse_constant=_refuse_constant,
+            object_hook=_as_it_is if len(data) > LARGE_BYTES else None,
+        )
         has_half_pair = _has_half_pair(value, max_depth)
     except RecursionError:
         raise ValueError(f"nested more than {max_depth} levels deep") from None
@@ -42,12 +48,13 @@ def loads_frame(data: bytes) -> Any:
             raise ValueError("nested too deeply") from None
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, *, sort_keys: bool = False) -> bytes:
     """Encode on one line."""
+    option = orjson.OPT_SORT_KEYS if sort_keys else None
     try:
-        return orjson.dumps(value, default=_spell_float)
+        return orjson.dumps(value, _spell_float, option)
     except orjson.JSONEncodeError:
-        return orjson.dumps(_map_leaves(value, _encodable), default=_spell_float)
+        return orjson.dumps(_map_leaves(value, _encodable), _spell_float, option)
 
 
 def whole_characters(text: str) -> str:
@@ -64,6 +71,11 @@ def deep_merge(base: JsonObject, override: JsonObject) -> JsonObject:
         both_objects = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = deep_merge(base[key], value) if both_objects else value
     return merged
+
+
+def _as_it_is(value: JsonObject) -> JsonObject:
+    """The parser is C, and lets the event loop's thread run only while it is calling Python."""
+    return value
 
 
 def _parse_float(text: str) -> float:

@@ -3,6 +3,7 @@
 from pydantic import PositiveInt
 
 from gateway.core.errors import Code, GatewayError
+from gateway.core.settings import PositiveSeconds
 from gateway.core.validation import Model
 
 MIB = 1024 * 1024
@@ -19,6 +20,7 @@ class Limits(Model):
     max_arguments_bytes: PositiveInt = 8 * MIB
     max_stream_bytes: PositiveInt = 128 * MIB
     max_open_streams: PositiveInt = 10_000
+    max_lag_seconds: PositiveSeconds = 0.2
     requests_per_minute: PositiveInt | None = None
     concurrent_streams: PositiveInt | None = None
 

@@ -8,6 +8,7 @@ from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Ending, Event
 from gateway.core.job import Job
 from gateway.core.limits import Limits
+from gateway.core.patience import PatientTimer
 from gateway.streams.log import Log
 from gateway.streams.store import UNREAD_SECONDS
 from gateway.telemetry.logs import logger
@@ -30,7 +31,7 @@ class Generation:
         self._on_end = on_end
         self._is_interrupted = False
         self._interruption: GatewayError | None = None
-        self._abandonment: asyncio.Handle | None = None
+        self._abandonment: PatientTimer | None = None
         self._task = asyncio.create_task(job.run(self._emit))
         # A callback, unlike a `finally`, also runs for a task that is cancelled before it starts.
         self._task.add_done_callback(self._end)
@@ -54,9 +55,9 @@ class Generation:
         if self._abandonment:
             self._abandonment.cancel()
             self._abandonment = None
-        if not log.has_audience and not log.ended:
+        if not (log.has_audience or log.ended or log.keeping.is_background):
             seconds = max(self._grace_seconds, 0 if log.ever_read else UNREAD_SECONDS)
-            self._abandonment = asyncio.get_running_loop().call_later(seconds, self._abandon)
+            self._abandonment = PatientTimer(seconds, self._abandon)
 
     def _abandon(self) -> None:
         message = "nobody was reading this stream, so its generation was cancelled"
@@ -69,6 +70,7 @@ class Generation:
             logger.exception("internal error", id=self.log.id)
             error = GatewayError(Code.INTERNAL, "the gateway failed; see its log")
             self.log.end(ending := self.job.failed(error))
+        self.log.unwatch()
         self._on_end(self, ending)
         # The job holds `_emit`, and so this object. Breaking that cycle frees the request and the
         # answer now, and not at the next full collection, which the server runs seldom.

@@ -1,8 +1,10 @@
-"""This process's generations: starting them, accounting for them, and draining."""
+"""This process's generations: admitting them, accounting for them, and draining."""
 
 import asyncio
 import time
-from typing import cast
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, NoReturn, cast
 
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Ending
@@ -10,54 +12,74 @@ from gateway.core.job import Job
 from gateway.core.jsonio import JsonObject
 from gateway.core.limits import Limits
 from gateway.core.owner import Owner
+from gateway.streams.files import has_files_for
 from gateway.streams.generation import Generation
-from gateway.streams.log import Log
+from gateway.streams.lag import Lag
+from gateway.streams.log import Keeping, Log
 from gateway.streams.records import Note
 from gateway.streams.store import Name, Store
 from gateway.telemetry.observer import Observer
 
 _DRAIN_POLL_SECONDS = 0.05
 _LOST = GatewayError(Code.UNAVAILABLE, "the replica that was running this stream is gone")
+_SHORTAGES = {
+    "draining": "the gateway is shutting down; try again",
+    "streams": "the gateway has as many open streams as it allows; try again shortly",
+    "lag": "the gateway is too busy for another stream; try again shortly",
+    "memory": "open streams fill the gateway's memory budget; try again shortly",
+    "files": "the gateway is short of open files; try again shortly",
+}
+
+
+class Terms(NamedTuple):
+    """All that a stream is started with, besides its job."""
+
+    owner: Owner
+    limits: Limits
+    grace_seconds: float
+    keeping: Keeping
+    names: Sequence[Name]
+    note: Note | None
+    request_bytes: int
 
 
 class Hub:
     def __init__(self, store: Store, observer: Observer) -> None:
         self.draining = False
+        self.lag = Lag()
         self._store = store
         self._observer = observer
         self._generations: set[Generation] = set()
         self._open = 0  # generations, and those that the store is still admitting
 
-    def check_room(self, limits: Limits) -> None:
-        if self.draining:
-            raise GatewayError(Code.UNAVAILABLE, "the gateway is shutting down; try again")
-        if self._open >= limits.max_open_streams:
-            message = "the gateway has as many open streams as it allows; try again shortly"
-            raise GatewayError(Code.UNAVAILABLE, message)
+    def check_room(self, limits: Limits, request_bytes: int) -> None:
+        """Only new generations are refused, so that the room that is left serves open ones."""
+        if shortage := self._shortage(limits, request_bytes):
+            self._refuse(shortage)
 
-    async def start(
-        self,
-        job: Job,
-        owner: Owner,
-        limits: Limits,
-        grace_seconds: float,
-        name: Name | None,
-        note: Note | None,
-    ) -> Log:
-        self.check_room(limits)
+    def check_memory(self) -> None:
+        if not self._store.allowance.has_room(0):
+            self._refuse("memory")
+
+    async def start(self, job: Job, terms: Terms) -> Log:
+        self.check_room(terms.limits, terms.request_bytes)
         ending_if_lost = job.failed(_LOST)
-        for unknown_as_yet in "provider", "attempts":
+        for unknown_as_yet in "provider", "attempts", "warnings":
             cast(JsonObject, ending_if_lost).pop(unknown_as_yet, None)
-        log = Log(self._store.new_id(), owner, ending_if_lost)
-        log.begin(note)
-        self._count(+1)
+        log = Log(self._store.new_id(), terms.owner, ending_if_lost, terms.keeping)
+        log.begin(terms.note)
+        self._count(+1, terms.request_bytes)
         try:
-            await self._store.add(log, name, limits.concurrent_streams)
+            await self._store.add(log, terms.names, terms.limits.concurrent_streams)
         except BaseException:
-            self._count(-1)
+            self._count(-1, terms.request_bytes)
             raise
-        self._generations.add(Generation(job, log, limits, grace_seconds, self._on_end))
+        on_end = partial(self._on_end, terms.request_bytes)
+        self._generations.add(Generation(job, log, terms.limits, terms.grace_seconds, on_end))
         return log
+
+    def report_load(self) -> None:
+        self._observer.load(self.lag.seconds, self._store.allowance.size)
 
     async def drain(self, seconds: float) -> None:
         """Refuse new streams, give open ones and their readers `seconds`, and end the rest."""
@@ -74,12 +96,28 @@ class Hub:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
         await self._store.leave()
 
-    def _count(self, change: int) -> None:
+    def _shortage(self, limits: Limits, request_bytes: int) -> str | None:
+        if self.draining:
+            return "draining"
+        if self._open >= limits.max_open_streams:
+            return "streams"
+        if self.lag.seconds > limits.max_lag_seconds:
+            return "lag"
+        if not self._store.allowance.has_room(request_bytes):
+            return "memory"
+        return None if has_files_for(self._open + 1) else "files"
+
+    def _refuse(self, shortage: str) -> NoReturn:
+        self._observer.stream_refused(shortage)
+        raise GatewayError(Code.UNAVAILABLE, _SHORTAGES[shortage])
+
+    def _count(self, change: int, request_bytes: int) -> None:
         self._open += change
         self._observer.streams_open(self._open)
+        self._store.allowance.change_for_request(change * request_bytes)
 
-    def _on_end(self, generation: Generation, ending: Ending) -> None:
+    def _on_end(self, request_bytes: int, generation: Generation, ending: Ending) -> None:
         self._generations.remove(generation)
-        self._count(-1)
+        self._count(-1, request_bytes)
         seconds = time.monotonic() - generation.started_at
         self._observer.stream_ended(generation.log.id, generation.job.summary(), ending, seconds)

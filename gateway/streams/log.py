@@ -7,13 +7,14 @@ is a position in that list, so a resume, a reload and a second tab are all the s
 These things stay true:
 
 - The writer never waits. It appends and wakes the readers, so a slow client delays nobody.
-- A record never changes or moves, and the number in its event id is its place in the list.
+- A record never changes or moves, and the number in its event id is its place in the log.
 - The first record is `start`. Nothing is appended after the ending.
 - Whoever watches the audience hears of every reader that comes or goes. That is how a generation
   knows that it has been abandoned.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from gateway.core.events import Ending, Event
 from gateway.core.owner import Owner
@@ -23,16 +24,31 @@ _RECORD_OVERHEAD_BYTES = 48  # a bytes object and its place in the list
 _MAX_RECORDS_A_READ = 512
 
 
+class Keeping(NamedTuple):
+    """How a stream is kept once it has ended."""
+
+    retention_seconds: float
+    is_background: bool = False
+
+
+def size_of(batch: Sequence[bytes]) -> int:
+    return sum(map(len, batch), _RECORD_OVERHEAD_BYTES * len(batch))
+
+
 def _ignore(*_: object) -> None:
     pass
 
 
 class Log:
-    def __init__(self, stream_id: str, owner: Owner, ending_if_lost: Ending) -> None:
+    def __init__(
+        self, stream_id: str, owner: Owner, ending_if_lost: Ending, keeping: Keeping
+    ) -> None:
         self.id = stream_id
         self.owner = owner
+        self.keeping = keeping
         self.ending_if_lost = ending_if_lost  # for another replica to append if this one dies
         self.records: list[bytes] = []
+        self.first = 0  # the number of `records[0]`; only a mirror leaves earlier ones out
         self.size = 0
         self.ended = False
         self.readers: set[Reader] = set()
@@ -58,15 +74,22 @@ class Log:
             return
         self.records += new_records
         self.ended = ends
-        growth = sum(map(len, new_records), _RECORD_OVERHEAD_BYTES * len(new_records))
+        growth = size_of(new_records)
         self.size += growth
         for reader in self.readers:
             reader.on_news()
         self.on_growth(self, growth)
-        if ends:  # the log is kept for minutes, and these callbacks would keep its generation too
-            self.on_stop = _ignore
+        if ends:
             self.on_audience(self)
-            self.on_audience = _ignore
+
+    def unwatch(self) -> None:
+        """The log is kept for minutes, and these callbacks would keep its generation too."""
+        self.on_stop = self.on_audience = _ignore
+
+    @property
+    def count(self) -> int:
+        """The number that the next record will have."""
+        return self.first + len(self.records)
 
     @property
     def has_audience(self) -> bool:
@@ -90,23 +113,24 @@ class Reader:
         self.log = log
         self.on_news: Callable[[], None] = _ignore  # called while the log iterates over its readers
         self.is_over = False  # it has the ending, or was released
-        self._position = position
+        self.position = position
         log.readers.add(self)
         log.ever_read = True
         log.on_audience(log)
 
     def take(self) -> list[bytes]:
         """The next records, if there are any yet."""
-        log, start = self.log, self._position
+        log = self.log
         if self.is_over:
             return []
+        start = self.position - log.first
         if log.ended:
             # A client may have read records that its replica never shared before it was killed.
             # Its position is then past the ending, which it must still be sent.
             start = min(start, len(log.records) - 1)
             self.is_over = start + _MAX_RECORDS_A_READ >= len(log.records)
         batch = log.records[start : start + _MAX_RECORDS_A_READ]
-        self._position = start + len(batch)
+        self.position = log.first + start + len(batch)
         return batch
 
     def release(self) -> None:

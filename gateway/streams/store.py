@@ -1,9 +1,11 @@
 """Where logs are kept: the interface that the memory store and the Redis store share."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gateway.core.errors import Code, GatewayError
 from gateway.core.shelf import Shelf
+from gateway.streams.allowance import Allowance
 from gateway.streams.log import Log
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class NameTakenError(Exception):
 
 class Store(Protocol):
     shelf: Shelf
+    allowance: Allowance
 
     @property
     def is_ready(self) -> bool:
@@ -39,14 +42,17 @@ class Store(Protocol):
 
     def new_id(self) -> str: ...
 
-    async def add(self, log: Log, name: Name | None, max_open: int | None) -> None:
-        """Keep a new log, unless its owner has `max_open` streams running, or its name is taken."""
+    async def add(self, log: Log, names: Sequence[Name], max_open: int | None) -> None:
+        """Keep a new log, unless its owner has `max_open` streams running, or a name is taken."""
 
     async def find(self, stream_id: str) -> Log | None:
         """Raises `unavailable` if it cannot tell just now."""
 
-    async def resolve(self, name: str) -> str | None:
-        """The id of the latest stream with that name."""
+    async def resolve(self, names: Sequence[str]) -> str | None:
+        """The id of the latest stream with the first of these names that any has."""
+
+    async def ending_of(self, log: Log) -> bytes | None:
+        """Its last record if it has ended, without reading the others."""
 
     async def stop(self, log: Log) -> None:
         """Stop its generation, wherever that runs."""

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
@@ -16,7 +17,11 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self.open_streams = self._gauge("open_streams", "Generations in progress")
-        self.retained_bytes = self._gauge("retained_bytes", "Events held in memory for resume")
+        self.retained_bytes = self._gauge("retained_bytes", "Held in memory for streams")
+        self.lag = self._gauge("loop_lag_seconds", "How late the event loop runs", "livemax")
+        self.refusals = self._counter(
+            "refusals", "New streams that there was no room for", "reason"
+        )
         self.tasks = self._gauge("tasks", "Asyncio tasks, as of each worker's last scrape")
         self.streams = self._counter("streams", "Streams that ended", "provider", "outcome")
         self.tokens = self._counter("tokens", "Tokens that providers counted", "provider", "kind")
@@ -47,8 +52,10 @@ class Metrics:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         return generate_latest(registry)
 
-    def _gauge(self, name: str, text: str) -> Gauge:
-        return Gauge(f"gateway_{name}", text, registry=self._registry, multiprocess_mode="livesum")
+    def _gauge(
+        self, name: str, text: str, mode: Literal["livesum", "livemax"] = "livesum"
+    ) -> Gauge:
+        return Gauge(f"gateway_{name}", text, registry=self._registry, multiprocess_mode=mode)
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
         return Counter(f"gateway_{name}", text, labels, registry=self._registry)
@@ -56,7 +63,7 @@ class Metrics:
 
 def _forget_dead_workers(folder: Path) -> None:
     """A worker that was killed could not take its own streams off the gauges."""
-    for path in folder.glob("gauge_livesum_*.db"):
+    for path in folder.glob("gauge_live*.db"):
         pid = int(path.stem.rpartition("_")[2])
         try:
             os.kill(pid, 0)

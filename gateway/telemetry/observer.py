@@ -21,8 +21,12 @@ class Observer:
     def streams_open(self, count: int) -> None:
         self._metrics.open_streams.set(count)
 
-    def bytes_retained(self, size: int) -> None:
-        self._metrics.retained_bytes.set(size)
+    def load(self, lag_seconds: float, retained_bytes: int) -> None:
+        self._metrics.lag.set(lag_seconds)
+        self._metrics.retained_bytes.set(retained_bytes)
+
+    def stream_refused(self, shortage: str) -> None:
+        self._metrics.refusals.labels(shortage).inc()
 
     def stream_resumed(self) -> None:
         self._metrics.resumes.inc()

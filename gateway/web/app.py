@@ -14,7 +14,7 @@ from gateway.core.errors import Code, GatewayError
 from gateway.service import Service
 from gateway.web import openapi, pages, service_routes, stream_routes
 from gateway.web.formats.registry import FORMATS, format_of
-from gateway.web.inputs import prefix_of
+from gateway.web.inputs import prefix_of, route_path
 from gateway.web.responses import refusal
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
@@ -27,7 +27,7 @@ _EXPOSED_HEADERS = [
 ]
 
 
-def create_app(service: Service) -> Starlette:
+def app_for(service: Service) -> Starlette:
     in_other_formats = [route for client_format in FORMATS for route in client_format.routes]
     app = Starlette(
         routes=[
@@ -74,7 +74,7 @@ class _KeylessGuard:
         await (app or self._app)(scope, receive, send)
 
     def _refusal(self, http: HttpRequest) -> Response | None:
-        path = http.scope["path"].removeprefix(http.scope.get("root_path", ""))
+        path = route_path(http)
         try:
             if self._local_only and path not in _HEALTH_PATHS:
                 keyless.check_local(http.headers)

@@ -1,7 +1,8 @@
 """Reading what an HTTP request says: who sent it, its JSON, and where it wants to resume."""
 
 import hashlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect
@@ -11,11 +12,10 @@ from gateway.access.callers import Caller
 from gateway.config.schema import Config
 from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError, invalid
-from gateway.core.request import Request, parse
+from gateway.core.offloading import aside_if_large
 from gateway.core.validation import unknown
-from gateway.service import Service
+from gateway.service import Delivery, Service
 from gateway.streams.records import Position, position_after
-from gateway.streams.store import Name
 
 _REQUEST_PARAMETERS = ("model", "agent", "prompt", "system")
 _QUERY_PARAMETERS = (
@@ -26,6 +26,8 @@ _QUERY_PARAMETERS = (
     "idempotencyKey",
     "ping",
 )
+
+_T = TypeVar("_T")
 
 
 def service_of(http: HttpRequest) -> Service:
@@ -42,6 +44,11 @@ def prefix_of(http: HttpRequest) -> str:
     return quote(http.scope.get("root_path", "").rstrip("/"))
 
 
+def route_path(http: HttpRequest) -> str:
+    path: str = http.scope["path"]
+    return path.removeprefix(http.scope.get("root_path", ""))
+
+
 def caller_of(http: HttpRequest) -> Caller:
     authenticator = service_of(http).snapshot.authenticator
     return authenticator.authenticate(
@@ -49,45 +56,71 @@ def caller_of(http: HttpRequest) -> Caller:
     )
 
 
+class Posted(NamedTuple, Generic[_T]):
+    """A request for a new stream, as a route has made sense of it."""
+
+    value: _T
+    once: list[str]
+    size: int
+
+    def delivered(self, delivery: Delivery) -> Delivery:
+        return delivery._replace(once=self.once, request_bytes=self.size)
+
+
 async def read_json(http: HttpRequest) -> Any:
     """The body, whatever its `Content-Type`: a bare `curl -d` calls it a form."""
-    return _decode(await _read_body(http), "the body")
+    body = await _read_body(http)
+    return await aside_if_large(len(body), lambda: _decode(body, "the body"))
 
 
-async def request_from_body(http: HttpRequest) -> Request:
-    return parse(Request, await read_json(http))
-
-
-async def repeatable_request(http: HttpRequest) -> tuple[Request, Name | None]:
-    """With an idempotency key, also a name that only a repeat of this request has."""
-    if http.method == "POST":
-        text = await _read_body(http)
-        data = _decode(text, "the body")
-    else:
-        data = _data_from_query(http)
-        text = jsonio.dumps(data)
+async def read_posted(http: HttpRequest, understand: Callable[[Any], _T]) -> Posted[_T]:
+    """`understand` is given the JSON of the body, or of the query if the request has no body."""
+    service = service_of(http)
     key = http.headers.get("idempotency-key") or http.query_params.get("idempotencyKey")
-    name = (
-        Name(f"once/{hashlib.sha256(text + key.encode()).hexdigest()}", once=True) if key else None
-    )
-    return parse(Request, data), name
+    text = await _read_body(http) if http.method == "POST" else jsonio.dumps(_data_from_query(http))
+    if not key:  # a refusal is cheapest before parsing, but a repeat must be let through
+        service.hub.check_room(config_of(http).limits, len(text))
+
+    def work() -> Posted[_T]:
+        data = _decode(text, "the body")
+        return Posted(understand(data), _once(http, key, text, data) if key else [], len(text))
+
+    with service.store.allowance.holding(len(text)):
+        return await aside_if_large(len(text), work)
+
+
+def _once(http: HttpRequest, key: str, text: bytes, data: Any) -> list[str]:
+    """The names of a request with an idempotency key: the same however its JSON is written."""
+    path = route_path(http)
+    # `useChat` may choose its model in the URL. A GET's query is in `data` already.
+    chosen = [http.query_params.get(name) for name in ("model", "agent") if name not in data]
+    canonical = jsonio.dumps([path, chosen, data], sort_keys=True)
+    # A released replica, which may be sharing Redis, knows a request only by its exact bytes.
+    forms = [canonical, text] if path == "/v1/stream" else [canonical]
+    return [f"once/{hashlib.sha256(form + key.encode()).hexdigest()}" for form in forms]
 
 
 async def _read_body(http: HttpRequest) -> bytes:
-    limit = config_of(http).limits.max_request_bytes
+    service, limits = service_of(http), config_of(http).limits
+    limit = limits.max_request_bytes
     too_large = f"the request is over {limit} bytes (limits.max_request_bytes); send less"
     if int(http.headers.get("content-length", 0)) > limit:
         raise GatewayError(Code.TOO_LARGE, too_large)
     chunks, size = [], 0
     try:
         async for chunk in http.stream():
+            chunks.append(chunk)
             size += len(chunk)
+            service.store.allowance.change(len(chunk))
             if size > limit:
                 raise GatewayError(Code.TOO_LARGE, too_large)
-            chunks.append(chunk)
+            if size > jsonio.LARGE_BYTES:  # many uploads at once could take any amount of memory
+                service.hub.check_memory()
+        return b"".join(chunks)
     except ClientDisconnect:
         raise GatewayError(Code.INVALID_REQUEST, "the body was cut short") from None
-    return b"".join(chunks)
+    finally:
+        service.store.allowance.change(-size)
 
 
 def _data_from_query(http: HttpRequest) -> Any:

@@ -25,7 +25,7 @@ async def openapi(http: HttpRequest) -> Response:
 
 @cache
 def _document() -> JsonObject:
-    paths = dict(stream_routes.PATHS)
+    paths: JsonObject = dict(stream_routes.PATHS)
     for client_format in FORMATS:
         paths |= client_format.paths
     paths |= service_routes.PATHS

@@ -62,7 +62,9 @@ async def readiness(http: HttpRequest) -> Response:
 
 async def metrics(http: HttpRequest) -> Response:
     _require_api_key(http)
-    return Response(service_of(http).observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    service = service_of(http)
+    service.hub.report_load()
+    return Response(service.observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _require_api_key(http: HttpRequest) -> None:

@@ -1,5 +1,8 @@
 """The routes that start, read and stop streams."""
 
+from functools import partial
+from typing import Literal, NotRequired
+
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
@@ -7,15 +10,15 @@ from typing_extensions import TypedDict
 
 from gateway.access.callers import Caller, new_capability
 from gateway.core.errors import Code, GatewayError, invalid
-from gateway.core.events import AgentCompleted, Done, Event
-from gateway.core.request import Request
+from gateway.core.events import AgentCompleted, Done, Ending, Event
+from gateway.core.request import Request, parse
 from gateway.service import Delivery
 from gateway.streams import records
 from gateway.streams.log import Reader
 from gateway.streams.records import Position
 from gateway.web import inputs
 from gateway.web.description import JSON, NOTHING_LEFT, STOPPED, ok, operation, parameters
-from gateway.web.inputs import caller_of, prefix_of, service_of
+from gateway.web.inputs import Posted, caller_of, prefix_of, service_of
 from gateway.web.responses import EVENT_STREAM, json_response, refusal_headers, short_stream
 from gateway.web.streaming import Encoder, stream_response, wait_for_event
 
@@ -25,6 +28,12 @@ _PREFETCH_HEADERS = ("sec-purpose", "purpose", "x-purpose", "x-moz")
 class CreatedStream(TypedDict):
     id: str
     url: str
+
+
+class StreamState(TypedDict):
+    id: str
+    state: Literal["running", "ended"]
+    ending: NotRequired[Ending]
 
 
 class _WithPings(Encoder):
@@ -38,14 +47,14 @@ async def stream(http: HttpRequest) -> Response:
     if position := inputs.resume_position(http):
         return await _follow(http, caller, position)
     caller.check_current()
-    request, name = await inputs.repeatable_request(http)
+    posted = await _read_request(http)
     if http.method == "HEAD":
         return short_stream(b"")
     if any(header in http.headers for header in _PREFETCH_HEADERS):
         # A browser keeps a prefetched 2xx, and would show it when the link is really followed.
         raise GatewayError(Code.FORBIDDEN, "a prefetch does not start a stream")
     encoder = _encoder(http)
-    log = await service_of(http).start(caller, request, Delivery(name=name))
+    log = await service_of(http).start(caller, posted.value, posted.delivered(Delivery()))
     return stream_response(http, Reader(log), encoder)
 
 
@@ -54,15 +63,20 @@ async def create(http: HttpRequest) -> Response:
     if position := inputs.resume_position(http):
         return await _follow(http, caller, position)
     caller.check_current()
-    request, capability = await inputs.request_from_body(http), new_capability()
-    log = await service_of(http).start(caller, request, Delivery(capability=capability))
+    posted = await _read_request(http)
+    capability = caller.capability_for(posted.once[0]) if posted.once else new_capability()
+    delivery = posted.delivered(Delivery(capability=capability))
+    log = await service_of(http).start(caller, posted.value, delivery)
+    if log.owner.capability_digest != caller.as_owner(capability).capability_digest:
+        why = f"it started the stream {log.id} with another credential; read that with your own"
+        raise invalid("Idempotency-Key", why)
     url = f"{prefix_of(http)}/v1/streams/{log.id}?token={capability}"
     return json_response(CreatedStream(id=log.id, url=url), 201, {"location": url})
 
 
 async def read_or_stop(http: HttpRequest) -> Response:
     caller, service = caller_of(http), service_of(http)
-    stream_id = http.path_params["id"].partition(".")[0]  # an EventSource knows only event ids
+    stream_id = _stream_id(http)
     if http.method == "DELETE":
         await service.store.stop(await service.find(caller, stream_id))
         return Response(status_code=204)
@@ -72,11 +86,20 @@ async def read_or_stop(http: HttpRequest) -> Response:
     return await _follow(http, caller, position)
 
 
+async def state(http: HttpRequest) -> Response:
+    service = service_of(http)
+    log = await service.find(caller_of(http), _stream_id(http))
+    if (last := await service.store.ending_of(log)) is None:
+        return json_response(StreamState(id=log.id, state="running"))
+    return json_response({"id": log.id, "state": "ended", "ending": records.decode(last)})
+
+
 async def complete(http: HttpRequest) -> Response:
     caller = caller_of(http)
     caller.check_current()
-    request = await inputs.request_from_body(http)
-    log = await service_of(http).start(caller, request, Delivery(frozenset(), resumable=False))
+    posted = await _read_request(http)
+    delivery = posted.delivered(Delivery(frozenset(), resumable=False))
+    log = await service_of(http).start(caller, posted.value, delivery)
     ending = await wait_for_event(http, log)
     if ending is None:
         return Response(status_code=204)  # nobody is there to read it
@@ -86,6 +109,10 @@ async def complete(http: HttpRequest) -> Response:
         headers = refusal_headers(code, ending.get("retryAfterSeconds"))
         return json_response({"error": fields}, code.http_status, headers)
     return json_response(fields)
+
+
+async def _read_request(http: HttpRequest) -> Posted[Request]:
+    return await inputs.read_posted(http, partial(parse, Request))
 
 
 async def _follow(http: HttpRequest, caller: Caller, position: Position) -> Response:
@@ -106,6 +133,11 @@ async def _follow(http: HttpRequest, caller: Caller, position: Position) -> Resp
     return stream_response(http, Reader(log, position.next_number), encoder)
 
 
+def _stream_id(http: HttpRequest) -> str:
+    """An event's id will do, since an EventSource knows no other."""
+    return str(http.path_params["id"]).partition(".")[0]
+
+
 def _encoder(http: HttpRequest) -> Encoder:
     match http.query_params.get("ping", "false").lower():
         case "true" | "1":
@@ -119,6 +151,7 @@ ROUTES = [
     Route("/v1/stream", stream, methods=["GET", "POST"]),
     Route("/v1/streams", create, methods=["POST"]),
     Route("/v1/streams/{id}", read_or_stop, methods=["GET", "DELETE"]),
+    Route("/v1/streams/{id}/state", state),
     Route("/v1/complete", complete, methods=["POST"]),
 ]
 
@@ -134,6 +167,7 @@ PATHS = {
         "get": operation("Stream an answer to an EventSource", _EVENTS, parameters=_IN_QUERY),
     },
     "/v1/streams": {
+        "parameters": _ONCE,
         "post": operation("Start a stream", ok(JSON, of=CreatedStream, status="201"), Request),
     },
     "/v1/streams/{id}": {
@@ -141,7 +175,12 @@ PATHS = {
         "get": operation("Replay a stream, then follow it", _EVENTS, parameters=_READING),
         "delete": operation("Stop a stream", STOPPED),
     },
+    "/v1/streams/{id}/state": {
+        "parameters": parameters("path", "id"),
+        "get": operation("Whether a stream has ended, and how", ok(JSON, of=StreamState)),
+    },
     "/v1/complete": {
+        "parameters": _ONCE,
         "post": operation(
             "Get an answer in one piece", ok(JSON, of=Done | AgentCompleted), Request
         ),

@@ -2,13 +2,17 @@
 
 import gzip
 import json
+import re
 import ssl
 import subprocess
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
 from tests.support.provider import FakeProvider, Raw
 from tests.support.servers import program
+from tests.support.threaded import LocalServer
 from tests.support.wires import Answer, Call, render
 
 
@@ -97,3 +101,40 @@ def test_a_provider_past_a_limit_ends_in_an_error_that_names_it(serve, provider,
 
     assert (error["code"], limit in error["message"]) == ("limit_exceeded", True)
     assert len(provider.requests) == 1
+
+
+def test_a_body_is_inflated_no_further_than_it_is_read(spawn, provider):
+    gateway = spawn(provider.section("ollama"))
+    bomb = gzip.compress(b" " * 10_000_000) * 40
+    provider.script(Raw(bomb, 500, {"content-encoding": "gzip"}))
+    before = gateway.metric("process_resident_memory_bytes")
+
+    assert gateway.ending(model="ollama/m")["status"] == 500
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{gateway.process.pid}/status").read_text())
+    assert int(peak[1]) * 1024 - before < 100_000_000
+
+
+class _Odd(BaseHTTPRequestHandler):
+    """Answers a connection's first request as its path says, and hangs up on its second."""
+
+    protocol_version = "HTTP/1.1"
+    has_served = False
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.server.record(self.has_served)
+        self.close_connection, self.has_served = self.has_served, True
+        if self.path.startswith("/stalls"):
+            self.wfile.write(b'HTTP/1.1 429 X\r\nretry-after: 60\r\ncontent-length: 99\r\n\r\n{"e')
+        elif not self.close_connection:
+            body = b"".join(render("ollama", Answer("Hi.")))
+            self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
+
+
+def test_an_error_whose_body_stalls_is_reported_by_its_status(serve, provider, cleanup):
+    odd = cleanup.enter_context(LocalServer(_Odd))
+    gateway = serve(provider.section("ollama", base_url=f"{odd.url}/stalls", retries=2))
+
+    error = gateway.ending(model="ollama/m")
+
+    assert (error["code"], error["status"], len(odd.requests)) == ("rate_limited", 429, 1)

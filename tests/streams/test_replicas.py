@@ -160,10 +160,11 @@ def test_every_key_expires_and_carries_the_format_version(serve, config, provide
         other.open("GET", f"/v1/streams/{stream.id}") as remote,
     ):
         remote.until("delta")
+        names = {name.decode() for name in inspect.scan_iter()}
         other.delete(f"/v1/streams/{stream.id}")
         remote.finish()
 
-    names = [name.decode() for name in inspect.scan_iter()]
+    names |= {name.decode() for name in inspect.scan_iter()}
     kinds = {"stream", "replica", "inbox", "open", "rate"}
     assert {tuple(name.split(":")[:3]) for name in names} == {("gateway", "v1", k) for k in kinds}
     assert [name for name in names if inspect.ttl(name) == -1] == []

@@ -18,7 +18,7 @@ import uvicorn
 from gateway.config.loading import load_config
 from gateway.server import uvicorn_config
 from gateway.service import Service
-from gateway.web.app import create_app
+from gateway.web.app import app_for
 from tests.support.client import Client
 from tests.support.provider import PROVIDER_KEY
 
@@ -74,7 +74,7 @@ class _PromptServer(uvicorn.Server):
 @contextmanager
 def gateway_in_thread(config_file, env):
     config = load_config(config_file, BASE_ENV | env)
-    server = _PromptServer(uvicorn_config(config, lambda: create_app(Service(config))))
+    server = _PromptServer(uvicorn_config(config, lambda: app_for(Service(config))))
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))

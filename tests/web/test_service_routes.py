@@ -4,7 +4,7 @@ import jsonschema
 
 from gateway.config.loading import load_config
 from gateway.service import Service
-from gateway.web.app import create_app
+from gateway.web.app import app_for
 from tests.support.provider import Raw
 from tests.support.wires import Answer, Call
 
@@ -50,7 +50,7 @@ def test_the_openapi_document_describes_real_requests_and_events(gateway, provid
 
 
 def test_the_openapi_document_has_every_v1_route(serve, write_config):
-    app = create_app(Service(load_config(write_config(""), {})))
+    app = app_for(Service(load_config(write_config(""), {})))
     routes = [route for route in app.routes if route.path.startswith("/v1/")]
 
     paths = serve().get("/openapi.json").json()["paths"]

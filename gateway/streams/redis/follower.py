@@ -6,44 +6,70 @@ or repeated report does no harm.
 """
 
 import asyncio
-import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
+from gateway.core.limits import MIB
 from gateway.streams import records
+from gateway.streams.allowance import Allowance
 from gateway.streams.log import Log
-from gateway.streams.redis.link import ENDED, Batch, Link, Mirror, key
+from gateway.streams.redis.commands import ENDED, Batch, Commands
+from gateway.streams.redis.layout import key, read_entry_id
+from gateway.streams.redis.link import Link
+from gateway.streams.redis.mirror import FAR_BEHIND, Mirror
+
+SETTLING_SECONDS = 5
+"""After a restart of Redis every lease and stream is missing, until owners write them again."""
 
 _BLOCK_MILLISECONDS = 1000
+_BLOCK_FOR_READERS_MILLISECONDS = 20  # while a mirror waits for its readers to catch up
 _OUTAGE_PAUSE_SECONDS = 0.25
-# After a restart of Redis every lease is missing, and owners need a moment to come back.
-_LOST_AFTER_SECONDS = 5
+_REPLY_BYTES = 2 * MIB
+_FEWEST_ENTRIES, _MOST_ENTRIES = 2, 128
 
 
 class Follower:
     def __init__(
-        self, link: Link, retention_seconds: float, on_message: Callable[[dict[bytes, bytes]], None]
+        self,
+        link: Link,
+        allowance: Allowance,
+        retention_seconds: float,
+        on_message: Callable[[dict[bytes, bytes]], None],
     ) -> None:
         self._link = link
+        self._for_loops = Commands(link.own, link.replica)
+        self._for_requests = Commands(link.redis, link.replica)
+        self._allowance = allowance
         self._retention_seconds = retention_seconds
         self._on_message = on_message
         self._mirrors: WeakValueDictionary[str, Mirror] = WeakValueDictionary()
         self._followed: dict[str, Mirror] = {}
         self._owners_to_tell: set[str] = set()
         self._has_news = asyncio.Event()
+        self._entries_a_stream = _FEWEST_ENTRIES
 
     async def find(self, stream_id: str) -> Mirror | None:
         if mirror := self._followed.get(key("stream", stream_id)):
             return mirror
-        entries: Any = await self._link.redis.xrange(key("stream", stream_id), count=1)
-        if not entries:
+        if (found := await self._for_requests.look(stream_id)) is None:
             return None
-        mirror = self._mirrors.setdefault(stream_id, Mirror(stream_id, entries[0][1][b"header"]))
+        header, last_entry_id = found
+        new = Mirror(stream_id, header, self._retention_seconds)
+        mirror = self._mirrors.setdefault(stream_id, new)
         mirror.on_audience = self._on_audience
-        _take(mirror, *entries[0])
+        mirror.on_growth = lambda _, growth: self._allowance.change(growth)
+        mirror.learn_of(last_entry_id)
         return mirror
+
+    async def ending_of(self, mirror: Mirror) -> bytes | None:
+        await self._end_orphans([mirror], self._for_requests)
+        entries: Any = await self._link.redis.xrevrange(key("stream", mirror.id), count=1)
+        for entry_id, fields in entries:
+            if read_entry_id(entry_id)[1]:
+                return records.split(fields[b"frames"])[-1]
+        return None
 
     def release_readers(self) -> None:
         for mirror in list(self._followed.values()):
@@ -69,7 +95,7 @@ class Follower:
             ]
             with self._link.watching_for_outage():
                 # The last message ends our own XREAD, so that the next one has the new streams.
-                await self._link.tell([*reports, (me, {"wake": ""})])
+                await self._for_loops.tell([*reports, (me, {"wake": ""})])
 
     async def read(self) -> None:
         while True:
@@ -79,47 +105,61 @@ class Follower:
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
     async def end_lost_streams(self) -> None:
-        mirrors = list(self._followed.values())
-        pipeline = self._link.redis.pipeline(transaction=False)
-        for mirror in mirrors:
-            pipeline.exists(key("replica", mirror.replica), key("stream", mirror.id))
-        now = time.monotonic()
-        for mirror, found in zip(mirrors, await pipeline.execute(), strict=True):
-            mirror.ownerless_since = None if found == 2 else mirror.ownerless_since or now
-            since = max(mirror.ownerless_since or now, self._link.changed_at)
-            if now - since >= _LOST_AFTER_SECONDS:
-                await self._end_lost(mirror)
+        await self._end_orphans(list(self._followed.values()), self._for_loops)
 
-    async def _end_lost(self, mirror: Mirror) -> None:
+    async def _end_orphans(self, mirrors: Sequence[Mirror], commands: Commands) -> None:
         """In Redis, so that every replica gives the same ending."""
-        first = len(mirror.records)
-        ending = records.encode_ending(mirror.id.encode(), mirror.ending_if_lost)
-        batch = Batch(mirror, first, [ending], True, max(1, self._retention_seconds))
-        (held,) = await self._link.append([batch])
-        if held != ENDED and held < first:  # Redis has lost the stream too
-            mirror.end(mirror.ending_if_lost)
+        if not mirrors or self._link.steady_seconds < SETTLING_SECONDS:
+            return
+        positions = await commands.orphans([(mirror.replica, mirror.id) for mirror in mirrors])
+        orphans = [mirrors[position] for position in positions]
+        while orphans:
+            batches = list(map(_last_batch, orphans))
+            counts = await commands.append(batches)
+            behind = []
+            for mirror, batch, held in zip(orphans, batches, counts, strict=True):
+                if held > batch.first:
+                    mirror.known = held
+                    behind.append(mirror)
+                elif held != ENDED and mirror.readers:  # Redis has lost the stream too
+                    mirror.end(mirror.ending_if_lost)
+            orphans = behind
 
     async def _read_once(self) -> None:
         inbox = key("inbox", self._link.replica)
-        cursors: Any = {name: mirror.cursor for name, mirror in self._followed.items()}
+        wanting = {name: m for name, m in self._followed.items() if not m.is_ahead_of_readers}
+        cursors: Any = {name: mirror.cursor for name, mirror in wanting.items()}
         cursors[inbox] = b"0-0"  # a message is deleted once it has been read
-        replies: Any = await self._link.redis.xread(cursors, count=100, block=_BLOCK_MILLISECONDS)
+        all_want = len(wanting) == len(self._followed)
+        block = _BLOCK_MILLISECONDS if all_want else _BLOCK_FOR_READERS_MILLISECONDS
+        if any(mirror.known - mirror.count > FAR_BEHIND for mirror in wanting.values()):
+            self._entries_a_stream = min(self._entries_a_stream, _MOST_ENTRIES // len(wanting) or 1)
+        replies: Any = await self._link.own.xread(cursors, self._entries_a_stream, block)
         batches = {name.decode(): entries for name, entries in replies}
         messages = dict(batches.pop(inbox, ()))
-        for name, entries in batches.items():
-            if mirror := self._followed.get(name):
-                for entry_id, fields in entries:
-                    _take(mirror, entry_id, fields)
+        self._take(batches)
         for fields in messages.values():
             self._on_message(fields)
         if messages:
-            await self._link.redis.xdel(inbox, *messages)
+            await self._link.own.xdel(inbox, *messages)
+
+    def _take(self, batches: dict[str, Any]) -> None:
+        size = 0
+        for name, entries in batches.items():
+            for entry_id, fields in entries:
+                size += len(fields[b"frames"])
+                if mirror := self._followed.get(name):
+                    mirror.take(entry_id, fields[b"frames"])
+        # XREAD counts entries, which hold one token or a thousand, so the count follows their size.
+        wanted = self._entries_a_stream * 2 if size < _REPLY_BYTES else self._entries_a_stream // 2
+        self._entries_a_stream = max(_FEWEST_ENTRIES, min(wanted, _MOST_ENTRIES))
 
     def _on_audience(self, mirror: Log) -> None:
         assert isinstance(mirror, Mirror)
         name = key("stream", mirror.id)
+        has_moved = mirror.follow_readers()
         wanted = bool(mirror.readers) and not mirror.ended
-        if wanted == (name in self._followed):
+        if wanted == (name in self._followed) and not has_moved:
             return
         if wanted:
             self._followed[name] = mirror
@@ -129,13 +169,6 @@ class Follower:
         self._has_news.set()
 
 
-def _take(mirror: Mirror, entry_id: bytes, fields: dict[bytes, bytes]) -> None:
-    """A log that was written anew is batched differently, so records are taken by their number."""
-    count, ended = map(int, entry_id.split(b"-"))
-    batch = records.split(fields[b"frames"])
-    missing = count - len(mirror.records)
-    if 0 < missing <= len(batch):
-        mirror.cursor = entry_id
-        mirror.extend(batch[-missing:], ends=bool(ended))
-    elif ended and missing <= 0:  # declared lost by a replica that had seen less of it
-        mirror.extend(batch[-1:], ends=True)
+def _last_batch(mirror: Mirror) -> Batch:
+    ending = records.encode_ending(mirror.id.encode(), mirror.ending_if_lost)
+    return Batch(mirror, mirror.known, [ending], True, max(1, mirror.keeping.retention_seconds))

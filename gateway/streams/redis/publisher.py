@@ -6,52 +6,68 @@ with what Redis holds of each, so after an outage or a loss of data the copy cat
 
 import asyncio
 import time
+from bisect import bisect_right
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 
+from gateway.core.limits import MIB
 from gateway.streams.log import Log
-from gateway.streams.redis.link import ENDED, Batch, Link
-from gateway.streams.store import UNREAD_SECONDS
+from gateway.streams.redis.commands import ENDED, Batch, Commands
+from gateway.streams.redis.link import Link
+from gateway.streams.store import UNREAD_SECONDS, Name
 
 _GATHER_SECONDS = 0.1  # only for streams that nobody follows from another replica
 _RENEW_SECONDS = 20
 _MAX_RECORDS_A_BATCH = 1000
-_MAX_BYTES_A_CALL = 4 * 1024 * 1024
+_MAX_BYTES_A_BATCH = 64 * 1024  # a reader that resumes is sent the whole batch that it resumes in
+_MAX_BYTES_A_CALL = MIB
 
 
 @dataclass(slots=True)
 class _Copy:
     log: Log
+    names: Sequence[Name]
+    is_counted: bool
     sent: int = 0
     sent_at: float = 0
     expires_at: float | None = None  # once the log has ended
 
 
 class Publisher:
-    def __init__(self, link: Link, retention_seconds: float) -> None:
+    def __init__(self, link: Link) -> None:
         self._link = link
-        self._retention_seconds = retention_seconds
+        self._for_loops = Commands(link.own, link.replica)
+        self._for_requests = Commands(link.redis, link.replica)
         self._copies: dict[str, _Copy] = {}
         self._behind: dict[str, _Copy] = {}
+        self._to_delete: list[str] = []
         self._has_work = asyncio.Event()
         self._is_urgent = asyncio.Event()
         self._flushing = asyncio.Lock()
 
-    async def announce(self, log: Log) -> None:
+    async def add(self, log: Log, names: Sequence[Name], max_open: int | None) -> None:
         """Write a new log's start, so that its id is known everywhere before a client has it."""
-        await self._link.append([self._batch(_Copy(log))])
-
-    def add(self, log: Log) -> None:
-        # If the start was not announced, the first batch finds that out.
-        self._copies[log.id] = _Copy(log, len(log.records), time.monotonic())
+        copy = _Copy(log, names, is_counted=max_open is not None)
+        with self._link.watching_for_outage():
+            start = self._batch(copy)._replace(records=log.records)
+            await self._for_requests.open(start, names, max_open)
+        # If Redis was away, it says so in answer to the next batch.
+        copy.sent, copy.sent_at = len(log.records), time.monotonic()
+        self._copies[log.id] = copy
 
     def forget(self, stream_id: str) -> None:
-        del self._copies[stream_id]
+        """A background stream would stay in Redis for a day, outside any replica's budget."""
+        if self._copies.pop(stream_id).log.keeping.is_background:
+            self._behind.pop(stream_id, None)
+            self._to_delete.append(stream_id)
+            self._has_work.set()
 
     def notice(self, log: Log) -> None:
         copy = self._copies[log.id]
         if log.ended and copy.expires_at is None:
-            seconds = max(self._retention_seconds, 1 if log.ever_read else UNREAD_SECONDS)
+            seconds = max(log.keeping.retention_seconds, 1 if log.ever_read else UNREAD_SECONDS)
             copy.expires_at = time.monotonic() + seconds
         if self._link.is_up:
             self._behind[log.id] = copy
@@ -84,6 +100,8 @@ class Publisher:
         waiting, self._behind = list(self._behind.values()), {}
         with self._link.watching_for_outage():
             await self._send(waiting)
+            evicted, self._to_delete = self._to_delete, []
+            await self._for_loops.delete(evicted)
 
     async def catch_up(self) -> None:
         """Write every stream that a reader elsewhere may be waiting on, or raise."""
@@ -102,24 +120,23 @@ class Publisher:
             copies.append(waiting.pop())
             batches.append(self._batch(copies[-1]))
             size += sum(map(len, batches[-1].records))
-        counts = await self._link.append(batches)
+        were_cut = [b.first + len(b.records) < len(b.log.records) for b in batches]
+        counts = await self._for_loops.append(batches)
+        sent = list(zip(copies, batches, counts, were_cut, strict=True))
+        await self._for_loops.restore([(batch, c.names) for c, batch, held, _ in sent if held == 0])
         now = time.monotonic()
-        for copy, batch, held in zip(copies, batches, counts, strict=True):
-            if held == ENDED:
-                copy.sent, copy.sent_at = len(copy.log.records), now
-                continue
-            copy.sent, copy.sent_at = held, now
-            if (
-                held != batch.first + len(batch.records)
-                or len(batch.records) == _MAX_RECORDS_A_BATCH
-            ):
+        for copy, batch, held, was_cut in sent:
+            copy.sent, copy.sent_at = len(copy.log.records) if held == ENDED else held, now
+            if held != ENDED and (was_cut or held != batch.first + len(batch.records)):
                 waiting.append(copy)
 
     def _batch(self, copy: _Copy) -> Batch:
         log = copy.log
         records = log.records[copy.sent : copy.sent + _MAX_RECORDS_A_BATCH]
+        sizes = list(accumulate(map(len, records)))
+        del records[bisect_right(sizes, _MAX_BYTES_A_BATCH) or 1 :]
         ends = log.ended and copy.sent + len(records) == len(log.records)
-        ttl_seconds = self._retention_seconds + 3 * _RENEW_SECONDS
+        ttl_seconds = log.keeping.retention_seconds + 3 * _RENEW_SECONDS
         if ends and copy.expires_at:
             ttl_seconds = max(1, copy.expires_at - time.monotonic())
-        return Batch(log, copy.sent, records, ends, ttl_seconds)
+        return Batch(log, copy.sent, records, ends, ttl_seconds, copy.is_counted)

@@ -1,8 +1,9 @@
-"""The shelf that replicas share. `link.py` lists its keys."""
+"""The shelf that replicas share. `layout.py` lists its keys."""
 
 from typing import Any
 
-from gateway.streams.redis.link import PREFIX, Link, digest, key, unreachable
+from gateway.streams.redis.layout import PREFIX, digest, key
+from gateway.streams.redis.link import Link, unreachable
 
 # Three books are kept beside the values: when each expires, each caller's values from oldest to
 # newest, and how many bytes each caller holds. Redis expires a value without telling the books, so

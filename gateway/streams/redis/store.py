@@ -3,8 +3,8 @@
 A stream belongs to the replica that runs its generation. That replica keeps the log in memory as
 the memory store does, and its `Publisher` copies new records to Redis. When a client comes to
 another replica, that one's `Follower` reads the copy into a mirror, which is a log like any other.
-Stop, and news of which streams have readers, travel back through the owner's inbox. `link.py` lists
-the keys.
+Stop, and news of which streams have readers, travel back through the owner's inbox. `layout.py`
+lists the keys.
 
 These things stay true:
 
@@ -21,39 +21,44 @@ These things stay true:
 import asyncio
 import re
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import StreamSettings
+from gateway.core.patience import patient_timeout
 from gateway.streams.log import Log
 from gateway.streams.memory import MemoryStore
 from gateway.streams.redis.audience import RemoteAudience
-from gateway.streams.redis.follower import Follower
-from gateway.streams.redis.link import PREFIX, Link, Mirror, hashed_key, key, unreachable
+from gateway.streams.redis.commands import Commands
+from gateway.streams.redis.follower import SETTLING_SECONDS, Follower
+from gateway.streams.redis.layout import PREFIX, hashed_key, key
+from gateway.streams.redis.link import ANSWER_SECONDS, Link, unreachable
+from gateway.streams.redis.mirror import Mirror
 from gateway.streams.redis.publisher import Publisher
 from gateway.streams.redis.shelf import RedisShelf
 from gateway.streams.store import Name
 from gateway.telemetry.logs import logger
-from gateway.telemetry.observer import Observer
 
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
 
 _TICK_SECONDS = 1
 _CANCEL_AGAIN_SECONDS = 0.05
-_SETTLING_SECONDS = 5  # after an outage, until owners have written their streams again
 _HOLD_READERS_SECONDS = 10  # of an outage, before readers are sent to look for the owner
 _UNSHARED_SECONDS = 600
 _UNSHARED_ID = re.compile(r"-unshared-([0-9]{1,12})$")
 
 
 class RedisStore(MemoryStore):
-    def __init__(self, settings: StreamSettings, observer: Observer) -> None:
-        super().__init__(settings, observer)
-        self._link = Link(settings.store)
-        self.shelf = RedisShelf(self._link, settings.max_shelved_bytes)
-        self._publisher = Publisher(self._link, settings.retention_seconds)
-        self._follower = Follower(self._link, settings.retention_seconds, self._on_message)
+    def __init__(self, settings: StreamSettings) -> None:
+        super().__init__(settings)
+        self._link = link = Link(settings.store)
+        self.shelf = RedisShelf(link, settings.max_shelved_bytes)
+        self._for_requests = Commands(link.redis, link.replica)
+        self._publisher = Publisher(link)
+        self._follower = Follower(
+            link, self.allowance, settings.retention_seconds, self._on_message
+        )
         self._audience = RemoteAudience(self._on_remote_audience)
         self._is_leaving = False
         self._tasks: list[asyncio.Task[None]] = []
@@ -75,39 +80,43 @@ class RedisStore(MemoryStore):
         """
         return super().new_id() + ("" if self._link.is_up else f"-unshared-{int(time.time())}")
 
-    async def add(self, log: Log, name: Name | None, max_open: int | None) -> None:
-        self._admit(log, name, max_open)
-        if self._link.is_up:
-            with self._link.watching_for_outage():
-                await self._publisher.announce(log)
-                if name or max_open is not None:
-                    await self._link.claim(log, name, max_open)
-        self._publisher.add(log)
-        self._keep(log, name)
+    async def add(self, log: Log, names: Sequence[Name], max_open: int | None) -> None:
+        self._admit(log, names, max_open)
+        await self._publisher.add(log, names, max_open)
+        self._keep(log, names)
 
     async def find(self, stream_id: str) -> Log | None:
         if log := await super().find(stream_id):
             return log
-        if self._link.is_up:
-            with self._link.watching_for_outage():
-                mirror = await self._follower.find(stream_id)
-                if not self._is_leaving and (mirror or await self._is_gone(stream_id)):
-                    return mirror
+        with self._link.watching_for_outage():
+            mirror = await self._follower.find(stream_id)
+            if (
+                self._link.is_up
+                and not self._is_leaving
+                and (mirror or await self._is_gone(stream_id))
+            ):
+                return mirror
         raise unreachable()
 
-    async def resolve(self, name: str) -> str | None:
-        if self._link.is_up:
-            with self._link.watching_for_outage():
-                stream_id = await self._link.redis.get(hashed_key("name", name))
+    async def resolve(self, names: Sequence[str]) -> str | None:
+        with self._link.watching_for_outage():
+            for stream_id in await self._link.redis.mget([hashed_key("name", n) for n in names]):
                 if isinstance(stream_id, bytes):
                     return stream_id.decode()
-        return await super().resolve(name)
+        return await super().resolve(names)
+
+    async def ending_of(self, log: Log) -> bytes | None:
+        if not isinstance(log, Mirror):
+            return await super().ending_of(log)
+        with self._link.watching_for_outage():
+            return await self._follower.ending_of(log)
+        raise unreachable()
 
     async def stop(self, log: Log) -> None:
         if not isinstance(log, Mirror):
             return await super().stop(log)
         with self._link.watching_for_outage():
-            return await self._link.tell([(log.replica, {"stop": log.id})])
+            return await self._for_requests.tell([(log.replica, {"stop": log.id})])
         raise unreachable()
 
     def shared_counters(self) -> "Storage":
@@ -116,7 +125,7 @@ class RedisStore(MemoryStore):
         return RedisStorage(
             "async+redis://",
             implementation="redispy",
-            connection_pool=self._link.pool,  # type: ignore[arg-type]
+            connection_pool=self._link.redis.connection_pool,  # type: ignore[arg-type]
             key_prefix=f"{PREFIX}:rate",
             wrap_exceptions=True,
         )
@@ -131,14 +140,14 @@ class RedisStore(MemoryStore):
         while running := [task for task in self._tasks if task.cancel()]:
             await asyncio.wait(running, timeout=_CANCEL_AGAIN_SECONDS)
         await super().aclose()
-        await self._link.redis.aclose()
+        await self._link.disconnect()
 
     async def _is_gone(self, stream_id: str) -> bool:
         """Whether a stream that is not in Redis is gone, and not about to be written anew."""
         unshared = _UNSHARED_ID.search(stream_id)
         if unshared and time.time() < int(unshared[1]) + _UNSHARED_SECONDS:
             return False
-        settled = time.monotonic() - self._link.changed_at > _SETTLING_SECONDS
+        settled = self._link.steady_seconds > SETTLING_SECONDS
         return settled and bool(await self._link.redis.exists(key("replica", self._link.replica)))
 
     async def _tick(self) -> None:
@@ -150,16 +159,17 @@ class RedisStore(MemoryStore):
                     await self._recover()
                 self._publisher.renew_quiet_streams()
                 self._follower.report_again()
-                await self._follower.end_lost_streams()
-            steady_seconds = time.monotonic() - link.changed_at
-            if steady_seconds > (_SETTLING_SECONDS if link.is_up else _HOLD_READERS_SECONDS):
-                self._audience.forget_silent_replicas()
+                async with patient_timeout(ANSWER_SECONDS):
+                    await self._follower.end_lost_streams()
+            if link.steady_seconds > (SETTLING_SECONDS if link.is_up else _HOLD_READERS_SECONDS):
+                self._audience.tick()
                 if not link.is_up:
                     self._follower.release_readers()
 
     async def _recover(self) -> None:
         if not self._link.is_up:  # after a failover, old connections lead to the old primary
-            await self._link.pool.disconnect()
+            await self._link.disconnect()
+            await self._link.ping()
         # The streams go first. A Redis that is out of memory fails here, and our lease must then
         # lapse: otherwise other replicas' readers would wait for records that cannot be written.
         await self._publisher.catch_up()

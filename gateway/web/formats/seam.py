@@ -5,8 +5,10 @@ fallback and metrics hold for a format without its knowing of them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
@@ -17,7 +19,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.request import Request, parse
 from gateway.service import Delivery
 from gateway.streams.log import Log
-from gateway.web.inputs import caller_of, read_json, service_of
+from gateway.web.inputs import caller_of, read_posted, service_of
 
 
 class Format(NamedTuple):
@@ -52,11 +54,24 @@ class Translation(ABC):
     async def endpoint(cls, http: HttpRequest) -> Response:
         caller = caller_of(http)
         caller.check_current()
-        translation = cls(http, await read_json(http))
-        unified, delivery = translation.decode(), translation.delivery()
-        try:
-            log = await service_of(http).start(caller, parse(Request, unified), delivery)
-        except GatewayError as error:
-            error.field = translation.spell(error.field)
-            raise
+        posted = await read_posted(http, partial(cls._translate, http))
+        translation, request, delivery = posted.value
+        with translation._in_its_words():
+            log = await service_of(http).start(caller, request, posted.delivered(delivery))
         return await translation.respond(log)
+
+    @classmethod
+    def _translate(cls, http: HttpRequest, posted: Any) -> tuple[Self, Request, Delivery]:
+        """For a large body this runs in a thread."""
+        translation = cls(http, posted)
+        unified = translation.decode()
+        with translation._in_its_words():
+            return translation, parse(Request, unified), translation.delivery()
+
+    @contextmanager
+    def _in_its_words(self) -> Iterator[None]:
+        try:
+            yield
+        except GatewayError as error:
+            error.field = self.spell(error.field)
+            raise

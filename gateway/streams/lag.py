@@ -1,0 +1,39 @@
+"""How late the event loop runs. It tells how much room is left, which CPU use does not.
+
+A core is busy long before it is full, because a busier loop reads more tokens at once.
+"""
+
+import asyncio
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_INTERVAL_SECONDS = 0.1
+_SAMPLES = 5  # their median, so that one pause of the machine refuses nobody
+
+
+class Lag:
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._samples = deque([0.0] * _SAMPLES, _SAMPLES)
+
+    @contextmanager
+    def measuring(self, on_sample: Callable[[], None]) -> Iterator[None]:
+        self._on_sample = on_sample
+        self._wait()
+        try:
+            yield
+        finally:
+            self._timer.cancel()
+
+    def _wait(self) -> None:
+        due = time.monotonic() + _INTERVAL_SECONDS
+        self._timer = asyncio.get_running_loop().call_later(_INTERVAL_SECONDS, self._sample, due)
+
+    def _sample(self, due: float) -> None:
+        self._samples.append(max(0, time.monotonic() - due))
+        self.seconds = statistics.median(self._samples)
+        self._on_sample()
+        self._wait()
