@@ -24,7 +24,7 @@ def test_it_is_read_whole_elsewhere_long_after_its_client_left(pair, provider):
     eventually(lambda: "error" in state(second, ordinary.id))  # abandoned, and then forgotten
 
     assert state(second, job.id) == {"id": job.id, "state": "running"}
-    held.resume()
+    held.resume(2)  # the abandoned request may yet take one
     eventually(lambda: state(second, job.id)["state"] == "ended")
     events = second.replay(job.id)
 
