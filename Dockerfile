@@ -5,7 +5,7 @@ WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/gateway \
     && pip --python /opt/gateway/bin/python install --no-cache-dir \
-        --constraint constraints.txt '.[bedrock,mcp,redis,vertex]'
+        --constraint constraints.txt '.[bedrock,mcp,otel,redis,vertex]'
 
 FROM base
 COPY --from=build /opt/gateway /opt/gateway

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import click
 
-from gateway import server
-from gateway.config.loading import load_config
 from gateway.config.schema import Config
+from gateway.config.variables import likely_typos
 from gateway.core.errors import ConfigError
 from gateway.providers.registry import adapter_for
+from gateway.server import serving
+from gateway.server.launch import Launch
 
 _config_option = click.option(
     "--config",
@@ -19,6 +20,15 @@ _config_option = click.option(
     envvar="GATEWAY_CONFIG",
     show_envvar=True,
     help="A TOML file. Without one: the sandbox, and each provider whose usual key is set.",
+)
+_host_option = click.option("--host", default="127.0.0.1", envvar="GATEWAY_HOST", show_envvar=True)
+_workers_option = click.option(
+    "--workers",
+    default=1,
+    type=click.IntRange(1),
+    envvar="GATEWAY_WORKERS",
+    show_envvar=True,
+    help="Processes. More than one needs the Redis store.",
 )
 
 
@@ -30,7 +40,7 @@ def main() -> None:
 
 @main.command()
 @_config_option
-@click.option("--host", default="127.0.0.1", envvar="GATEWAY_HOST", show_envvar=True)
+@_host_option
 # Not GATEWAY_PORT, which Kubernetes sets to a URL when a Service is named `gateway`.
 @click.option(
     "--port",
@@ -39,27 +49,25 @@ def main() -> None:
     envvar="GATEWAY_HTTP_PORT",
     show_envvar=True,
 )
-@click.option(
-    "--workers",
-    default=1,
-    type=click.IntRange(1),
-    envvar="GATEWAY_WORKERS",
-    show_envvar=True,
-    help="Processes. More than one needs the Redis store.",
-)
+@_workers_option
 def serve(config: Path | None, host: str, port: int, workers: int) -> None:
     """Run the gateway."""
     with _one_line_errors():
-        server.serve(load_config(config, os.environ), host, port, workers)
+        serving.serve(Launch(config, host, workers), port)
 
 
 @main.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @_config_option
-def check(file: Path | None, config: Path | None) -> None:
-    """Validate a configuration, and list what it offers."""
+@_host_option
+@_workers_option
+def check(file: Path | None, config: Path | None, host: str, workers: int) -> None:
+    """Refuse whatever `serve` would, and list what a configuration offers."""
     with _one_line_errors():
-        click.echo("\n".join(_describe(load_config(file or config, os.environ))))
+        loaded = Launch(file or config, host, workers).load()
+    click.echo("\n".join(_describe(loaded)))
+    for typo in likely_typos(loaded, os.environ):
+        click.echo(f"Warning: {typo}", err=True)
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """The gateway without its HTTP: its lasting state, and the rules for starting a stream."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.access.callers import Caller
 from gateway.access.grants import check_granted
+from gateway.config.changes import taking_effect
 from gateway.config.schema import Config
 from gateway.core.errors import Code, GatewayError
 from gateway.core.job import Job
@@ -13,11 +14,13 @@ from gateway.core.kinds import EventTypes, chosen_by
 from gateway.core.offloading import aside_if_large
 from gateway.core.request import Request
 from gateway.snapshot import Snapshot
+from gateway.snapshots import Snapshots
 from gateway.streams.hub import Hub, Terms
 from gateway.streams.log import Keeping, Log
 from gateway.streams.memory import MemoryStore
 from gateway.streams.records import Note
 from gateway.streams.store import Name, NameTakenError, Store
+from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
 
 if TYPE_CHECKING:
@@ -39,25 +42,39 @@ class Delivery(NamedTuple):
     once: Sequence[str] = ()
     """Names that only a repeat of this request has, if it came with an idempotency key."""
     request_bytes: int = 0
+    trace_headers: Mapping[str, str] = {}
 
 
 class Service:
     def __init__(self, config: Config) -> None:
         self.observer = Observer()
         self.store = _store(config)
-        self.snapshot = Snapshot(config, self.observer, self.store.shelf)
+        self._snapshots = Snapshots(self._snapshot_of(config))
         self.hub = Hub(self.store, self.observer)
         self._rate_limit = _rate_limit(config, self.store)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshots.current
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self.observer.running())
             stack.push_async_callback(self.store.aclose)
             await self.store.start()
-            await stack.enter_async_context(self.snapshot.connected())
+            await stack.enter_async_context(self._snapshots.connected())
             stack.push_async_callback(self.hub.drain, 0)
             stack.enter_context(self.hub.lag.measuring(self.hub.report_load))
             yield
+
+    async def reload(self, config: Config) -> None:
+        """New requests get `config`, and open streams finish as they began. Raises ConfigError."""
+        config, unchanged = taking_effect(self.snapshot.config, config)
+        await self._snapshots.replace(self._snapshot_of(config))
+        for key in unchanged:
+            logger.warning("needs a restart", key=key)
+        logger.info("reloaded")
 
     async def start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
         """A new stream, or the one that this caller has started under the same idempotency key."""
@@ -82,16 +99,23 @@ class Service:
         return await self.find(caller, await self.store.resolve([_scoped(caller, name)]) or "")
 
     async def _start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
-        snapshot, size = self.snapshot, delivery.request_bytes
+        size = delivery.request_bytes
         caller.check_current()
-        self.hub.check_room(snapshot.config.limits, size)
-        with self.store.allowance.holding(size):
-            job, terms = await aside_if_large(
-                size, lambda: _prepare(snapshot, caller, request, delivery)
-            )
-            if self._rate_limit:
-                await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
-        return await self.hub.start(job, terms)
+        self.hub.check_room(self.snapshot.config.limits, size)
+        # What is taken for the stream is given back when it ends, or now if it never starts.
+        with ExitStack() as taken:
+            snapshot, release = self._snapshots.hold()
+            taken.callback(release)
+            with self.store.allowance.holding(size):
+                job, terms = await aside_if_large(
+                    size, lambda: _prepare(snapshot, caller, request, delivery)
+                )
+                if self._rate_limit:
+                    await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
+            return await self.hub.start(job, terms, taken)
+
+    def _snapshot_of(self, config: Config) -> Snapshot:
+        return Snapshot(config, self.observer, self.store.shelf)
 
 
 def _prepare(
@@ -124,6 +148,7 @@ def _terms(config: Config, caller: Caller, request: Request, delivery: Delivery)
         names=names,
         note=delivery.note,
         request_bytes=delivery.request_bytes,
+        trace_headers=delivery.trace_headers,
     )
 
 

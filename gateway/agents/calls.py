@@ -54,7 +54,7 @@ class Calls:
                     await tool.check(call["input"])
                     waiting.append(call)
                 except ToolError as error:
-                    self._runtime.observer.tool_ended(call["name"], failed=True)
+                    self._runtime.observer.tool_ended(call["name"], "failed")
                     self._answer(call, Outcome(str(error), failed=True))
         return waiting
 
@@ -105,7 +105,7 @@ class Calls:
             )
         except ToolError as error:
             outcome = Outcome(str(error), failed=True)
-        self._runtime.observer.tool_ended(call["name"], failed=outcome.failed)
+        self._runtime.observer.tool_ended(call["name"], "failed" if outcome.failed else None)
         return outcome
 
     def _answer(self, call: WholeCall, outcome: Outcome) -> None:

@@ -134,11 +134,12 @@ class Completion:
             retries += 1
 
     async def _ask(self) -> Done:
+        asked_at = time.monotonic()
         try:
             done = await self._attempt.run(self._body, self._on_events)
         finally:
             self.ledger.append(entry := self._attempt.entry())
-            self._observer.attempt_ended(entry)
+            self._observer.attempt_ended(entry, time.monotonic() - asked_at)
         if "toolCalls" in done["message"]:  # Gemini's and Ollama's calls come with no live event
             self._note_first_token()
         return done

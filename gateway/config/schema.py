@@ -100,11 +100,15 @@ class Config(Model):
     tools: dict[Name, ToolSettings] = {}
 
     @property
+    def has_keys(self) -> bool:
+        return bool(self.auth.api_keys)
+
+    @property
     def needs_guarding(self) -> bool:
         """Whether anyone who can reach the gateway could spend a key or run a tool."""
         real_tool = any(tool.reaches_outside for tool in self.tools.values())
         real = real_tool or not all(p.is_free for p in self.providers.values())
-        return real and not self.auth.api_keys and not self.auth.allow_unauthenticated
+        return real and not self.has_keys and not self.auth.allow_unauthenticated
 
     @model_validator(mode="after")
     def _models_exist(self) -> Self:

@@ -5,7 +5,7 @@ derived from these types, and `kinds.py` says how each kind is treated on its wa
 """
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic refuses typing.TypedDict before Python 3.12
 
@@ -25,6 +25,9 @@ class Usage(TypedDict):
     cachedTokens: NotRequired[int]
     cacheWriteTokens: NotRequired[int]
     reasoningTokens: NotRequired[int]
+    providerToolUses: NotRequired[dict[str, int]]  # by the name in `provider-tool` events
+    costUsd: NotRequired[float]
+    estimated: NotRequired[bool]
 
 
 class WholeCall(TypedDict):
@@ -121,6 +124,52 @@ class RunningUsage(TypedDict):
     usage: Usage
 
 
+class Source(TypedDict):
+    id: str
+    url: NotRequired[str]
+    title: NotRequired[str]
+
+
+class Citation(TypedDict):
+    """`start` and `end` index the whole answer in UTF-16 units, as JavaScript does."""
+
+    sourceId: str
+    start: int
+    end: int
+    quote: NotRequired[str]
+
+
+class ProviderToolUse(TypedDict):
+    id: str
+    name: str
+    status: Literal["running", "done", "failed"]
+    input: NotRequired[Any]
+    output: NotRequired[Any]
+
+
+class File(TypedDict):
+    id: str
+    mediaType: str
+    data: NotRequired[str]
+    url: NotRequired[str]
+
+
+class SourceEvent(Source):
+    type: Literal["source"]
+
+
+class CitationEvent(Citation):
+    type: Literal["citation"]
+
+
+class ProviderToolEvent(ProviderToolUse):
+    type: Literal["provider-tool"]
+
+
+class FileEvent(File):
+    type: Literal["file"]
+
+
 class ToolCallEvent(WholeCall):
     type: Literal["tool-call"]
 
@@ -132,7 +181,15 @@ class Reset(TypedDict):
     error: Failure
 
 
-class Done(TypedDict):
+class Produced(TypedDict, total=False):
+    """What an answer has besides its text and calls."""
+
+    sources: list[Source]
+    citations: list[Citation]
+    files: list[File]
+
+
+class Done(Produced):
     type: Literal["done"]
     finishReason: FinishReason
     rawFinishReason: str | None
@@ -185,6 +242,22 @@ class TripUsage(_OfTrip):
     usage: Usage
 
 
+class TripSource(_OfTrip, Source):
+    type: Literal["agent.trip.source"]
+
+
+class TripCitation(_OfTrip, Citation):
+    type: Literal["agent.trip.citation"]
+
+
+class TripProviderTool(_OfTrip, ProviderToolUse):
+    type: Literal["agent.trip.provider-tool"]
+
+
+class TripFile(_OfTrip, File):
+    type: Literal["agent.trip.file"]
+
+
 class TripReset(_OfTrip):
     type: Literal["agent.trip.reset"]
     error: Failure
@@ -221,7 +294,7 @@ class ToolFailed(_OfCall):
     error: str
 
 
-class AgentCompleted(_OfRun):
+class AgentCompleted(_OfRun, Produced):
     type: Literal["agent.completed"]
     finishReason: FinishReason
     usage: Usage | None
@@ -235,7 +308,16 @@ class AgentError(_OfRun, Failure):
     messages: list[NewMessage]
 
 
-LiveEvent = Delta | ReasoningDelta | ToolArgs | RunningUsage
+LiveEvent = (
+    Delta
+    | ReasoningDelta
+    | ToolArgs
+    | RunningUsage
+    | SourceEvent
+    | CitationEvent
+    | ProviderToolEvent
+    | FileEvent
+)
 """What an accumulator gives while a provider is answering."""
 CompletionEvent = LiveEvent | ToolCallEvent | Reset
 AgentEvent = (
@@ -243,6 +325,10 @@ AgentEvent = (
     | TripStarted
     | TripDelta
     | TripUsage
+    | TripSource
+    | TripCitation
+    | TripProviderTool
+    | TripFile
     | TripReset
     | TripCompleted
     | ToolStreaming

@@ -10,7 +10,18 @@ from typing import Literal, NamedTuple, Never, assert_never, get_args
 
 from gateway.core.request import StreamChunks
 
-EventType = Literal["delta", "reasoning", "tool-args", "usage", "tool-call", "reset"]
+EventType = Literal[
+    "delta",
+    "reasoning",
+    "tool-args",
+    "usage",
+    "source",
+    "citation",
+    "provider-tool",
+    "file",
+    "tool-call",
+    "reset",
+]
 EventTypes = frozenset[EventType]
 
 
@@ -33,6 +44,14 @@ def _kind(event_type: EventType) -> Kind:
             return Kind(lambda chunks: chunks.tool_args, True, "agent.tool.streaming")
         case "usage":
             return Kind(lambda chunks: chunks.usage, False, "agent.trip.usage")
+        case "source":
+            return Kind(lambda chunks: chunks.sources, True, "agent.trip.source")
+        case "citation":
+            return Kind(lambda chunks: chunks.sources, True, "agent.trip.citation")
+        case "provider-tool":
+            return Kind(lambda chunks: chunks.provider_tools, True, "agent.trip.provider-tool")
+        case "file":
+            return Kind(lambda chunks: chunks.files, True, "agent.trip.file")
         case "tool-call":
             return Kind(lambda _: True, True, None)
         case "reset":

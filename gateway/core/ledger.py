@@ -4,12 +4,12 @@ A provider charges for an attempt that broke off as it does for one that finishe
 stream is the sum of its entries, and each entry belongs to the provider that was asked.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 from gateway.core.errors import Code
 from gateway.core.events import FailedAttempt, Usage
+from gateway.core.jsonio import JsonObject
 
 
 class Entry(NamedTuple):
@@ -25,11 +25,21 @@ Ledger = list[Entry]
 
 
 def total(usages: Iterable[Usage | None]) -> Usage | None:
-    """None if no provider gave a count."""
-    counts: Counter[str] = Counter()
+    """None if no provider gave a count. It is `estimated` if any of them is."""
+    summed: JsonObject = {}
     for usage in filter(None, usages):
-        counts.update(cast(dict[str, int], usage))
-    return cast(Usage, dict(counts)) if counts else None
+        _add(summed, cast(JsonObject, usage))
+    return cast(Usage, summed) if summed else None
+
+
+def _add(summed: JsonObject, counts: JsonObject) -> None:
+    for key, value in counts.items():
+        if isinstance(value, dict):
+            _add(summed.setdefault(key, {}), value)
+        elif isinstance(value, bool):
+            summed[key] = summed.get(key, False) or value
+        else:
+            summed[key] = summed.get(key, 0) + value
 
 
 def failed_attempts(ledger: Ledger) -> list[FailedAttempt]:

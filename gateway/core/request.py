@@ -15,7 +15,7 @@ from gateway.core.messages import (
     UserMessage,
     check_tool_results,
 )
-from gateway.core.validation import WHOLE, ListOf, Model, explain, refusal_of, unknown
+from gateway.core.validation import WHOLE, ListOf, Model, explain, keys_of, refusal_of, unknown
 
 ProviderType = Literal[
     "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"
@@ -68,6 +68,9 @@ class StreamChunks(CamelModel):
     reasoning: bool = False
     tool_args: bool = False
     usage: bool = False
+    sources: bool = False
+    provider_tools: bool = False
+    files: bool = False
 
 
 class ProviderOptions(CamelModel):
@@ -102,11 +105,15 @@ class Request(CamelModel):
     response_schema: JsonObject | None = None
     cache: CacheSwitch = None
     provider_options: Annotated[dict[ProviderType, ProviderOptions], Field(fail_fast=True)] = {}
+    provider_tools: ListOf[JsonObject] = []
+    estimate_usage: bool = Field(False, description="Running `usage` events on every provider.")
+    user: str | None = Field(None, description="With an API key: the end user, as a `subject`.")
+    context: str | None = Field(None, description="Added after an agent's system prompt.")
     restart: bool = Field(False, description="Try again after content too, after a `reset` event.")
     background: bool = Field(False, description="Never abandoned, and kept for a day.")
     approvals: ListOf[Approval] = Field([], max_length=MAX_PARTS)
     stream_chunks: StreamChunks = StreamChunks.model_construct(
-        reasoning=True, tool_args=True, usage=True
+        None, **dict.fromkeys(StreamChunks.model_fields, True)
     )
 
     @property
@@ -137,9 +144,9 @@ class Request(CamelModel):
     @classmethod
     def _chunks_switch(cls, value: Any) -> Any:
         if not isinstance(value, bool | dict):
-            raise ValueError("should be true, false or {reasoning, toolArgs, usage}")
+            raise ValueError("should be true, false or an object such as {reasoning: true}")
         if isinstance(value, bool):
-            return {"reasoning": value, "toolArgs": value, "usage": value}
+            return dict.fromkeys(keys_of(StreamChunks), value)
         return value
 
     @field_validator("tool_choice", mode="before")

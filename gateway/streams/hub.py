@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple, NoReturn, cast
 
@@ -41,6 +42,7 @@ class Terms(NamedTuple):
     names: Sequence[Name]
     note: Note | None
     request_bytes: int
+    trace_headers: Mapping[str, str]
 
 
 class Hub:
@@ -61,7 +63,8 @@ class Hub:
         if not self._store.allowance.has_room(0):
             self._refuse("memory")
 
-    async def start(self, job: Job, terms: Terms) -> Log:
+    async def start(self, job: Job, terms: Terms, taken: ExitStack) -> Log:
+        """If the stream starts, it takes over `taken`, and closes that when it has ended."""
         self.check_room(terms.limits, terms.request_bytes)
         ending_if_lost = job.failed(_LOST)
         for unknown_as_yet in "provider", "attempts", "warnings":
@@ -69,17 +72,15 @@ class Hub:
         log = Log(self._store.new_id(), terms.owner, ending_if_lost, terms.keeping)
         log.begin(terms.note)
         self._count(+1, terms.request_bytes)
-        try:
-            await self._store.add(log, terms.names, terms.limits.concurrent_streams)
-        except BaseException:
-            self._count(-1, terms.request_bytes)
-            raise
-        on_end = partial(self._on_end, terms.request_bytes)
-        self._generations.add(Generation(job, log, terms.limits, terms.grace_seconds, on_end))
+        taken.callback(self._count, -1, terms.request_bytes)
+        await self._store.add(log, terms.names, terms.limits.concurrent_streams)
+        on_end = partial(self._on_end, taken.pop_all())
+        with self._observer.stream_starting(log.id, terms.trace_headers):
+            self._generations.add(Generation(job, log, terms.limits, terms.grace_seconds, on_end))
         return log
 
     def report_load(self) -> None:
-        self._observer.load(self.lag.seconds, self._store.allowance.size)
+        self._observer.load(self.lag.seconds, self._store.allowance.size, self._store.is_ready)
 
     async def drain(self, seconds: float) -> None:
         """Refuse new streams, give open ones and their readers `seconds`, and end the rest."""
@@ -116,8 +117,9 @@ class Hub:
         self._observer.streams_open(self._open)
         self._store.allowance.change_for_request(change * request_bytes)
 
-    def _on_end(self, request_bytes: int, generation: Generation, ending: Ending) -> None:
+    def _on_end(self, taken: ExitStack, generation: Generation, ending: Ending) -> None:
         self._generations.remove(generation)
-        self._count(-1, request_bytes)
-        seconds = time.monotonic() - generation.started_at
-        self._observer.stream_ended(generation.log.id, generation.job.summary(), ending, seconds)
+        log, seconds = generation.log, time.monotonic() - generation.started_at
+        with taken:
+            summary = generation.job.summary()
+            self._observer.stream_ended(log.id, log.owner.key_name, summary, ending, seconds)

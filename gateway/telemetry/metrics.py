@@ -11,6 +11,9 @@ from prometheus_client.process_collector import ProcessCollector
 
 WORKERS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
+_Merging = Literal["livesum", "livemax", "livemostrecent"]
+"""How the gauges of several workers become one."""
+
 
 class Metrics:
     def __init__(self) -> None:
@@ -18,13 +21,30 @@ class Metrics:
         ProcessCollector(registry=self._registry)
         self.open_streams = self._gauge("open_streams", "Generations in progress")
         self.retained_bytes = self._gauge("retained_bytes", "Held in memory for streams")
-        self.lag = self._gauge("loop_lag_seconds", "How late the event loop runs", "livemax")
+        self.lag = self._gauge("loop_lag_seconds", "How late the event loop runs", mode="livemax")
         self.refusals = self._counter(
             "refusals", "New streams that there was no room for", "reason"
         )
         self.tasks = self._gauge("tasks", "Asyncio tasks, as of each worker's last scrape")
-        self.streams = self._counter("streams", "Streams that ended", "provider", "outcome")
-        self.tokens = self._counter("tokens", "Tokens that providers counted", "provider", "kind")
+        self.streams = self._counter("streams", "Streams that ended", "provider", "outcome", "key")
+        self.tokens = self._counter(
+            "tokens", "Tokens that providers counted", "provider", "kind", "key"
+        )
+        self.cost = self._counter("cost_usd", "What priced tokens cost", "provider", "key")
+        self.budget = self._gauge("budget_usd", "A key's budget", "key", mode="livemax")
+        self.budget_spent = self._gauge(
+            "budget_spent_usd",
+            "How much of it is spent in this period",
+            "key",
+            mode="livemostrecent",
+        )
+        self.store_unreachable = self._gauge(
+            "store_unreachable", "1 while Redis is away", mode="livemax"
+        )
+        self.bad_credentials = self._counter("bad_credentials", "Requests without a valid one")
+        self.attempt_failures = self._counter(
+            "attempt_failures", "Requests to providers that failed", "provider", "code"
+        )
         self.retries = self._counter("retries", "Requests sent again to one target", "provider")
         self.fallbacks = self._counter("fallbacks", "Moves on from a failed target", "provider")
         self.adaptations = self._counter(
@@ -52,10 +72,10 @@ class Metrics:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         return generate_latest(registry)
 
-    def _gauge(
-        self, name: str, text: str, mode: Literal["livesum", "livemax"] = "livesum"
-    ) -> Gauge:
-        return Gauge(f"gateway_{name}", text, registry=self._registry, multiprocess_mode=mode)
+    def _gauge(self, name: str, text: str, *labels: str, mode: _Merging = "livesum") -> Gauge:
+        return Gauge(
+            f"gateway_{name}", text, labels, registry=self._registry, multiprocess_mode=mode
+        )
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
         return Counter(f"gateway_{name}", text, labels, registry=self._registry)

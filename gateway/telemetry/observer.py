@@ -1,6 +1,11 @@
-"""The one place that hears of streams, attempts and tools, and turns them into logs and metrics."""
+"""The one place that hears of streams, attempts and tools, and makes logs, metrics and traces."""
 
 import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from gateway.core.events import Ending, Usage
 from gateway.core.job import Summary
@@ -8,11 +13,26 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.ledger import Entry, total
 from gateway.telemetry.logs import logger
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.troubles import Troubles
+
+if TYPE_CHECKING:
+    from gateway.telemetry.traces import Traces
 
 
 class Observer:
     def __init__(self) -> None:
         self._metrics = Metrics()
+        self._troubles = Troubles()
+        self._traces: Traces | None = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._traces = _traces_if_wanted(os.environ)
+        try:
+            yield
+        finally:
+            if self._traces:
+                await asyncio.to_thread(self._traces.close)
 
     def render_metrics(self) -> bytes:
         self._metrics.tasks.set(len(asyncio.all_tasks()))
@@ -21,22 +41,48 @@ class Observer:
     def streams_open(self, count: int) -> None:
         self._metrics.open_streams.set(count)
 
-    def load(self, lag_seconds: float, retained_bytes: int) -> None:
+    def load(self, lag_seconds: float, retained_bytes: int, store_is_ready: bool) -> None:
+        self._metrics.store_unreachable.set(not store_is_ready)
         self._metrics.lag.set(lag_seconds)
         self._metrics.retained_bytes.set(retained_bytes)
 
     def stream_refused(self, shortage: str) -> None:
         self._metrics.refusals.labels(shortage).inc()
 
+    def credential_refused(self) -> None:
+        self._metrics.bad_credentials.inc()
+        self._troubles.log("credential refused", {})
+
+    def budget_spent(self, key_name: str, spent_usd: float, budget_usd: float) -> None:
+        self._metrics.budget_spent.labels(key_name).set(spent_usd)
+        self._metrics.budget.labels(key_name).set(budget_usd)
+
+    def stream_starting(
+        self, stream_id: str, trace_headers: Mapping[str, str]
+    ) -> AbstractContextManager[None]:
+        """The stream's task is to be made inside this block."""
+        return (
+            self._traces.stream_starting(stream_id, trace_headers)
+            if self._traces
+            else nullcontext()
+        )
+
     def stream_resumed(self) -> None:
         self._metrics.resumes.inc()
 
-    def stream_ended(self, stream_id: str, job: Summary, ending: Ending, seconds: float) -> None:
+    def stream_ended(
+        self, stream_id: str, key_name: str, job: Summary, ending: Ending, seconds: float
+    ) -> None:
         outcome = ending.get("code") or ending.get("finishReason")
-        self._metrics.streams.labels(job.provider, outcome).inc()
+        self._metrics.streams.labels(job.provider, outcome, key_name).inc()
+        for entry in job.ledger:
+            self._count_usage(entry, key_name)
+        if self._traces:
+            self._traces.stream_ended(key_name, job, ending)
         first_token = job.first_token_seconds
         fields = _with_values(
             id=stream_id,
+            key=key_name,
             agent=job.agent,
             provider=job.provider,
             model=job.model,
@@ -55,10 +101,13 @@ class Observer:
     def first_token(self, provider: str, seconds: float) -> None:
         self._metrics.first_token.labels(provider).observe(seconds)
 
-    def attempt_ended(self, entry: Entry) -> None:
-        if entry.usage:
-            self._metrics.tokens.labels(entry.provider, "input").inc(entry.usage["input"])
-            self._metrics.tokens.labels(entry.provider, "output").inc(entry.usage["output"])
+    def attempt_ended(self, entry: Entry, seconds: float) -> None:
+        if self._traces:
+            self._traces.attempt_ended(entry, seconds)
+        if entry.code:
+            alike = {"provider": entry.provider, "code": str(entry.code)}
+            self._metrics.attempt_failures.labels(**alike).inc()
+            self._troubles.log("attempt failed", alike, model=entry.model, status=entry.status)
         if entry.invalid_calls:
             self._metrics.invalid_tool_calls.labels(entry.provider).inc(entry.invalid_calls)
 
@@ -72,8 +121,40 @@ class Observer:
     def falling_back(self, failed_provider: str) -> None:
         self._metrics.fallbacks.labels(failed_provider).inc()
 
-    def tool_ended(self, configured_name: str, *, failed: bool) -> None:
-        self._metrics.tool_calls.labels(configured_name, "failed" if failed else "ok").inc()
+    def tool_running(self, configured_name: str, call_id: str) -> AbstractContextManager[None]:
+        """`tool_ended` is to be called inside this block."""
+        return (
+            self._traces.tool_running(configured_name, call_id) if self._traces else nullcontext()
+        )
+
+    def tool_ended(self, configured_name: str, failure: str | None = None) -> None:
+        """`failure` is a code, such as `timeout`, or the tool's HTTP status."""
+        self._metrics.tool_calls.labels(configured_name, failure or "ok").inc()
+        if failure:
+            self._troubles.log("tool failed", {"tool": configured_name, "code": failure})
+            if self._traces:
+                self._traces.tool_failed(failure)
+
+    def _count_usage(self, entry: Entry, key_name: str) -> None:
+        if usage := entry.usage:
+            self._metrics.tokens.labels(entry.provider, "input", key_name).inc(usage["input"])
+            self._metrics.tokens.labels(entry.provider, "output", key_name).inc(usage["output"])
+            if "costUsd" in usage:
+                self._metrics.cost.labels(entry.provider, key_name).inc(usage["costUsd"])
+
+
+def _traces_if_wanted(env: Mapping[str, str]) -> "Traces | None":
+    endpoint = env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or env.get(
+        "OTEL_EXPORTER_OTLP_ENDPOINT"
+    )
+    if env.get("OTEL_TRACES_EXPORTER", "otlp" if endpoint else "none") != "otlp":
+        return None
+    if not (find_spec("opentelemetry") and find_spec("opentelemetry.sdk")):
+        logger.warning("traces need the `otel` extra; install it")
+        return None
+    from gateway.telemetry.traces import Traces  # the `otel` extra
+
+    return Traces()
 
 
 def _attempt_fields(entry: Entry) -> JsonObject:
@@ -83,7 +164,10 @@ def _attempt_fields(entry: Entry) -> JsonObject:
 
 
 def _token_fields(usage: Usage | None) -> JsonObject:
-    return {"input_tokens": usage["input"], "output_tokens": usage["output"]} if usage else {}
+    if usage is None:
+        return {}
+    tokens = {"input_tokens": usage["input"], "output_tokens": usage["output"]}
+    return tokens | {"cost_usd": usage.get("costUsd"), "estimated": usage.get("estimated")}
 
 
 def _with_values(**fields: object) -> JsonObject:

@@ -9,7 +9,6 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.access import keyless
-from gateway.config.schema import Config
 from gateway.core.errors import Code, GatewayError
 from gateway.service import Service
 from gateway.web import openapi, pages, service_routes, stream_routes
@@ -37,7 +36,7 @@ def app_for(service: Service) -> Starlette:
             *openapi.ROUTES,
             *pages.ROUTES,
         ],
-        middleware=_middleware(service.snapshot.config),
+        middleware=_middleware(service),
         exception_handlers=dict.fromkeys((GatewayError, HTTPException, Exception), _on_error),
         lifespan=lambda _: service.running(),
     )
@@ -46,8 +45,8 @@ def app_for(service: Service) -> Starlette:
     return app
 
 
-def _middleware(config: Config) -> list[Middleware]:
-    middleware = []
+def _middleware(service: Service) -> list[Middleware]:
+    config, middleware = service.snapshot.config, []
     if config.server.cors_origins:
         cors = Middleware(
             CORSMiddleware,
@@ -58,28 +57,29 @@ def _middleware(config: Config) -> list[Middleware]:
             allow_private_network=True,
         )
         middleware.append(cors)
-    if not config.auth.api_keys:
-        middleware.append(Middleware(_KeylessGuard, config))
+    if not config.has_keys:  # a reload may add keys, but never takes the last away
+        middleware.append(Middleware(_KeylessGuard, service))
     return middleware
 
 
 class _KeylessGuard:
-    def __init__(self, app: ASGIApp, config: Config) -> None:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app = app
-        self._origins = config.server.cors_origins
-        self._local_only = config.needs_guarding
+        self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._refusal(HttpRequest(scope)) if scope["type"] == "http" else None
         await (app or self._app)(scope, receive, send)
 
     def _refusal(self, http: HttpRequest) -> Response | None:
-        path = route_path(http)
+        config, path = self._service.snapshot.config, route_path(http)
+        if config.has_keys:
+            return None
         try:
-            if self._local_only and path not in _HEALTH_PATHS:
+            if config.needs_guarding and path not in _HEALTH_PATHS:
                 keyless.check_local(http.headers)
             if path != "/":  # a link to the playground is harmless
-                keyless.check_site(http.headers, self._origins)
+                keyless.check_site(http.headers, config.server.cors_origins)
         except GatewayError as error:
             return _refusal_for(http, error)
         return None

@@ -26,6 +26,7 @@ _QUERY_PARAMETERS = (
     "idempotencyKey",
     "ping",
 )
+_TRACE_HEADERS = ("traceparent", "tracestate")
 
 _T = TypeVar("_T")
 
@@ -50,10 +51,16 @@ def route_path(http: HttpRequest) -> str:
 
 
 def caller_of(http: HttpRequest) -> Caller:
-    authenticator = service_of(http).snapshot.authenticator
-    return authenticator.authenticate(
-        http.headers.get("authorization"), http.query_params.get("token")
-    )
+    service, headers = service_of(http), http.headers
+    # Anthropic's SDKs send their key in a header of its own.
+    authorization = headers.get("authorization") or f"Bearer {headers.get('x-api-key', '')}"
+    try:
+        return service.snapshot.authenticator.authenticate(
+            authorization, http.query_params.get("token")
+        )
+    except GatewayError:
+        service.observer.credential_refused()
+        raise
 
 
 class Posted(NamedTuple, Generic[_T]):
@@ -62,9 +69,12 @@ class Posted(NamedTuple, Generic[_T]):
     value: _T
     once: list[str]
     size: int
+    trace_headers: dict[str, str]
 
     def delivered(self, delivery: Delivery) -> Delivery:
-        return delivery._replace(once=self.once, request_bytes=self.size)
+        return delivery._replace(
+            once=self.once, request_bytes=self.size, trace_headers=self.trace_headers
+        )
 
 
 async def read_json(http: HttpRequest) -> Any:
@@ -81,9 +91,13 @@ async def read_posted(http: HttpRequest, understand: Callable[[Any], _T]) -> Pos
     if not key:  # a refusal is cheapest before parsing, but a repeat must be let through
         service.hub.check_room(config_of(http).limits, len(text))
 
+    trace = {name: http.headers[name] for name in _TRACE_HEADERS if name in http.headers}
+
     def work() -> Posted[_T]:
         data = _decode(text, "the body")
-        return Posted(understand(data), _once(http, key, text, data) if key else [], len(text))
+        return Posted(
+            understand(data), _once(http, key, text, data) if key else [], len(text), trace
+        )
 
     with service.store.allowance.holding(len(text)):
         return await aside_if_large(len(text), work)

@@ -13,7 +13,7 @@ import uvloop
 
 from gateway.config.loading import load_config
 from gateway.core.offloading import aside_if_large
-from gateway.server import for_accepting
+from gateway.server.serving import for_accepting
 from gateway.service import Service
 from gateway.web.app import app_for
 from tests.support.client import text_of

@@ -16,7 +16,7 @@ import pytest
 import uvicorn
 
 from gateway.config.loading import load_config
-from gateway.server import uvicorn_config
+from gateway.server.serving import uvicorn_config
 from gateway.service import Service
 from gateway.web.app import app_for
 from tests.support.client import Client

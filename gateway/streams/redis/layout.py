@@ -43,6 +43,7 @@ def header_of(log: Log, replica: str) -> bytes:
             "caller": log.owner.caller_id,
             "token": log.owner.token_id,
             "capability": log.owner.capability_digest,
+            "key": log.owner.key_name,
             "endingIfLost": log.ending_if_lost,
             "retentionSeconds": log.keeping.retention_seconds,
         }

@@ -6,7 +6,7 @@ position, drops what all have passed, and winds back if a reader comes for somet
 """
 
 from gateway.core import jsonio
-from gateway.core.owner import Owner
+from gateway.core.owner import DEFAULT_KEY, Owner
 from gateway.streams import records
 from gateway.streams.log import Keeping, Log, size_of
 from gateway.streams.redis.layout import read_entry_id
@@ -19,7 +19,9 @@ class Mirror(Log):
     def __init__(self, stream_id: str, header: bytes, retention_seconds: float) -> None:
         """`retention_seconds` is for a released replica's stream, whose header has none."""
         fields = jsonio.loads(header)
-        owner = Owner(fields["caller"], fields["token"], fields["capability"])
+        owner = Owner(
+            fields["caller"], fields["token"], fields["capability"], fields.get("key", DEFAULT_KEY)
+        )
         keeping = Keeping(fields.get("retentionSeconds", retention_seconds))
         super().__init__(stream_id, owner, fields["endingIfLost"], keeping)
         self.replica: str = fields["replica"]

@@ -4,10 +4,12 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from gateway.web.formats.ai_sdk.routes import AI_SDK
+from gateway.web.formats.messages.routes import MESSAGES
 from gateway.web.formats.openai.routes import CHAT_COMPLETIONS
+from gateway.web.formats.responses.routes import RESPONSES
 from gateway.web.formats.seam import Format
 
-FORMATS = [CHAT_COMPLETIONS, AI_SDK]
+FORMATS = [CHAT_COMPLETIONS, RESPONSES, MESSAGES, AI_SDK]
 
 
 def format_of(scope: Scope) -> Format | None:

@@ -96,6 +96,15 @@ class UIMessageEncoder(Encoder):
                 pass  # the note opens the message
             case "reset" | "agent.trip.reset" | "agent.tool.approval":
                 pass
+            case "source" | "citation" | "provider-tool" | "file":
+                pass
+            case (
+                "agent.trip.source"
+                | "agent.trip.citation"
+                | "agent.trip.provider-tool"
+                | "agent.trip.file"
+            ):
+                pass
             case _:
                 skip_newer(event)
 

@@ -69,6 +69,8 @@ class ChunkEncoder(Encoder):
                 pass  # both are taken from the ending
             case "reset":
                 pass  # this format cannot take content back, so it does not ask for these
+            case "source" | "citation" | "provider-tool" | "file":
+                pass
             case _:
                 skip_newer(event)
 

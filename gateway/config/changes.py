@@ -1,0 +1,26 @@
+"""What of a new configuration a running gateway can take up."""
+
+from gateway.config.schema import Config
+from gateway.core.errors import ConfigError
+
+# The socket, the middleware and the stores are built from these, once.
+_READ_AT_START = {
+    "server": ("cors_origins", "drain_seconds", "log_format", "request_timeout_seconds"),
+    "streams": (
+        *("store", "stalled_reader_seconds"),
+        *("max_retained_bytes", "max_background_bytes", "max_shelved_bytes"),
+    ),
+}
+
+
+def taking_effect(running: Config, new: Config) -> tuple[Config, list[str]]:
+    """`new` with the running values of the keys that need a restart, and those that differ."""
+    if running.has_keys and not new.has_keys:
+        raise ConfigError("it has no keys, and a reload never opens a gateway that has them")
+    unchanged, sections = [], {}
+    for name, keys in _READ_AT_START.items():
+        before, after = getattr(running, name), getattr(new, name)
+        kept = {key: getattr(before, key) for key in keys}
+        unchanged += [f"{name}.{key}" for key in keys if getattr(after, key) != kept[key]]
+        sections[name] = after.model_copy(update=kept)
+    return new.model_copy(update=sections), unchanged

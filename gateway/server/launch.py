@@ -1,0 +1,34 @@
+"""How the gateway was asked to run, and whether a configuration can run that way."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from gateway.config.loading import load_config
+from gateway.config.schema import Config
+from gateway.core.addresses import is_loopback
+from gateway.core.errors import ConfigError
+from gateway.service import Service
+
+
+class Launch(NamedTuple):
+    config_path: Path | None
+    host: str
+    workers: int
+
+    def load(self) -> Config:
+        """Raises ConfigError for whatever would stop the gateway from starting."""
+        config = load_config(self.config_path, os.environ)
+        if self.workers > 1 and config.streams.redis_url is None:
+            raise ConfigError(
+                '--workers needs streams.store = "redis://...": workers share no memory, '
+                "so a resume or Stop that reached another one would not find its stream"
+            )
+        if config.needs_guarding and not is_loopback(self.host):
+            raise ConfigError(
+                f"listening on {self.host} without keys would let anyone spend yours; "
+                "set GATEWAY_API_KEYS, or auth.allow_unauthenticated = true "
+                "if something else guards it"
+            )
+        Service(config)  # it connects to nothing yet, but reads certificates and builds every tool
+        return config

@@ -1,0 +1,79 @@
+"""One serving process: its application, and what it does on a signal."""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import cast
+
+from starlette.types import ASGIApp
+from uvicorn.config import STARTUP_FAILURE
+
+from gateway.config.schema import Config
+from gateway.core.errors import ConfigError
+from gateway.server.launch import Launch
+from gateway.service import Service
+from gateway.telemetry.logs import configure_logging, logger
+from gateway.web.app import app_for
+
+
+def worker_app(launch: Launch, config: Config) -> ASGIApp:
+    """Runs in each worker, once uvicorn has its loop and its signal handlers."""
+    configure_logging(config.server.log_format)
+    try:
+        service = Service(config)
+    except Exception:  # noqa: BLE001 - on any other exit, the supervisor would start it for ever
+        logger.exception("could not start")
+        sys.exit(STARTUP_FAILURE)
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+    _drain_on(signal.SIGTERM, service, config.server.drain_seconds)
+    _drain_on(signal.SIGINT, service, 0)
+    if sys.platform != "win32":
+        _reload_on(signal.SIGHUP, service, launch)
+    app = app_for(service)
+    # A full collection over thousands of open streams would delay every one of them.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    # While a thread parses a large request, the loop waits this long for each of its callbacks.
+    sys.setswitchinterval(0.0002)
+    return app
+
+
+def _leave_with(parent: multiprocessing.process.BaseProcess) -> None:
+    """A supervisor that is killed cannot stop its workers, which would keep the port."""
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _drain_on(number: signal.Signals, service: Service, seconds: float) -> None:
+    """Drain first, and only then let uvicorn close the port: resumes and Stop still need it."""
+    loop = asyncio.get_running_loop()
+    uvicorn_exit = cast(Callable[[int, FrameType | None], None], signal.getsignal(number))
+
+    async def drain() -> None:
+        logger.info("draining", seconds=seconds)
+        try:
+            await service.hub.drain(seconds)
+        finally:
+            uvicorn_exit(number, None)
+
+    signal.signal(number, lambda *_: asyncio.run_coroutine_threadsafe(drain(), loop))
+
+
+def _reload_on(number: signal.Signals, service: Service, launch: Launch) -> None:
+    loop, one_at_a_time = asyncio.get_running_loop(), asyncio.Lock()
+
+    async def reload() -> None:
+        async with one_at_a_time:
+            try:
+                await service.reload(await asyncio.to_thread(launch.load))
+            except ConfigError as error:
+                logger.error("not reloaded", reason=str(error))
+
+    signal.signal(number, lambda *_: asyncio.run_coroutine_threadsafe(reload(), loop))

@@ -1,0 +1,124 @@
+"""OpenTelemetry spans for a stream, its attempts and its tools. They hold no prompt or answer.
+
+A span finds its parent through the context that each task inherits from the one that made it. The
+names are those of https://opentelemetry.io/docs/specs/semconv/gen-ai/, written out because the
+library's constants for them are deprecated.
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import Span, SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from gateway.core.events import Ending, Usage
+from gateway.core.job import Summary
+from gateway.core.ledger import Entry, total
+
+_NAME = "llm-stream-gateway"
+_USAGE_ATTRIBUTES = {
+    "input": "gen_ai.usage.input_tokens",
+    "output": "gen_ai.usage.output_tokens",
+    "cachedTokens": "gen_ai.usage.cache_read.input_tokens",
+    "cacheWriteTokens": "gen_ai.usage.cache_creation.input_tokens",
+    "reasoningTokens": "gen_ai.usage.reasoning.output_tokens",
+    "costUsd": "gateway.usage.cost_usd",
+    "estimated": "gateway.usage.estimated",
+}
+
+
+class Traces:
+    def __init__(self) -> None:
+        """The library reads the endpoint, its headers and the sampler from `OTEL_*`."""
+        resource = Resource.create({SERVICE_NAME: _NAME}).merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer(_NAME)
+
+    def close(self) -> None:
+        """Blocks while the last spans are sent."""
+        self._provider.shutdown()
+
+    @contextmanager
+    def stream_starting(self, stream_id: str, headers: Mapping[str, str]) -> Iterator[None]:
+        """A task that is made inside this block belongs to the stream."""
+        parent = TraceContextTextMapPropagator().extract(headers) if headers else None
+        span = self._tracer.start_span("stream", parent, SpanKind.SERVER)
+        span.set_attribute("gateway.stream.id", stream_id)
+        with trace.use_span(span, end_on_exit=False):
+            yield
+
+    def stream_ended(self, key_name: str, job: Summary, ending: Ending) -> None:
+        span = trace.get_current_span()
+        if job.agent:
+            span.update_name(f"invoke_agent {job.agent}")
+            _set(span, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": job.agent})
+        reason = ending.get("finishReason")
+        attributes = {
+            "gateway.key": key_name,
+            "gen_ai.provider.name": job.provider,
+            "gen_ai.request.model": job.model,
+            "gen_ai.response.finish_reasons": reason and [reason],
+            "gen_ai.response.time_to_first_chunk": job.first_token_seconds,
+        }
+        _set(span, attributes | _usage_attributes(total(entry.usage for entry in job.ledger)))
+        _end(span, ending.get("code"))
+
+    def attempt_ended(self, entry: Entry, seconds: float) -> None:
+        began_at = time.time_ns() - round(seconds * 1e9)
+        span = self._tracer.start_span(
+            f"chat {entry.model}", kind=SpanKind.CLIENT, start_time=began_at
+        )
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": entry.provider,
+            "gen_ai.request.model": entry.model,
+            "http.response.status_code": entry.status,
+        }
+        _set(span, attributes | _usage_attributes(entry.usage))
+        _end(span, entry.code)
+
+    @contextmanager
+    def tool_running(self, name: str, call_id: str) -> Iterator[None]:
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.call.id": call_id,
+        }
+        # An exception's text can quote the tool's input.
+        with self._tracer.start_as_current_span(
+            f"execute_tool {name}",
+            attributes=attributes,
+            record_exception=False,
+            set_status_on_exception=False,
+        ):
+            yield
+
+    def tool_failed(self, code: str) -> None:
+        _fail(trace.get_current_span(), code)
+
+
+def _usage_attributes(usage: Usage | None) -> dict[str, object]:
+    return {name: usage.get(key) for key, name in _USAGE_ATTRIBUTES.items()} if usage else {}
+
+
+def _set(span: Span, attributes: Mapping[str, Any]) -> None:
+    span.set_attributes({name: value for name, value in attributes.items() if value is not None})
+
+
+def _fail(span: Span, code: object) -> None:
+    span.set_attribute("error.type", str(code))
+    span.set_status(StatusCode.ERROR)
+
+
+def _end(span: Span, error_code: object) -> None:
+    if error_code:
+        _fail(span, error_code)
+    span.end()
