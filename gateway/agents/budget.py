@@ -17,6 +17,7 @@ class Budget:
         self.usage: Usage | None = None
         self._left = tokens
         self._parent = parent
+        self.is_capped = tokens is not None
         self.is_reduced = parent is not None and tokens is not None
 
     @property

@@ -7,13 +7,15 @@ from functools import partial
 from gateway.agents.approvals import Approvals, Decision, Ticket
 from gateway.agents.reporter import Reporter
 from gateway.agents.scope import Runtime, Scope
-from gateway.agents.tool import AgentTool, Invocation, Outcome, ToolError
+from gateway.agents.tool import AgentTool, Invocation, Outcome, ToolError, size_of
 from gateway.agents.transcript import Transcript
 from gateway.core.events import WholeCall
 from gateway.core.messages import Message
 from gateway.core.validation import unknown
 
 _CALLS_AT_ONCE = 32
+_FULL_RESULTS_A_TURN = 4
+_NO_ROOM = "this turn's results are too large together (max_turn_result_bytes)"
 
 Delegate = Callable[[str, int | None, str, str], Awaitable[str]]
 """Runs a nested agent. It takes the call's id, its share of tokens, the agent and the prompt."""
@@ -73,15 +75,19 @@ class Calls:
         share = self._scope.budget.share(sum(tool.settings.agent is not None for tool in tools))
         slots = asyncio.Semaphore(_CALLS_AT_ONCE)
 
+        largest = max((tool.settings.max_result_bytes for tool in self.tools.values()), default=0)
+        room = self._agent.max_turn_result_bytes or _FULL_RESULTS_A_TURN * largest
+
         async def run_one(call: WholeCall) -> None:
+            nonlocal room
             async with slots:
-                perform = partial(self._perform, call, partial(delegate, call["id"], share))
-                if ticket := self._tickets.get(call["id"]):
-                    tool = self.tools.get(call["name"])
-                    seconds = tool.settings.timeout_seconds if tool else 0
-                    self._answer(call, await ticket.redeem(perform, seconds))
+                if room < 0:
+                    outcome = Outcome(f"the tool was not run: {_NO_ROOM}", failed=True)
                 else:
-                    self._answer(call, await perform())
+                    outcome = await self._outcome(call, partial(delegate, call["id"], share))
+                if not outcome.failed and (room := room - size_of(outcome.content)) < 0:
+                    outcome = Outcome(f"the tool ran, but {_NO_ROOM}", failed=True)
+                self._answer(call, outcome)
 
         async with asyncio.TaskGroup() as group:
             for call in calls:
@@ -90,6 +96,15 @@ class Calls:
     def fail_unanswered(self, error: str) -> None:
         for call in self._transcript.unanswered:
             self._answer(call, Outcome(error, failed=True))
+
+    async def _outcome(
+        self, call: WholeCall, delegate: Callable[[str, str], Awaitable[str]]
+    ) -> Outcome:
+        perform = partial(self._perform, call, delegate)
+        if ticket := self._tickets.get(call["id"]):
+            tool = self.tools.get(call["name"])
+            return await ticket.redeem(perform, tool.settings.timeout_seconds if tool else 0)
+        return await perform()
 
     async def _perform(
         self, call: WholeCall, delegate: Callable[[str, str], Awaitable[str]]

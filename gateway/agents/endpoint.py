@@ -1,11 +1,12 @@
 """A tool that is an HTTP endpoint. A call is sent once: it may have acted even if it failed."""
 
+from base64 import b64encode
 from contextlib import aclosing
 from urllib.parse import quote
 
 import httpx
 
-from gateway.agents.tool import Invocation, ToolError, check_size
+from gateway.agents.tool import IMAGE_TYPES, Content, Invocation, ToolError, check_size, with_images
 from gateway.completion.transport import JSON_HEADERS, NETWORK_ERRORS, Transport
 from gateway.config.agents import ToolSettings
 from gateway.core import jsonio
@@ -18,7 +19,7 @@ class Endpoint:
         self._settings = settings
         self._transport = Transport(url)
 
-    async def post(self, invocation: Invocation) -> str:
+    async def post(self, invocation: Invocation) -> Content:
         try:
             response = await self._transport.handle_async_request(self._request(invocation))
             async with aclosing(response):
@@ -43,13 +44,17 @@ class Endpoint:
         }
         return httpx.Request("POST", self._url, headers=headers, content=jsonio.dumps(body))
 
-    async def _read(self, response: httpx.Response) -> str:
+    async def _read(self, response: httpx.Response) -> Content:
         if not response.is_success:  # an error page may hold a trace, an address or a header
             raise ToolError(f"the tool answered with status {response.status_code}")
         body = bytearray()
         async for piece in response.aiter_bytes():
             body += piece
             check_size(len(body), self._settings)
+        media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type in IMAGE_TYPES:
+            image = media_type, b64encode(body).decode()
+            return with_images("", [image], self._settings.max_result_bytes)
         try:
             return jsonio.whole_characters(body.decode(response.encoding or "utf-8", "replace"))
         except (LookupError, ValueError):  # Python takes such names as `hex` for a charset

@@ -1,162 +1,98 @@
-"""The tools of an MCP server, through the official SDK.
+"""The tools of an MCP server.
 
-All runs share one connection. Each run lists the tools first, which is safe to repeat, and so finds
-and replaces a dead connection before a call depends on it. A call itself is never repeated.
+All runs share one connection. Each run has the tools listed again, which is safe to repeat, and so
+replaces a dead connection before a call depends on it. A call is sent again only if the server
+refused it unread, because its session had expired.
 """
 
 import asyncio
 import json
-import sys
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import suppress
 from decimal import Context, Decimal
 from functools import partial
 from typing import cast
-from urllib.parse import urlsplit
 
-import anyio
-import httpx2
-from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
-from mcp.client.streamable_http import streamable_http_client
+from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
-from gateway.agents.tool import AgentTool, Invocation, ToolError
+from gateway.agents.mcp_connection import Connection
+from gateway.agents.mcp_results import content_of, text_of
+from gateway.agents.tool import AgentTool, Content, Invocation, ToolError
 from gateway.config.agents import ToolSettings
 from gateway.core import jsonio
-from gateway.core.addresses import is_loopback
 from gateway.core.errors import Code, GatewayError
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import Tool
 from gateway.core.schemas import check_schema
-from gateway.core.settings import redact
 from gateway.core.validation import unknown
 from gateway.telemetry.logs import logger
 
 _MAX_ERROR_LENGTH = 2000
-_ENVELOPE_BYTES = 1024 * 1024
+_LISTING_WAIT_SECONDS = 0.1
 
 
-class _Connection:
-    """A task that holds a client open, because the SDK must be entered and left by one task."""
-
-    def __init__(self, name: str, settings: ToolSettings) -> None:
-        self._name = name
-        self._settings = settings
-        self._client: Client | None = None
-        self._settled = asyncio.Event()
-        self._users = 0
-        self._is_retired = False
-        # Unlike `Task.cancel`, a scope lets the SDK finish stopping its child process.
-        self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._hold())
-        self.task.add_done_callback(self._on_end)
-
-    @property
-    def is_over(self) -> bool:
-        return self.task.done() or self._is_retired
-
-    @asynccontextmanager
-    async def client(self) -> AsyncIterator[Client]:
-        self._users += 1
-        try:
-            await self._settled.wait()
-            if self._client is None:
-                raise ToolError("the tool's server could not be reached")
-            yield self._client
-        finally:
-            self._users -= 1
-            self._close_if_unused()
-
-    def retire(self) -> None:
-        """Take no more calls, and close after those under way: they may yet succeed."""
-        self._is_retired = True
-        self._close_if_unused()
-
-    def _close_if_unused(self) -> None:
-        if self._is_retired and not self._users:
-            self._scope.cancel()
-
-    async def _hold(self) -> None:
-        with self._scope:
-            async with AsyncExitStack() as stack:
-                self._client = await stack.enter_async_context(await self._new_client(stack))
-                self._settled.set()
-                try:
-                    await anyio.sleep_forever()
-                finally:
-                    self._client = None
-
-    async def _new_client(self, stack: AsyncExitStack) -> Client:
-        settings = self._settings
-        if settings.mcp_url:
-            direct = is_loopback(urlsplit(settings.mcp_url).hostname or "")
-            http = httpx2.AsyncClient(
-                headers=settings.all_headers,
-                timeout=None,  # each use has its own
-                limits=httpx2.Limits(max_connections=None),
-                trust_env=not direct,
-            )
-            transport = streamable_http_client(
-                settings.mcp_url,
-                http_client=await stack.enter_async_context(http),
-                # Room for a result that is escaped, and repeated as structured content.
-                max_sse_event_size=16 * settings.max_result_bytes + _ENVELOPE_BYTES,
-                keep_open_on_network_error=True,
-            )
-        else:
-            command, *arguments = settings.mcp_command or []
-            env = settings.env | {name: s.value for name, s in settings.secret_env.items()}
-            child = StdioServerParameters(command=command, args=arguments, env=env)
-            transport = stdio_client(child, sys.stderr)
-        return Client(transport, cache=None, validate_tool_results=False)
-
-    def _on_end(self, task: asyncio.Task[None]) -> None:
-        self._settled.set()
-        error = None if task.cancelled() else task.exception()
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if error:  # only its kind: its text may repeat a URL that holds a key
-            kind = type(error.__cause__ or error).__name__
-            logger.warning("mcp server failed", tool=self._name, error=kind)
+class _RefusedError(ToolError):
+    """The server does not accept our credentials."""
 
 
 class McpServer:
     def __init__(self, name: str, settings: ToolSettings) -> None:
         self._name = name
         self._settings = settings
-        self._connection: _Connection | None = None
+        self._connection: Connection | None = None
         self._tasks: set[asyncio.Task[None]] = set()  # a replaced connection takes time to close
         self._listing: dict[str, types.Tool] | None = None
         self._tools: list[AgentTool] = []
+        self._refreshing: asyncio.Task[GatewayError | None] | None = None
 
-    def connect(self) -> _Connection:
+    def connect(self) -> Connection:
         if self._connection is None or self._connection.is_over:
-            self._connection = _Connection(self._name, self._settings)
+            self._connection = Connection(self._name, self._settings)
             self._tasks.add(self._connection.task)
             self._connection.task.add_done_callback(self._tasks.discard)
         return self._connection
 
     async def aclose(self) -> None:
+        if self._refreshing:
+            self._refreshing.cancel()
+            await asyncio.wait([self._refreshing])
         if self._connection:
             self._connection.retire()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def tools(self) -> list[AgentTool]:
-        """The allowed tools. While the server is down, they are those that it listed last."""
+        """The allowed tools. While the server is down or busy, those that it listed last."""
+        if self._refreshing is None or self._refreshing.done():
+            self._refreshing = asyncio.create_task(self._refresh())
+        refreshing = self._refreshing
+        # A server that does one thing at a time lists nothing during another run's slow call.
+        await asyncio.wait([refreshing], timeout=_LISTING_WAIT_SECONDS if self._tools else None)
+        if not self._tools and (error := await asyncio.shield(refreshing)):
+            raise error
+        return self._tools
+
+    async def _refresh(self) -> GatewayError | None:
+        """Returns its error, since no run may be waiting to catch one."""
+        server = f"the MCP server of tools.{self._name}"
         try:
             listing = await self._list_on_a_live_connection()
+        except _RefusedError as error:
+            logger.warning("mcp tools not listed", tool=self._name, error=str(error))
+            message = f"tools.{self._name}.headers_env: {error}"
+            return GatewayError(Code.UNAVAILABLE, message, retryable=False)
         except (ToolError, MCPError, ValidationError, TimeoutError) as error:
             logger.warning("mcp tools not listed", tool=self._name, error=type(error).__name__)
-            if self._tools:
-                return self._tools
-            message = f"the MCP server of tools.{self._name} is not answering; try again"
-            raise GatewayError(Code.UNAVAILABLE, message) from None
+            return GatewayError(Code.UNAVAILABLE, f"{server} is not answering; try again")
         if listing != self._listing:
             names = zip(self._settings.allow, self._settings.offered_names(self._name), strict=True)
-            self._tools = [self._tool(listing, *pair) for pair in names]
+            try:
+                self._tools = [self._tool(listing, *pair) for pair in names]
+            except GatewayError as error:
+                self._tools, self._listing = [], None
+                return error
             self._listing = listing
-        return self._tools
+        return None
 
     async def _list_on_a_live_connection(self) -> dict[str, types.Tool]:
         with suppress(ToolError, MCPError):  # servers differ in how they refuse a lost session
@@ -171,8 +107,9 @@ class McpServer:
                 pages = [await client.list_tools()]
                 while cursor := pages[-1].next_cursor:
                     pages.append(await client.list_tools(cursor=cursor))
-        except (MCPError, TimeoutError):
+        except (ToolError, MCPError, TimeoutError):
             connection.retire()
+            _check_not_refused(connection)
             raise
         return {tool.name: tool for page in pages for tool in page.tools}
 
@@ -196,30 +133,48 @@ class McpServer:
             Code.UNAVAILABLE, f"tools.{self._name}.allow: {reason}", retryable=False
         )
 
-    async def _call(self, name: str, invocation: Invocation) -> str:
+    async def _call(self, name: str, invocation: Invocation) -> Content:
         if _would_be_rounded(invocation.input):
             raise ToolError("a number has more digits than this tool can be sent; round it")
-        connection = self.connect()
+        if self._refreshing and not self._refreshing.done():  # it may be replacing the connection
+            await asyncio.wait([self._refreshing])
         try:
-            async with connection.client() as client:
-                result = await client.call_tool(name, invocation.input, meta=_meta(invocation))
+            try:
+                result = await self._send(name, invocation)
+            except SessionNotFoundError:
+                result = await self._send(name, invocation)
         except MCPError as error:
-            if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-                connection.retire()
-            raise ToolError(f"the call to the tool's server failed (code {error.code})") from error
+            message = f"the call to the tool's server failed (code {error.code})"
+            if error.code == types.INVALID_PARAMS:  # the model can mend its input from this one
+                message += f": {self._quoted(error.message)}"
+            raise ToolError(message) from error
         except (ValidationError, RuntimeError) as error:
             raise ToolError("the tool's server did not answer with a result") from error
         if result.is_error:
-            raise ToolError(self._redact(_text(result))[:_MAX_ERROR_LENGTH] or "the tool failed")
-        return _text(result)
+            raise ToolError(self._quoted(text_of(result)) or "the tool failed")
+        return content_of(result, self._settings.max_result_bytes)
 
-    def _redact(self, text: str) -> str:
-        settings = self._settings
-        secrets = (*settings.secret_headers.values(), *settings.secret_env.values())
-        hidden = [secret.value for secret in secrets]
-        if settings.mcp_url:
-            hidden += [settings.mcp_url, urlsplit(settings.mcp_url).netloc]
-        return redact(text, hidden)
+    async def _send(self, name: str, invocation: Invocation) -> types.CallToolResult:
+        connection = self.connect()
+        try:
+            async with connection.client() as client:
+                return await client.call_tool(name, invocation.input, meta=_meta(invocation))
+        except (ConnectionClosedError, SessionNotFoundError):
+            connection.retire()
+            raise
+        except (MCPError, ToolError):
+            _check_not_refused(connection)
+            raise
+
+    def _quoted(self, text: str) -> str:
+        return self._settings.redacted(text)[:_MAX_ERROR_LENGTH]
+
+
+def _check_not_refused(connection: Connection) -> None:
+    if status := connection.refusal:
+        raise _RefusedError(
+            f"the tool's server refused the gateway's credentials (status {status})"
+        )
 
 
 def _would_be_rounded(value: JsonObject) -> bool:
@@ -234,20 +189,3 @@ def _meta(invocation: Invocation) -> types.RequestParamsMeta:
     if invocation.subject is not None:
         meta["gateway/subject"] = invocation.subject
     return cast(types.RequestParamsMeta, meta)
-
-
-def _text(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return jsonio.dumps(result.structured_content).decode()
-    return "\n".join(map(_block_text, result.content))
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent(text=text):
-            return text
-        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-    return f"[{block.type} left out: a tool's result can only be text]"

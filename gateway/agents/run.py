@@ -5,11 +5,14 @@ a reconnect only reads the log, so no tool runs twice. A nested run is this same
 tool, so cancelling the root cancels everything.
 """
 
+from collections.abc import Sequence
+
 from gateway.agents.approvals import decisions_in
 from gateway.agents.budget import Budget, output_tokens
 from gateway.agents.calls import Calls
 from gateway.agents.reporter import Reporter
 from gateway.agents.requests import with_tools
+from gateway.agents.restarts import Restarts
 from gateway.agents.scope import Runtime, Scope
 from gateway.agents.tool import ToolError
 from gateway.agents.transcript import Transcript
@@ -18,6 +21,7 @@ from gateway.core.errors import Code, GatewayError, refused
 from gateway.core.events import (
     AgentCompleted,
     AgentError,
+    CompletionEvent,
     Done,
     Emit,
     FinishReason,
@@ -122,10 +126,12 @@ class Run:
         return not self._budget.is_spent
 
     async def _trip(self, index: int) -> Done:
-        request = self._budget.cap(self._request_for(index))
-        self._completion = self._new_completion(request)
         self._reporter.trip_started(index)
-        done = await self._ask(request.max_tokens or 0)
+        request = self._request_for(index)
+        if request.restart and self._budget.is_capped and "reset" in self._reporter.event_types:
+            done = await self._ask_within_the_cap(request.model_copy(update={"restart": False}))
+        else:
+            done = await self._ask(request)
         self._reporter.trip_completed(done)
         self._keep(done)
         return done
@@ -162,20 +168,42 @@ class Run:
     def _history(self) -> list[Message]:
         return [*self._request.history, *self._transcript.as_history()]
 
-    def _new_completion(self, request: Request) -> Completion:
-        targets = self._runtime.router.targets(self._agent.model)
+    def _new_completion(self, request: Request, restarts: Restarts | None = None) -> Completion:
+        targets = restarts.targets if restarts else self._runtime.router.targets(self._agent.model)
         return Completion(request, targets, self._reporter.event_types, self._runtime.observer)
 
-    async def _ask(self, max_tokens: int) -> Done:
+    async def _ask_within_the_cap(self, request: Request) -> Done:
+        restarts = Restarts(self._runtime.router.targets(self._agent.model))
+        while True:
+            try:
+                return await self._ask(request, restarts)
+            except GatewayError as error:
+                last = self._completion.summary()
+                failed = f"{last.provider}/{last.model}"
+                if not (self._can_afford_a_trip() and restarts.can_follow(error, failed)):
+                    raise
+                self._reporter.relay([{"type": "reset", "error": error.failure()}])
+
+    async def _ask(self, request: Request, restarts: Restarts | None = None) -> Done:
+        def relay(events: Sequence[CompletionEvent]) -> None:
+            if restarts:
+                restarts.count(events)
+            self._reporter.relay(events)
+
+        request = self._budget.cap(request)
+        self._completion = self._new_completion(request, restarts)
         self._is_asking = True
         done = None
         try:
-            done = await self._completion.run(self._reporter.relay)
+            done = await self._completion.run(relay)
         finally:
             self._summaries.append(summary := self._completion.summary())
             self._scope.ledger.extend(summary.ledger)
             # A provider counts output only at the end, so a trip that broke off pays its limit.
-            at_most = 0 if summary.first_token_seconds is None else max_tokens
+            # One that may restart pays for what it wrote: no token is less than a byte.
+            at_most = 0 if summary.first_token_seconds is None else request.max_tokens or 0
+            if restarts and restarts.written_bytes:
+                at_most = min(at_most, restarts.written_bytes)
             self._budget.charge(self._completion.usage, output_tokens(done) if done else at_most)
         self._is_asking = False
         return done

@@ -7,6 +7,7 @@ input. A signed turn cannot be changed, so there the model is told in a user's m
 
 from pydantic import TypeAdapter
 
+from gateway.agents.tool import Content
 from gateway.core.events import InvalidCall, NewMessage, Notice, ToolResult, Turn, WholeCall
 from gateway.core.messages import Message
 from gateway.core.request import portable_name
@@ -44,7 +45,7 @@ class Transcript:
         self._earlier = self.messages()
         self._turn, self._decided, self._results, self._notices = turn, [], {}, []
 
-    def add_result(self, call_id: str, content: str, *, failed: bool = False) -> None:
+    def add_result(self, call_id: str, content: Content, *, failed: bool = False) -> None:
         self._results[call_id] = ToolResult(role="tool", callId=call_id, content=content)
         if failed:
             self._results[call_id]["isError"] = True

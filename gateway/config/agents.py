@@ -3,6 +3,7 @@
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -10,7 +11,7 @@ from gateway.config.presets import Preset
 from gateway.core.errors import FieldError
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import portable_name
-from gateway.core.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds
+from gateway.core.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds, redact
 from gateway.core.validation import Model, unknown
 
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -36,6 +37,7 @@ class AgentSettings(Preset):
     description: str = ""
     tools: list[str] = []
     max_trips: PositiveInt = 5
+    max_turn_result_bytes: PositiveInt | None = None
     approval_seconds: PositiveSeconds = 24 * 3600
 
 
@@ -76,6 +78,13 @@ class ToolSettings(Model):
         """What a model calls this section's tools."""
         return [portable_name(self.prefix + name) for name in self.allow or [section]]
 
+    def redacted(self, text: str) -> str:
+        """Without this section's secrets and its server's address."""
+        hidden = [s.value for s in (*self.secret_headers.values(), *self.secret_env.values())]
+        if self.mcp_url:
+            hidden += [self.mcp_url, urlsplit(self.mcp_url).netloc]
+        return redact(text, hidden)
+
     def asks_before(self, offered_name: str) -> bool:
         if isinstance(self.needs_approval, bool):
             return self.needs_approval
@@ -106,9 +115,13 @@ class ToolSettings(Model):
     @field_validator("parameters")
     @classmethod
     def _valid_schema(cls, parameters: JsonObject) -> JsonObject:
-        from gateway.core.schemas import check_schema  # jsonschema is slow to import
+        from gateway.core.schemas import (  # jsonschema is slow to import
+            check_patterns,
+            check_schema,
+        )
 
         check_schema(parameters)
+        check_patterns(parameters)
         return parameters
 
     @model_validator(mode="after")

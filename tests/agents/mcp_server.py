@@ -7,11 +7,14 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import anyio
 import uvicorn
+from mcp import MCPError, types
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import Field
 from starlette.responses import Response
 
 server = MCPServer("test", log_level="CRITICAL")
@@ -48,6 +51,14 @@ async def wait(note: str) -> str:
         await anyio.sleep_forever()
     finally:
         Path(note).write_text("cancelled")  # noqa: ASYNC240
+
+
+@server.tool()
+def find(name: Annotated[str, Field(pattern=r"^\p{L}+$")]) -> types.CallToolResult:
+    if name != "Zoë":
+        raise MCPError(types.INVALID_PARAMS, "try Zoë")
+    summary = types.TextContent(type="text", text="Found one.")
+    return types.CallToolResult(content=[summary], structured_content={"id": 7})
 
 
 @server.tool()

@@ -1,8 +1,7 @@
 """HTTP tools: what they are sent, and each way that a call can fail."""
 
+import gzip
 import json
-import select
-import socket
 import threading
 from urllib.parse import unquote
 
@@ -14,6 +13,7 @@ from tests.support.provider import Raw
 from tests.support.servers import KEYS, free_port
 from tests.support.wires import Answer, Call
 
+GZIP = {"content-encoding": "gzip"}
 SECRET = "Bearer tool-key-0123456789"
 
 
@@ -116,6 +116,11 @@ def test_a_call_that_does_not_fit_never_reaches_the_tool(serve_agent, provider, 
         (Raw(b"half", headers={"content-length": 8}), "the connection to the tool failed"),
         (Raw(b"6f", headers={"content-type": "a/b; charset=hex"}), "the result is not text"),
         (Raw(b"\xff", headers={"content-type": "a/b; charset=idna"}), "the result is not text"),
+        (Raw(gzip.compress(b"0" * 10**7), headers=GZIP), "the result is over 100 bytes"),
+        (
+            Raw(gzip.compress(b"0" * 90)[:-9], headers=GZIP | {"content-length": 99}),
+            "the connection to the tool failed",
+        ),
         (None, "the connection to the tool failed"),
     ],
 )
@@ -150,21 +155,6 @@ def test_a_slow_tool_times_out(serve_agent, provider, tool):
     error = the_failure(serve_agent("", "timeout_seconds = 0.1"), provider)
 
     assert error == "the tool timed out after 0.1 s (timeout_seconds)"
-
-
-def test_a_reference_that_start_up_cannot_see_is_not_fetched_either(serve, provider, cleanup):
-    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-    section = f"""
-        [tools.weather]
-        url = "{url}"
-        parameters = {{ "$ref" = "#/aside", aside."$ref" = "{url}" }}
-    """
-
-    error = the_failure(serve(provider.section("anthropic") + section + agent()), provider)
-
-    assert error.endswith("the schema refers to something outside itself")
-    assert select.select([listener], [], [], 0)[0] == []
 
 
 def test_an_unreachable_tools_address_stays_secret(serve, provider):

@@ -12,6 +12,7 @@ import pytest
 
 from tests.agents.support import ANSWERS, agent, results_of
 from tests.support.client import Client
+from tests.support.provider import Held, Raw
 from tests.support.servers import KEYS, eventually, free_port, is_listening
 from tests.support.wires import Answer, Call
 
@@ -67,7 +68,7 @@ def call(provider):
     def run(gateway, name, arguments="{}"):
         provider.script(Answer(calls=[Call("call_1", name, arguments)]), ANSWERS)
         (result,) = results_of(gateway.ending(agent="helper"))
-        return ("Error: " if result.get("isError") else "") + result["content"]
+        return f"Error: {result['content']}" if result.get("isError") else result["content"]
 
     return run
 
@@ -89,7 +90,9 @@ def test_an_agent_uses_the_allowed_tools_of_a_server(
     assert call(gateway, "math_add", '{"a":2.00,"b":1}') == "3"
     for number in "0.10000000000000000000001", "1e-99999999999999999999":
         assert "more digits" in call(gateway, "about", f'{{"x":{number}}}')
-    assert call(gateway, "picture") == "[image left out: a tool's result can only be text]"
+    assert call(gateway, "picture") == [
+        {"type": "image", "mediaType": "image/png", "data": "bm90IG11Y2g="}
+    ]
     refusal = call(gateway, "refuse", json.dumps({"why": f"bad key {SECRET}"}))
     assert refusal.startswith("Error: ")
     assert refusal.endswith("bad key [redacted]")
@@ -153,6 +156,60 @@ def test_a_server_that_never_answers_or_cannot_start_holds_nothing_up(serve_mcp,
 
             assert gateway.ending(model="anthropic/m")["type"] == "done"
             assert gateway.ending(agent="helper")["code"] == "unavailable"
+
+
+def test_structured_content_and_a_complaint_about_input_reach_the_model(serve_mcp, call):
+    gateway = serve_mcp(STDIO, allow=["find"])
+
+    assert call(gateway, "find", '{"name":"Zoë"}') == 'Found one.\n{"id":7}'
+    assert "does not match" in call(gateway, "find", '{"name":"R2"}')
+    assert call(gateway, "find", '{"name":"Bob"}').endswith("(code -32602): try Zoë")
+
+
+def test_a_server_that_is_stuck_holds_up_no_run_without_calls(serve_mcp, provider, call, cleanup):
+    gateway = serve_mcp(STDIO + "connect_timeout_seconds = 3600")
+    child = json.loads(call(gateway, "about"))["pid"]
+    os.kill(child, signal.SIGSTOP)
+    cleanup.callback(os.kill, child, signal.SIGCONT)
+
+    assert gateway.ending(agent="helper")["finishReason"] == "stop"
+
+
+def test_a_call_is_sent_again_when_its_session_has_expired(serve_mcp, http_server, provider):
+    http_server.start("--sessions")
+    held = Held(Answer(calls=[Call("call_1", "math_add", '{"a":1,"b":2}')]), "")
+    provider.script(held, ANSWERS)
+
+    with serve_mcp(http_server.settings).start(agent="helper") as stream:
+        stream.until("agent.trip.started")
+        http_server.stop()
+        http_server.start("--sessions")
+        held.resume()
+        assert results_of(stream.finish()[-1])[0]["content"] == "3"
+
+
+def test_refused_credentials_are_named(serve_mcp, tool):
+    tool.reply = lambda _: Raw(b"", 401)
+
+    ending = serve_mcp(f'mcp_url = "{tool.url}"').ending(agent="helper")
+
+    assert ending["message"].endswith("refused the gateway's credentials (status 401)")
+    assert not ending["retryable"]
+
+
+def test_what_a_child_prints_is_logged_without_its_secrets(spawn):
+    program = (
+        "import os, sys; [print('key', os.environ['K'], file=f) for f in (sys.stdout, sys.stderr)]"
+    )
+    command = json.dumps([sys.executable, "-uc", program + "; sys.stdin.read()"])
+    section = f'[tools.kit]\nmcp_command = {command}\nallow = ["x"]\nsecrets_env.K = "MCP_KEY"\n'
+
+    gateway = spawn(section + agent(model="sandbox/demo", tools=["kit"]), MCP_KEY=SECRET, **KEYS)
+
+    eventually(lambda: len(gateway.log_lines("mcp server output")) == 2)
+    lines = {(line["stream"], line["line"]) for line in gateway.log_lines("mcp server output")}
+    assert lines == {("stdout", "key [redacted]"), ("stderr", "key [redacted]")}
+    assert SECRET not in gateway.log
 
 
 def test_an_allowed_tool_that_the_server_lacks_is_named(serve_mcp):
