@@ -1,8 +1,26 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.proxy import Proxy
+from tests.browser.firefox import firefox_tab
+from tests.browser.proxy import BLANK, Proxy, Reply
 from tests.support.servers import program
+
+HELPERS = """
+    import * as client from "/client.js";
+    Object.assign(window, client);
+    window.gateway = new Gateway();
+    window.request = { model: "fake/m", prompt: "Hi" };
+    window.next = (stream, type) => new Promise((got) => stream.on({ [type]: got }));
+    window.failure = (stream) => stream.result.then(
+        () => "no failure",
+        (error) => ({ ...error, message: error.message }),
+    );
+    window.collect = async (stream) => {
+        const events = [];
+        for await (const event of stream) events.push(event);
+        return events;
+    };
+"""
 
 QUIET = [
     "--disable-gpu",
@@ -18,7 +36,7 @@ expect.set_options(timeout=20_000)
 
 # Not for the whole session: while Playwright runs, `asyncio.run` fails in this thread.
 @pytest.fixture(scope="package")
-def tab():
+def chromium_tab():
     chromium = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
@@ -26,28 +44,46 @@ def tab():
         browser.close()
 
 
+@pytest.fixture(scope="package")
+def firefox(tmp_path_factory):
+    with firefox_tab(tmp_path_factory.mktemp("firefox")) as tab:
+        yield tab
+
+
 @pytest.fixture
 def uncaught():
-    """The page's uncaught errors and unhandled rejections. Any that are left fail the test."""
+    """Chromium's uncaught errors and unhandled rejections. Any that are left fail the test."""
     errors = []
     yield errors
     assert errors == []
 
 
 @pytest.fixture
-def page(tab, uncaught, cleanup):
-    """It asks for `cleanup` so as to leave first: no server then waits for its connections."""
-
+def chromium(chromium_tab, uncaught):
     def record(error):
         uncaught.append(error.message)
 
-    tab.set_viewport_size({"width": 1280, "height": 720})
-    tab.on("pageerror", record)
+    chromium_tab.set_viewport_size({"width": 1280, "height": 720})
+    chromium_tab.on("pageerror", record)
+    yield chromium_tab
+    chromium_tab.remove_listener("pageerror", record)
+
+
+@pytest.fixture
+def engine():
+    """`in_both_browsers` overrides it."""
+    return "chromium"
+
+
+@pytest.fixture
+def page(request, engine, cleanup):
+    """It asks for `cleanup` so as to leave first: no server then waits for its connections."""
+    tab = request.getfixturevalue(engine)
     yield tab
     if tab.url != "about:blank":
-        tab.evaluate("sessionStorage.clear()")  # a later server may get the same port
+        # A later server may get the same port, and the playground saves as it leaves.
+        tab.evaluate("() => { sessionStorage.clear(); Storage.prototype.setItem = () => {}; }")
     tab.goto("about:blank")
-    tab.remove_listener("pageerror", record)
 
 
 @pytest.fixture
@@ -69,24 +105,8 @@ def proxy(proxy_to, gateway):
 @pytest.fixture
 def script(page, proxy):
     """`script(body, **values)` runs an async function's body in a page behind `proxy`."""
-    page.goto(f"{proxy.url}/blank")
-    page.evaluate(
-        """async () => {
-            Object.assign(window, await import("/client.js"));
-            window.gateway = new Gateway();
-            window.request = { model: "fake/m", prompt: "Hi" };
-            window.next = (stream, type) => new Promise((got) => stream.on({ [type]: got }));
-            window.failure = (stream) => stream.result.then(
-                () => "no failure",
-                (error) => ({ ...error, message: error.message }),
-            );
-            window.collect = async (stream) => {
-                const events = [];
-                for await (const event of stream) events.push(event);
-                return events;
-            };
-        }"""
-    )
+    proxy.pages["/scripted"] = Reply(body=f'{BLANK}<script type="module">{HELPERS}</script>')
+    page.goto(f"{proxy.url}/scripted")
     return lambda body, **values: page.evaluate(
         f"async ({{ {', '.join(values)} }}) => {{ {body} }}", values
     )

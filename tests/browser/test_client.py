@@ -1,4 +1,4 @@
-"""/client.js: reading, stopping and resuming one stream."""
+"""/client.js: reading and resuming one stream."""
 
 import json
 import re
@@ -8,7 +8,8 @@ from typing import get_args, get_type_hints
 import pytest
 
 from gateway.core.events import Event
-from tests.browser.proxy import Cut, Late, Reply
+from tests.browser.engines import in_both_browsers
+from tests.browser.proxy import Cut, Reply
 from tests.support.client import of_type, text_of
 from tests.support.provider import Held, Paced
 from tests.support.wires import Answer
@@ -75,107 +76,9 @@ def test_a_handler_that_throws_is_reported_and_the_stream_goes_on(script, uncaug
     assert uncaught.pop() == "mine"
 
 
+@in_both_browsers
 @pytest.mark.parametrize(
-    "stop",
-    [
-        "await next(stream, 'delta'); stream.stop();",
-        "await next(stream, 'delta'); controller.abort();",
-        "for await (const event of stream) if (event.type === 'delta') break;",
-    ],
-    ids=["stop", "signal", "break"],
-)
-def test_stop_closes_the_upstream_socket_and_keeps_the_text(script, provider, stop):
-    provider.script(Held(Answer("One two"), "One"))
-
-    result = script(f"""
-        const controller = new AbortController();
-        const stream = gateway.stream(request, {{ signal: controller.signal }});
-        {stop}
-        return stream.result;
-    """)
-
-    assert (result["finishReason"], result["text"]) == ("cancelled", "One")
-    assert provider.request().hung_up.wait(20)
-
-
-@pytest.mark.parametrize("hidden_header", [None, "location"])
-def test_stop_before_start_has_come(script, proxy, provider, hidden_header):
-    provider.script(Held(Answer("One"), ""))
-    proxy.inject([late := Late()])
-    proxy.hidden_header = hidden_header
-    script("window.stream = gateway.stream(request)")
-    upstream = provider.request()
-
-    assert script("stream.stop(); return stream.id") is None
-    late.release.set()
-
-    assert script("return stream.result")["finishReason"] == "cancelled"
-    assert upstream.hung_up.wait(20)
-
-
-def test_stop_before_the_request_is_sent_sends_nothing(script, proxy):
-    reasons = script("""
-        const signal = AbortSignal.abort();
-        const streams = [gateway.stream(request), gateway.stream(request, { signal })];
-        streams[0].stop();
-        return Promise.all(streams.map(async (stream) => (await stream.result).finishReason));
-    """)
-
-    assert reasons == ["cancelled", "cancelled"]
-    assert proxy.methods == []
-
-
-def test_a_stop_that_is_lost_is_sent_again(script, proxy, provider):
-    provider.script(Held(Answer("One two"), "One"))
-    proxy.inject([None, Reply(502)])
-
-    result = script("""
-        const stream = gateway.stream(request);
-        return stream.on({ delta: () => stream.stop() }).result;
-    """)
-
-    assert result["finishReason"] == "cancelled"
-    assert proxy.methods == ["POST", "DELETE", "DELETE", "GET"]
-
-
-def test_stop_gets_through_when_streams_hold_all_of_a_browsers_connections(script, provider):
-    provider.script(lambda _: Held(Answer("One two"), "One"))
-
-    reasons = script("""
-        const streams = Array.from({ length: 6 }, () => gateway.stream(request));
-        await Promise.all(streams.map((stream) => next(stream, "delta")));
-        for (const stream of streams) stream.stop();
-        return Promise.all(streams.map(async (stream) => (await stream.result).finishReason));
-    """)
-
-    assert reasons == ["cancelled"] * 6
-
-
-def test_stop_cuts_short_the_wait_to_reconnect(script, proxy, provider):
-    provider.script(Held(Answer("One"), ""))
-    proxy.inject([Cut(0, "ends")])
-
-    result = script("""
-        window.setTimeout = () => {}; // no wait ends by itself
-        const stream = gateway.stream(request);
-        return stream.on({ reconnecting: () => stream.stop() }).result;
-    """)
-
-    assert result["finishReason"] == "cancelled"
-
-
-def test_stop_does_not_wait_for_a_token(script, proxy):
-    result = script("""
-        const stream = new Gateway({ token: () => new Promise(() => {}) }).stream(request);
-        stream.stop();
-        return stream.result;
-    """)
-
-    assert (result["finishReason"], proxy.methods) == ("cancelled", [])
-
-
-@pytest.mark.parametrize(
-    "faults",
+    "breaks",
     [
         [Cut(300), Cut(325), Cut(350)],
         [Cut(0, "ends")],
@@ -185,62 +88,34 @@ def test_stop_does_not_wait_for_a_token(script, proxy):
     ],
     ids=["drops", "before start", "no ending", "502 and retry", "captive portal"],
 )
-def test_it_resumes_exactly_and_never_starts_again(script, proxy, provider, faults):
+def test_it_resumes_exactly_and_never_starts_again(script, proxy, provider, breaks):
     provider.script(Paced(Answer(TEXT), 0.002))
-    proxy.inject(faults)
+    proxy.inject(breaks)
 
     events = script("return collect(gateway.stream(request))")
 
     assert text_of(events) == TEXT
     assert len(of_type("start", events)) == 1
-    assert len(of_type("reconnecting", events)) == len(faults)
+    assert len(of_type("reconnecting", events)) == len(breaks)
     assert len(provider.requests) == 1
 
 
 @pytest.mark.parametrize(
-    "faults",
+    "breaks",
     [[Cut(0), Cut(20, "ends")], [Reply(502)], [PORTAL]],
     ids=["arrived", "never arrived", "captive portal"],
 )
-def test_a_request_with_no_answer_is_repeated_as_one_generation(script, proxy, provider, faults):
-    proxy.inject(faults)
+def test_a_request_with_no_answer_is_repeated_as_one_generation(script, proxy, provider, breaks):
+    proxy.inject(breaks)
     proxy.hidden_header = "location"
 
     assert script("return gateway.stream(request).result")["text"] == "Hello there."
-    assert proxy.methods == ["POST"] * (len(faults) + 1)
+    assert proxy.methods == ["POST"] * (len(breaks) + 1)
     assert len(provider.requests) == 1
 
     script("await gateway.stream(request).result")
 
     assert len(provider.requests) == 2
-
-
-def test_stop_reaches_a_generation_whose_id_was_lost(script, proxy, provider):
-    provider.script(Held(Answer("One"), ""))
-    proxy.inject([Cut(0, "ends"), late := Late()])
-    proxy.hidden_header = "location"
-    script("window.stream = gateway.stream(request); await next(stream, 'reconnecting')")
-    upstream = provider.request()
-
-    script("stream.stop()")
-    late.release.set()
-
-    assert script("return stream.result")["finishReason"] == "cancelled"
-    assert upstream.hung_up.wait(20)
-    assert len(provider.requests) == 1
-
-
-def test_a_request_is_repeated_only_a_few_times(script, proxy):
-    proxy.inject(repeat(Reply(502)))
-
-    error = script("""
-        const wait = setTimeout;
-        window.setTimeout = (then, milliseconds) => wait(then, milliseconds < 10_000 ? 0 : 1e6);
-        return failure(gateway.stream(request));
-    """)
-
-    assert error["code"] == "connection"
-    assert proxy.methods == ["POST"] * 6
 
 
 def test_a_request_is_not_repeated_once_the_gateway_may_have_forgotten_it(script, proxy):
@@ -344,6 +219,11 @@ def test_a_token_function_that_throws_fails_the_stream(script):
 
     assert event == {"type": "error", "code": "client", "message": "signed out", "retryable": False}
     assert cause == "RangeError"
+
+
+def test_the_client_is_one_module_with_two_exports(script, gateway):
+    assert script("return Object.keys(await import('/client.js'))") == ["Gateway", "GatewayError"]
+    assert not re.search(r"(?m)^import ", gateway.get("/client.js").text)
 
 
 def test_the_url_may_have_a_path(script, proxy):

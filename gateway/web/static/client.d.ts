@@ -3,20 +3,37 @@
 export interface GatewayOptions {
   /** Where the gateway is. By default, where client.js was loaded from. */
   url?: string | URL;
-  /** A browser token, or a function that gives one. It is asked once for each generation. */
+  /** A browser token, or a function that is asked for one for each generation, and after a 401. */
   token?: string | (() => string | Promise<string>);
-  /** A connection that is silent for this long is replaced. Default 45: three heartbeats. */
+  /** A connection that is silent for this long is replaced. Default: 4/3 of a heartbeat. */
   idleTimeoutSeconds?: number;
-  /** Failed reconnects in a row before giving up. Default 12: about a minute. */
+  /** Failed reconnects in a row before giving up. By default it tries for five minutes. */
   maxReconnects?: number;
 }
 
 export interface StreamOptions {
   /** Aborting it is the same as `stop()`. */
   signal?: AbortSignal;
+  /** Called at each step with one string to keep, which `resume` takes after a reload. */
+  save?(checkpoint: string): void;
 }
 
-export interface RunOptions extends StreamOptions {
+export interface LoopOptions extends StreamOptions {
+  /** Decides on a call of an agent's tool that needs approval. A throw is a denial. */
+  approve?(
+    call: { callId: string; name: string; input: JsonObject },
+    context: { signal: AbortSignal },
+  ): Decision | Promise<Decision>;
+}
+
+export type Decision = boolean | Omit<Approval, "callId">;
+
+export interface ResumeOptions extends LoopOptions {
+  /** The request's tools again, since a checkpoint cannot hold their functions. */
+  tools?: PageTool[];
+}
+
+export interface RunOptions extends LoopOptions {
   /** The most generations that the loop may use. Default 5. */
   maxRounds?: number;
   /** The id or url of a stream that is already answering `request`: the first round. */
@@ -31,6 +48,10 @@ export class Gateway {
   attach(idOrUrl: string, options?: StreamOptions): Stream;
   /** Streams, runs the tools that the model calls, and asks again until it has answered. */
   run(request: StreamRequest<PageTool>, options?: RunOptions): Stream;
+  /** Carries on from the last checkpoint that `save` was given. */
+  resume(checkpoint: string, options?: ResumeOptions): Stream;
+  /** Whether a stream has ended, and how, without reading its events. */
+  state(idOrUrl: string): Promise<StreamState>;
   /** What this caller may ask for. */
   models(): Promise<ModelList>;
 }
@@ -41,6 +62,8 @@ export interface Stream extends AsyncIterable<StreamEvent> {
   readonly id: string | undefined;
   /** The turns finished so far, ready to append to the history. */
   readonly messages: Message[];
+  /** The text of the latest turn so far. It starts again with each round, trip and `reset`. */
+  readonly text: string;
   /** Resolves at the end, also after Stop. Rejects with a `GatewayError`. */
   readonly result: Promise<Result>;
   /** Calls a handler for each event of its type, from the first. */
@@ -49,10 +72,16 @@ export interface Stream extends AsyncIterable<StreamEvent> {
   stop(): void;
 }
 
-/** Without a handler of its own, `agent.error` goes to `error`. */
+/** Without a handler of its own, `agent.error` goes to `error`. `*` gets every event. */
 export type Handlers = {
   [T in keyof Events]?: (event: EventOf<T extends "error" ? "error" | "agent.error" : T>) => void;
-};
+} & { "*"?: (event: StreamEvent) => void };
+
+export interface StreamState {
+  id: string;
+  state: "running" | "ended";
+  ending?: EventOf<"done" | "error" | "agent.completed" | "agent.error">;
+}
 
 /** The last event's fields, with `usage` and `messages` covering every round. */
 export interface Result extends Partial<Events["done"]> {
@@ -145,7 +174,7 @@ export type Message =
   | { role: "system"; content: string }
   | { role: "user"; content: string | Part[] }
   | AssistantMessage
-  | { role: "tool"; callId: string; content: string; isError?: boolean };
+  | { role: "tool"; callId: string; content: string | Part[]; isError?: boolean };
 
 export interface AssistantMessage {
   role: "assistant";
@@ -213,7 +242,7 @@ export interface Failure {
   retryAfterSeconds?: number;
   provider?: string;
   usage?: Usage;
-  attempts?: { provider: string; model: string; code: string; status?: number }[];
+  attempts?: { provider: string; model: string; code: string; status?: number; usage?: Usage }[];
   warnings?: Warning[];
 }
 
@@ -246,7 +275,8 @@ export interface Events {
     invalidToolCalls?: InvalidToolCall[];
     warnings?: Warning[];
     responseModel?: string;
-    // These three are missing if Stop came before the request was sent.
+    attempts?: Failure["attempts"];
+    // These three are missing after a Stop that the gateway did not confirm in time.
     rawFinishReason?: string | null;
     provider?: string;
     model?: string;
@@ -275,6 +305,7 @@ export interface Events {
 
   // The client's own.
   reconnecting: { attempt: number; reason: string };
+  reconnected: {};
   "tool-result": {
     callId: string;
     name: string;

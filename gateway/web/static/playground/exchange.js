@@ -1,0 +1,80 @@
+// An exchange is a message and its answer, as plain JSON:
+//
+// - `prompt` and `author`;
+// - `events`, from which the answer is drawn, the first `keptEvents` of them from before a Retry;
+// - `turns`, the answer's finished turns, and `unfinished`, the one that a failure cut short;
+// - `checkpoint`, the client's, while the answer is coming, and `ending` after that.
+
+import { Transcript } from "../client/transcript.js";
+
+const TEXT_FIELDS = {
+  delta: "content",
+  reasoning: "delta",
+  "tool-args": "delta",
+  "agent.trip.streaming": "delta",
+  "agent.trip.reasoning": "delta",
+  "agent.tool.streaming": "delta",
+};
+const RESULTS = new Set(["tool-result", "agent.tool.called", "agent.tool.failed"]);
+
+export function newExchange(prompt) {
+  return {
+    prompt,
+    author: "",
+    events: [],
+    keptEvents: 0,
+    turns: [],
+    unfinished: [],
+    checkpoint: null,
+    ending: null,
+  };
+}
+
+/** All that is on screen, as the model is to get it. */
+export function historyOf(exchanges) {
+  return exchanges.flatMap(({ prompt, turns, unfinished }) => [
+    { role: "user", content: prompt },
+    ...turns,
+    ...unfinished,
+  ]);
+}
+
+/** The pieces of a text are joined, so that an exchange takes little more room than its text. */
+export function record({ events }, event) {
+  const field = TEXT_FIELDS[event.type];
+  const last = events.at(-1);
+  const joins = field && ["type", "runId", "callId"].every((key) => last?.[key] === event[key]);
+  if (joins) last[field] += event[field];
+  else events.push({ ...event });
+}
+
+/** After a reload a generation is replayed from its `start`. Returns whether any of it was here. */
+export function forgetReplayed({ events }, { type, id }) {
+  const index = type === "start" ? events.findIndex((e) => e.type === type && e.id === id) : -1;
+  if (index >= 0) events.length = index;
+  return index >= 0;
+}
+
+/** Takes the stream's turns, and from the screen what no ending of the gateway's has reported. */
+export function conclude(exchange, messages, { finishReason, rawFinishReason, invalidToolCalls }) {
+  const shown = new Transcript();
+  for (const event of exchange.events.slice(exchange.keptEvents)) shown.add(event);
+  exchange.turns.push(...messages, ...shown.turns);
+  exchange.unfinished = shown.unfinished;
+  exchange.checkpoint = null;
+  exchange.ending = { finishReason, rawFinishReason, invalidToolCalls };
+  // The turns are in `turns` now, and need not be stored twice.
+  exchange.events = exchange.events.map(({ message, messages, ...event }) =>
+    event.code ? { ...event, message } : event,
+  );
+}
+
+/** Takes back the failure and the turn that it cut short. What the tools did stays done. */
+export function rewind(exchange) {
+  const isResult = ({ type, runId, rootRunId }) => RESULTS.has(type) && runId === rootRunId;
+  const kept = exchange.events.slice(0, exchange.events.findLastIndex(isResult) + 1);
+  exchange.events = kept.filter(({ code }) => !code);
+  exchange.keptEvents = exchange.events.length;
+  exchange.turns.length = exchange.turns.findLastIndex(({ role }) => role !== "assistant") + 1;
+  Object.assign(exchange, { unfinished: [], ending: null });
+}

@@ -1,0 +1,120 @@
+// The playground: it joins the form to the conversation.
+
+import { Gateway } from "../client/index.js";
+import { Access } from "./access.js";
+import { Chat } from "./chat.js";
+import { $ } from "./dom.js";
+import { FILE_TOOL } from "./file-tool.js";
+import { inspect, showCurl } from "./inspector.js";
+import { loadForm, saveForm } from "./storage.js";
+import { chosenTarget, listTargets } from "./targets.js";
+
+const access = new Access();
+const chat = new Chat(new Gateway({ token: () => access.credential }), {
+  isReady: () => $("composer").reportValidity(),
+  requestFor,
+  onRequest: (request) => showCurl(request, access.isNeeded),
+  onStatus: showStatus,
+  onFailure: ({ code }) => code === "unauthorized" && access.revoke(),
+});
+
+function requestFor(messages) {
+  const target = chosenTarget();
+  return {
+    ...target,
+    ...(messages.length === 1 ? { prompt: messages[0].content } : { messages }),
+    // An agent may be set up to think. A model is not sent "none", which some of them refuse.
+    reasoning: $("thinking").checked || (target.agent && { effort: "none" }),
+    ...(!access.isToken && { restart: true }), // a token may not have been granted it
+    ...($("tool").checked && { tools: [FILE_TOOL] }),
+  };
+}
+
+function showDraftsCurl() {
+  const content = $("prompt").value.trim() || "Hello";
+  showCurl(requestFor([...chat.history, { role: "user", content }]), access.isNeeded);
+}
+
+async function loadTargets(options) {
+  const models = await access.connect(options);
+  if (models) {
+    listTargets(models, loadForm().target);
+    $("prompt").focus();
+  }
+  showDraftsCurl();
+}
+
+async function sendDraft() {
+  if (!access.isConnected) await loadTargets();
+  if (!access.isConnected || chat.isBusy) return;
+  const prompt = $("prompt").value.trim();
+  $("prompt").focus();
+  if (!prompt) return;
+  $("prompt").value = "";
+  saveDraft();
+  chat.send(prompt);
+}
+
+function showStatus(status) {
+  if ($("status").textContent === status) return;
+  $("status").textContent = $("status").dataset.status = status;
+  if (!chat.isBusy && document.activeElement === $("stop")) $("prompt").focus();
+  $("send").hidden = chat.isBusy;
+  $("stop").hidden = !chat.isBusy;
+}
+
+function saveDraft() {
+  saveForm({
+    prompt: $("prompt").value,
+    model: $("model").value,
+    thinking: $("thinking").checked,
+    tool: $("tool").checked,
+    ...($("target").value && { target: $("target").value }), // there is none without a key
+  });
+}
+
+function restoreDraft() {
+  const { prompt = "", model = "", thinking = true, tool = false } = loadForm();
+  $("prompt").value = prompt;
+  $("model").value = model;
+  $("thinking").checked = thinking;
+  $("tool").checked = tool;
+}
+
+$("composer").addEventListener("submit", (event) => {
+  event.preventDefault();
+  sendDraft();
+});
+$("composer").addEventListener("input", () => {
+  saveDraft();
+  showDraftsCurl();
+});
+$("prompt").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  $("composer").requestSubmit();
+});
+// Send and Stop take each other's place, so the second click of a double click is ignored.
+$("send").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+$("stop").addEventListener("click", ({ detail }) => {
+  if (detail < 2) chat.stop();
+  $("prompt").focus();
+});
+$("access").addEventListener("submit", (event) => {
+  event.preventDefault();
+  loadTargets();
+});
+$("clear").addEventListener("click", () => {
+  chat.clear();
+  showDraftsCurl();
+  inspect(false);
+  $("prompt").focus();
+});
+addEventListener("keydown", (event) => event.key === "Escape" && chat.stop());
+addEventListener("pagehide", () => chat.saveProgress());
+document.addEventListener("visibilitychange", () => chat.saveProgress()); // a phone has no pagehide
+
+restoreDraft();
+showStatus("Ready");
+chat.restore();
+await loadTargets({ quietly: true });

@@ -1,0 +1,102 @@
+// A model's Markdown, drawn as it arrives. markdown-it parses it, and its tokens become elements
+// here, so raw HTML stays text, an image is only a link, and a link leads only to the web or mail.
+
+import { element, oncePerFrame } from "./dom.js";
+
+const parser = globalThis.markdownit({ html: false, breaks: true });
+
+// More text can still join the last two blocks: after a list, "2" is a paragraph and "2." an item.
+const OPEN_BLOCKS = 2;
+
+export class MarkdownView {
+  node = element("div", "text");
+  #source = "";
+  #tail = ""; // the source of the blocks that may still change, which is all that a frame parses
+  #settledCount = 0;
+  #drawSoon = oncePerFrame(() => this.#drawTail());
+
+  append(piece) {
+    this.#source += piece;
+    this.#tail += piece;
+    this.#drawSoon();
+  }
+
+  /** Parses the whole once more, since a link may refer to a definition far below it. */
+  finish() {
+    this.#tail = this.#source;
+    this.#settledCount = 0;
+    this.#drawSoon();
+  }
+
+  #drawTail() {
+    const tokens = parser.parse(this.#tail, {});
+    const blocks = [...build(tokens, element("div")).children];
+    const drawn = [...this.node.children].slice(this.#settledCount);
+    // A block that has not changed is left alone, and so is the user's selection in it.
+    blocks.forEach((block, index) => {
+      if (!drawn[index]) this.node.append(block);
+      else if (!drawn[index].isEqualNode(block)) drawn[index].replaceWith(block);
+    });
+    for (const block of drawn.slice(blocks.length)) block.remove();
+
+    if (blocks.length <= OPEN_BLOCKS) return;
+    const starts = tokens.filter(({ level, map }) => level === 0 && map);
+    const lines = this.#tail.split(/(?<=\n|\r(?!\n))/);
+    this.#tail = lines.slice(starts.at(-OPEN_BLOCKS).map[0]).join("");
+    this.#settledCount += blocks.length - OPEN_BLOCKS;
+  }
+}
+
+function build(tokens, root) {
+  const open = [root];
+  for (const token of tokens) {
+    if (token.hidden) continue; // the paragraphs of a tight list
+    if (token.nesting === 1) open.push(open.at(-1).appendChild(container(token)));
+    else if (token.nesting === -1) open.pop();
+    else if (token.type === "inline") build(token.children, open.at(-1));
+    else open.at(-1).append(leaf(token));
+  }
+  return root;
+}
+
+function container(token) {
+  if (token.tag === "a") return link(token.attrGet("href"));
+  const node = element(token.tag);
+  if (token.tag === "ol") node.start = token.attrGet("start") ?? 1;
+  const alignment = token.attrGet("style")?.split(":")[1]; // of a table's column
+  if (alignment) node.style.textAlign = alignment;
+  return node;
+}
+
+function leaf(token) {
+  switch (token.type) {
+    case "fence":
+    case "code_block":
+      return codeBlock(token);
+    case "code_inline":
+      return element("code", "", token.content);
+    case "softbreak":
+    case "hardbreak":
+    case "hr":
+      return element(token.tag);
+    case "image":
+      return link(token.attrGet("src"), `Image: ${token.content || token.attrGet("src")}`);
+    default:
+      return token.content;
+  }
+}
+
+function codeBlock({ content, info }) {
+  const node = element("pre", "", element("code", "", content.replace(/\n$/, "")));
+  const [language] = info.trim().split(/\s/);
+  if (language) node.dataset.language = language;
+  return node;
+}
+
+/** Never to the gateway itself, where a GET can start a stream. */
+function link(href, ...children) {
+  const node = element("a", "", ...children);
+  const url = /^(https?:\/\/|mailto:)/i.test(href) && URL.parse(href);
+  if (!url || url.origin === location.origin) return node;
+  return Object.assign(node, { href, title: href, target: "_blank", rel: "noreferrer" });
+}

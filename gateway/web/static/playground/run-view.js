@@ -1,0 +1,138 @@
+// A model's or an agent's output, in the order that it came.
+
+import { button, element, folded, oncePerFrame } from "./dom.js";
+import { MarkdownView } from "./markdown.js";
+
+export class RunView {
+  node = element("div", "run");
+  #calls = new Map();
+  #open = null; // the block that more text of the same kind would join
+  #attempt = []; // what the present call of the model has drawn
+  #trips = 0;
+
+  write(kind, piece) {
+    if (this.#open?.kind !== kind) {
+      const view = kind === "thinking" ? thinkingView() : new MarkdownView();
+      this.add(view.node);
+      this.#open = { kind, view };
+    }
+    this.#open.view.append(piece);
+  }
+
+  add(node) {
+    this.#closeBlock();
+    this.#attempt.push(node);
+    this.node.append(node);
+  }
+
+  call(id, name) {
+    if (!this.#calls.has(id)) {
+      this.#calls.set(id, new CallView(name));
+      this.add(this.#calls.get(id).node);
+    }
+    return this.#calls.get(id);
+  }
+
+  /** The calls of an earlier round stay, since an approved one gets its result in this one. */
+  startRound() {
+    this.#closeBlock();
+    this.#attempt = [];
+    for (const [id, call] of this.#calls) if (!call.isOpen) this.#calls.delete(id);
+  }
+
+  startTrip() {
+    this.#startAfresh(element("p", "trip", `Trip ${++this.#trips}`));
+  }
+
+  /** Takes back what a failed attempt drew. */
+  reset(explanation) {
+    for (const node of this.#attempt) node.remove();
+    this.#startAfresh(element("p", "note", explanation));
+  }
+
+  close() {
+    this.#closeBlock();
+    for (const call of this.#calls.values()) call.close();
+  }
+
+  #startAfresh(marker) {
+    this.close();
+    this.#calls.clear(); // some providers number their calls afresh each time
+    this.node.append(marker);
+    this.#attempt = [];
+  }
+
+  #closeBlock() {
+    this.#open?.view.finish();
+    this.#open = null;
+  }
+}
+
+function thinkingView() {
+  const text = new Text();
+  const node = folded("Thinking", element("p", "thinking", text));
+  return { node, append: (piece) => text.appendData(piece), finish() {} };
+}
+
+class CallView {
+  #state = element("span", "state");
+  #arguments = element("dl", "arguments");
+  #question = null;
+  #input = {};
+  #drawSoon = oncePerFrame(() => this.#draw());
+
+  constructor(name) {
+    const title = element("div", "title", element("code", "", name || "(no name)"), this.#state);
+    this.node = element("div", "call", title, this.#arguments);
+  }
+
+  get isOpen() {
+    return ["writing", "waiting", "running"].includes(this.node.dataset.state);
+  }
+
+  show(state, input) {
+    this.#enter(state);
+    this.#input = input ?? this.#input;
+    this.#drawSoon();
+  }
+
+  /** Resolves to whether the user approves. */
+  ask() {
+    return new Promise((resolve) => {
+      const answer = (approved) => {
+        this.#question.replaceChildren(approved ? "Approved" : "Denied");
+        resolve(approved);
+      };
+      this.#question = element(
+        "div",
+        "question",
+        element("span", "", "Run this tool?"),
+        button("Deny", "", () => answer(false)),
+        button("Approve", "primary", () => answer(true)),
+      );
+      this.node.append(this.#question);
+    });
+  }
+
+  finish(state, outcome) {
+    this.#enter(state);
+    this.node.append(element("p", "outcome", outcome));
+  }
+
+  close() {
+    if (this.isOpen) this.#enter("unfinished");
+  }
+
+  #enter(state) {
+    this.node.dataset.state = this.#state.textContent = state;
+    this.#question?.remove();
+  }
+
+  #draw() {
+    const rows = Object.entries(this.#input).map(([key, value]) => {
+      const text = typeof value === "string" ? value : JSON.stringify(value);
+      return element("div", "", element("dt", "", key), element("dd", "", text));
+    });
+    this.#arguments.replaceChildren(...rows);
+  }
+}

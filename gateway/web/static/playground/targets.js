@@ -1,0 +1,66 @@
+// The choice of a model or an agent, and the examples that it allows.
+
+import { $, element } from "./dom.js";
+
+const EXAMPLES = [
+  ["Plain answer", "Thinking, then text", "model:sandbox/demo", "Hello! What are you?"],
+  ["Tool in the page", "A file, as it is written", "model:sandbox/demo", "Write a haiku.", true],
+  ["Agent", "A tool loop in the gateway", "agent:sandbox", "Use your tool, then report back."],
+  ["Cut stream", "A failure that says so", "model:sandbox/cut", "Tell me a long story."],
+];
+
+/** Chooses `wanted` if it is among them, and otherwise the first. */
+export function listTargets({ data, agents, providers }, wanted) {
+  const real = providers.filter(({ type }) => type !== "sandbox");
+  const groups = {
+    Models: data.map(({ id }) => new Option(id, `model:${id}`)),
+    Agents: agents.map(({ name }) => new Option(`agent ${name}`, `agent:${name}`)),
+    "Type an id": [
+      ...real.map(({ name }) => new Option(`${name}/…`, `other:${name}/`)),
+      new Option("Any model…", "other:"),
+    ],
+  };
+  const optgroups = Object.entries(groups)
+    .filter(([, options]) => options.length)
+    .map(([label, options]) => Object.assign(element("optgroup", "", ...options), { label }));
+  $("target").replaceChildren(...optgroups);
+  const offered = [...$("target").options].map(({ value }) => value);
+  $("target").value = offered.includes(wanted) ? wanted : offered[0];
+  const examples = EXAMPLES.filter(([, , target]) => offered.includes(target));
+  $("examples").replaceChildren(...examples.map(exampleButton));
+  showModelField();
+}
+
+/** The request's `model` or `agent`. */
+export function chosenTarget() {
+  const { kind, name } = selection();
+  if (kind === "agent") return { agent: name };
+  return { model: kind === "model" ? name : $("model").value.trim() };
+}
+
+function selection() {
+  const [kind, ...name] = $("target").value.split(":");
+  return { kind, name: name.join(":") };
+}
+
+function showModelField() {
+  $("model").required = selection().kind === "other";
+  $("model").hidden = !$("model").required;
+}
+
+function exampleButton([title, detail, target, prompt, withTool = false]) {
+  const node = element("button", "", element("b", "", title), element("span", "", detail));
+  node.addEventListener("click", () => {
+    $("target").value = target;
+    $("tool").checked = withTool;
+    $("prompt").value = prompt;
+    showModelField();
+    $("composer").requestSubmit();
+  });
+  return node;
+}
+
+$("target").addEventListener("input", () => {
+  if (selection().kind === "other") $("model").value = selection().name;
+  showModelField();
+});
