@@ -12,6 +12,8 @@ COPY --from=build /opt/gateway /opt/gateway
 ENV PATH=/opt/gateway/bin:$PATH \
     GATEWAY_HOST=0.0.0.0 \
     GATEWAY_HTTP_PORT=8080
+# For a volume that keeps `usage.path`.
+RUN install -d -o 10001 -g 10001 /data
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 EXPOSE 8080

@@ -1,4 +1,5 @@
-# Caddy, two replicas and Redis. Keys and settings go in deploy/.env. See docs/deployment.md.
+# Caddy, two replicas and Redis. Secrets go in deploy/.env, and settings in deploy/config/.
+# See docs/deployment.md.
 name: llm-stream-gateway
 
 x-gateway: &gateway
@@ -6,8 +7,12 @@ x-gateway: &gateway
   env_file: .env
   environment:
     GATEWAY_API_KEYS: ${GATEWAY_API_KEYS:?set it in deploy/.env}
-    GATEWAY__STREAMS__STORE: redis://redis:6379
+    GATEWAY_CONFIG: /etc/gateway/gateway.toml
+    GATEWAY__STREAMS__STORE: redis://:${REDIS_PASSWORD:?set it in deploy/.env}@redis:6379
     GATEWAY__SERVER__DRAIN_SECONDS: 120
+  # The folder and not the file, or an editor's new copy would not be seen on a reload.
+  volumes: [./config:/etc/gateway:ro]
+  init: true # reaps what an MCP server's own children leave behind
   stop_grace_period: 130s # the drain, and time for the last writes
   depends_on:
     redis:
@@ -37,12 +42,18 @@ services:
 
   redis:
     image: redis:7.4-alpine
-    # Nothing is saved: replicas write their streams again after a restart.
-    command: [redis-server, --save, "", --maxmemory, 1gb, --maxmemory-policy, noeviction]
+    # It holds the usage totals, which nothing could write again. A crash loses a second of them.
+    command: >-
+      redis-server --appendonly yes --save "" --requirepass ${REDIS_PASSWORD}
+      --maxmemory 2gb --maxmemory-policy noeviction
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD}
+    volumes: [redis:/data]
     healthcheck:
-      test: [CMD, redis-cli, ping]
+      test: [CMD-SHELL, redis-cli ping | grep PONG]
       interval: 5s
     restart: unless-stopped
 
 volumes:
   certificates:
+  redis:

@@ -1,4 +1,5 @@
-# Kubernetes 1.30 or later. Needs your image, a Redis and the Secret `gateway`.
+# Kubernetes 1.30 or later. Needs your image, a Redis (see kubernetes-redis.yaml), and the Secret
+# and ConfigMap `gateway`.
 # See docs/deployment.md.
 apiVersion: apps/v1
 kind: Deployment
@@ -16,6 +17,7 @@ spec:
       terminationGracePeriodSeconds: 135 # preStop, the drain, and time for the last writes
       automountServiceAccountToken: false
       enableServiceLinks: false
+      shareProcessNamespace: true # the pod's pause process is then an init for MCP's children
       securityContext:
         runAsNonRoot: true
         seccompProfile: { type: RuntimeDefault }
@@ -33,6 +35,8 @@ spec:
           envFrom:
             - secretRef: { name: gateway }
           env:
+            - name: GATEWAY_CONFIG
+              value: /etc/gateway/gateway.toml
             - name: GATEWAY__SERVER__DRAIN_SECONDS
               value: "120"
             # By name too, so that a pod cannot start on the memory store by accident.
@@ -69,7 +73,10 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: tmp, mountPath: /tmp } # workers share their metrics here
+            - { name: config, mountPath: /etc/gateway, readOnly: true }
       volumes:
+        - name: config
+          configMap: { name: gateway }
         - name: tmp
           emptyDir: {}
 ---

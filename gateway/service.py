@@ -1,6 +1,6 @@
 """The gateway without its HTTP: its lasting state, and the rules for starting a stream."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -43,6 +43,8 @@ class Delivery(NamedTuple):
     """Names that only a repeat of this request has, if it came with an idempotency key."""
     request_bytes: int = 0
     trace_headers: Mapping[str, str] = {}
+    wrappers: Sequence[Callable[[Job], Job]] = ()
+    """Put around the job, innermost first, to change what it emits or to act before it ends."""
 
 
 class Service:
@@ -128,7 +130,10 @@ def _prepare(
     event_types = delivery.event_types
     if event_types is None:
         event_types = chosen_by(request.stream_chunks)
-    return snapshot.job(caller, request, event_types), _terms(config, caller, request, delivery)
+    job = snapshot.job(caller, request, event_types)
+    for wrap in delivery.wrappers:
+        job = wrap(job)
+    return job, _terms(config, caller, request, delivery)
 
 
 def _terms(config: Config, caller: Caller, request: Request, delivery: Delivery) -> Terms:

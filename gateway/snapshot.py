@@ -7,6 +7,7 @@ What must outlast a configuration, such as the streams and the metrics, is in th
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from gateway.access.blocks import for_token
 from gateway.access.callers import Authenticator, Caller
 from gateway.agents.budget import Budget
 from gateway.agents.requests import check_tool_choice, refuse_what_an_agent_owns
@@ -15,11 +16,13 @@ from gateway.agents.scope import Runtime, Scope
 from gateway.agents.toolbox import Toolbox
 from gateway.completion.completion import Completion
 from gateway.completion.routing import Router
+from gateway.completion.spreading import conversation_of
 from gateway.config.presets import Preset
 from gateway.config.schema import Config
 from gateway.core.job import Job
 from gateway.core.kinds import EventTypes, chosen_by
 from gateway.core.request import Request
+from gateway.core.seals import Seals
 from gateway.core.shelf import Shelf
 from gateway.telemetry.observer import Observer
 
@@ -28,7 +31,9 @@ class Snapshot:
     def __init__(self, config: Config, observer: Observer, shelf: Shelf) -> None:
         self.config = config
         self.authenticator = Authenticator(config.auth)
-        self.router = Router(config.providers, config.models, config.limits)
+        secret = config.auth.token_secret
+        self._seals = Seals(secret.value if secret else None)
+        self.router = Router(config.providers, config.models, config.limits, self._seals)
         self._observer = observer
         self._toolbox = Toolbox(config.agents, config.tools)
         self._agents = {
@@ -48,6 +53,8 @@ class Snapshot:
 
     def with_options(self, caller: Caller, request: Request) -> Request:
         """The request as its alias or agent would have it."""
+        if caller.grant:
+            request = for_token(request, self._seals)
         preset: Preset | None
         if request.model is None:
             refuse_what_an_agent_owns(request)
@@ -69,5 +76,5 @@ class Snapshot:
         if alias := self.config.models.get(request.model):
             event_types &= chosen_by(alias.stream_chunks)
             check_tool_choice(request)  # the alias may force a tool that this request lacks
-        targets = self.router.targets(request.model)
+        targets = self.router.targets(request.model, conversation_of(caller.id, request))
         return Completion(request.capped(cap), targets, event_types, self._observer)

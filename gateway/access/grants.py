@@ -2,9 +2,8 @@
 
 from gateway.access.browser_tokens import Grant
 from gateway.core.errors import Code, refused
-from gateway.core.messages import AssistantMessage, Blocks, MediaPart, ToolMessage, UserMessage
+from gateway.core.messages import MediaPart, ToolMessage, UserMessage
 from gateway.core.request import Request
-from gateway.providers.origins import are_inline
 
 
 def check_granted(request: Request, grant: Grant, *, may_use_urls: bool) -> None:
@@ -22,8 +21,6 @@ def check_granted(request: Request, grant: Grant, *, may_use_urls: bool) -> None
     for position, message in enumerate(request.messages):
         if isinstance(message, UserMessage | ToolMessage):
             _check_media(message, position, may_use_urls)
-        elif isinstance(message, AssistantMessage) and message.blocks:
-            _check_blocks(message.blocks, position)
 
 
 def _check_media(message: UserMessage | ToolMessage, position: int, may_use_urls: bool) -> None:
@@ -33,9 +30,3 @@ def _check_media(message: UserMessage | ToolMessage, position: int, may_use_urls
         if isinstance(part, MediaPart) and part.url and not part.url.startswith(allowed):
             reason = "a token cannot use this URL; send the bytes inline"
             raise refused(Code.FORBIDDEN, ("messages", position), reason)
-
-
-def _check_blocks(blocks: Blocks, position: int) -> None:
-    if not are_inline(blocks, position):
-        reason = "these may point at stored or remote content, which a token cannot use"
-        raise refused(Code.FORBIDDEN, ("messages", position, "blocks"), f"{reason}; leave them out")

@@ -56,7 +56,7 @@ class Calls:
                     await tool.check(call["input"])
                     waiting.append(call)
                 except ToolError as error:
-                    self._runtime.observer.tool_ended(call["name"], "failed")
+                    self._runtime.observer.tool_ended(call["name"], error.code)
                     self._answer(call, Outcome(str(error), failed=True))
         return waiting
 
@@ -114,14 +114,16 @@ class Calls:
             known = [*self.tools, *self._clients_tools]
             return Outcome(unknown("tool", call["name"], known), failed=True)
         run_id, subject = self._reporter.run_id, self._scope.subject
-        try:
-            outcome = Outcome(
-                await tool.call(Invocation(call["id"], call["input"], run_id, subject, delegate))
-            )
-        except ToolError as error:
-            outcome = Outcome(str(error), failed=True)
-        self._runtime.observer.tool_ended(call["name"], "failed" if outcome.failed else None)
-        return outcome
+        invocation = Invocation(call["id"], call["input"], run_id, subject, delegate)
+        observer = self._runtime.observer
+        with observer.tool_running(call["name"], call["id"]):
+            try:
+                output = await tool.call(invocation)
+            except ToolError as error:
+                observer.tool_ended(call["name"], error.code)
+                return Outcome(str(error), failed=True)
+            observer.tool_ended(call["name"])
+            return Outcome(output)
 
     def _answer(self, call: WholeCall, outcome: Outcome) -> None:
         self._transcript.add_result(call["id"], outcome.content, failed=outcome.failed)

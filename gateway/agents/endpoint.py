@@ -26,7 +26,7 @@ class Endpoint:
                 return await self._read(response)
         except NETWORK_ERRORS as error:
             kind = type(error).__name__  # its text would give the address
-            raise ToolError(f"the connection to the tool failed ({kind})") from error
+            raise ToolError(f"the connection to the tool failed ({kind})", "unreachable") from error
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -46,7 +46,10 @@ class Endpoint:
 
     async def _read(self, response: httpx.Response) -> Content:
         if not response.is_success:  # an error page may hold a trace, an address or a header
-            raise ToolError(f"the tool answered with status {response.status_code}")
+            raise ToolError(
+                f"the tool answered with status {response.status_code}",
+                f"http_{response.status_code}",
+            )
         body = bytearray()
         async for piece in response.aiter_bytes():
             body += piece

@@ -46,7 +46,7 @@ class Connection:
         try:
             await self._settled.wait()
             if self._client is None:
-                raise ToolError("the tool's server could not be reached")
+                raise ToolError("the tool's server could not be reached", "unreachable")
             yield self._client
         finally:
             self._users -= 1

@@ -17,6 +17,8 @@ from gateway.agents.scope import Runtime, Scope
 from gateway.agents.tool import ToolError
 from gateway.agents.transcript import Transcript
 from gateway.completion.completion import Completion
+from gateway.completion.routing import Target
+from gateway.completion.spreading import conversation_of
 from gateway.core.errors import Code, GatewayError, refused
 from gateway.core.events import (
     AgentCompleted,
@@ -168,12 +170,16 @@ class Run:
     def _history(self) -> list[Message]:
         return [*self._request.history, *self._transcript.as_history()]
 
+    def _targets(self) -> list[Target]:
+        conversation = conversation_of(self._scope.caller_id, self._request)
+        return self._runtime.router.targets(self._agent.model, conversation)
+
     def _new_completion(self, request: Request, restarts: Restarts | None = None) -> Completion:
-        targets = restarts.targets if restarts else self._runtime.router.targets(self._agent.model)
+        targets = restarts.targets if restarts else self._targets()
         return Completion(request, targets, self._reporter.event_types, self._runtime.observer)
 
     async def _ask_within_the_cap(self, request: Request) -> Done:
-        restarts = Restarts(self._runtime.router.targets(self._agent.model))
+        restarts = Restarts(self._targets())
         while True:
             try:
                 return await self._ask(request, restarts)

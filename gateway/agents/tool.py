@@ -25,6 +25,11 @@ _SLOW_CHECKS = ThreadPoolExecutor(2, "schema")
 class ToolError(Exception):
     """A call has no result. The model and the client read why: name no secret and no address."""
 
+    def __init__(self, reason: str, code: str = "failed") -> None:
+        """`code` is for the log and the metrics, since `reason` may quote the call's input."""
+        super().__init__(reason)
+        self.code = code
+
 
 class Outcome(NamedTuple):
     """A call's result, or why it has none."""
@@ -70,7 +75,7 @@ class AgentTool(NamedTuple):
             except TimeoutError:
                 misfit = "it takes too long to check"
         if misfit:
-            raise ToolError(f"the input does not fit the tool's schema: {misfit}")
+            raise ToolError(f"the input does not fit the tool's schema: {misfit}", "bad_input")
 
     async def call(self, invocation: Invocation) -> Content:
         await self.check(invocation.input)
@@ -79,7 +84,9 @@ class AgentTool(NamedTuple):
             async with asyncio.timeout(seconds):
                 output = await self.perform(invocation)
         except TimeoutError:
-            raise ToolError(f"the tool timed out after {seconds:g} s (timeout_seconds)") from None
+            raise ToolError(
+                f"the tool timed out after {seconds:g} s (timeout_seconds)", "timeout"
+            ) from None
         check_size(size_of(output), self.settings)
         return output
 
@@ -117,4 +124,6 @@ def size_of(content: Content) -> int:
 
 def check_size(result_bytes: int, settings: ToolSettings) -> None:
     if result_bytes > settings.max_result_bytes:
-        raise ToolError(f"the result is over {settings.max_result_bytes} bytes (max_result_bytes)")
+        raise ToolError(
+            f"the result is over {settings.max_result_bytes} bytes (max_result_bytes)", "too_large"
+        )

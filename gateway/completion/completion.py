@@ -124,6 +124,8 @@ class Completion:
             try:
                 return await self._ask()
             except GatewayError as error:
+                if error.retry_after_seconds:
+                    target.asked_for_a_pause(error.retry_after_seconds)
                 wait = self._wait_before_retry(error, retries)
                 if wait is None:
                     raise
@@ -158,6 +160,8 @@ class Completion:
         if not self._may_try_again or not error.retryable or retries >= settings.retries:
             return None
         asked = error.retry_after_seconds or 0
+        if asked and self._target.is_weighted and self._untried:
+            return None  # its peers are as good, and need no wait
         if asked > settings.max_retry_wait_seconds:
             return None  # the provider's Retry-After is longer than the operator will wait
         backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(retries, 16)

@@ -8,6 +8,7 @@ from gateway.completion.transport import JSON_HEADERS, Transport
 from gateway.core import jsonio
 from gateway.core.limits import Limits
 from gateway.core.request import Request
+from gateway.core.seals import Seals
 from gateway.providers.registry import adapter_for
 from gateway.providers.settings import ProviderSettings
 
@@ -15,17 +16,18 @@ _parsed = lru_cache(maxsize=256)(httpx.URL)
 
 
 class Provider:
-    def __init__(self, name: str, settings: ProviderSettings, limits: Limits) -> None:
+    def __init__(self, name: str, settings: ProviderSettings, limits: Limits, seals: Seals) -> None:
         self.name = name
         self.settings = settings
         self.limits = limits
+        self.seals = seals
         self.adapter = adapter_for(name, settings)
         self.secret_headers = {key: s.value for key, s in settings.secret_headers.items()}
         self._usual_headers = JSON_HEADERS | self.adapter.wire_headers
         configured = settings.headers | self.secret_headers
         self._configured_headers = {key.lower(): value for key, value in configured.items()}
         self._transport = self.adapter.own_transport() or Transport(
-            self.adapter.base_url, settings.connect_timeout_seconds
+            self.adapter.base_url, settings.connect_timeout_seconds, may_resend=True
         )
 
     def encode(self, request: Request, model: str) -> bytes:

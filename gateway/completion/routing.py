@@ -3,12 +3,16 @@
 import time
 from dataclasses import dataclass
 
+from gateway.completion import spreading
 from gateway.completion.provider import Provider
 from gateway.config.aliases import AliasSettings
 from gateway.core.errors import Code, refused
 from gateway.core.limits import Limits
+from gateway.core.seals import Seals
 from gateway.core.validation import unknown
 from gateway.providers.settings import ProviderSettings
+
+_LONGEST_PAUSE_SECONDS = 3600
 
 
 @dataclass
@@ -18,12 +22,24 @@ class Target:
     alias: AliasSettings | None = None
     _failures: int = 0
     _skipped_until: float = 0
+    _paused_until: float = 0
 
     def __str__(self) -> str:
         return f"{self.provider.name}/{self.model}"
 
     def is_skipped(self) -> bool:
-        return time.monotonic() < self._skipped_until
+        return time.monotonic() < max(self._skipped_until, self._paused_until)
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.alias and self.alias.weights)
+
+    def rank(self, conversation: str) -> float:
+        weight = self.alias.weights.get(str(self), 0) if self.alias else 0
+        return spreading.rank(conversation, str(self), weight)
+
+    def asked_for_a_pause(self, seconds: float) -> None:
+        self._paused_until = time.monotonic() + min(seconds, _LONGEST_PAUSE_SECONDS)
 
     def succeeded(self) -> None:
         self._failures, self._skipped_until = 0, 0
@@ -40,20 +56,21 @@ class Router:
         providers: dict[str, ProviderSettings],
         aliases: dict[str, AliasSettings],
         limits: Limits,
+        seals: Seals,
     ) -> None:
         self.providers = {
-            name: Provider(name, settings, limits) for name, settings in providers.items()
+            name: Provider(name, settings, limits, seals) for name, settings in providers.items()
         }
         self._aliases = {
             name: [self._target(target, alias) for target in alias.targets]
             for name, alias in aliases.items()
         }
 
-    def targets(self, model: str) -> list[Target]:
-        """In the order to try them: one that keeps failing goes last."""
-        if model in self._aliases:
-            return sorted(self._aliases[model], key=Target.is_skipped)
-        return [self._target(model)]
+    def targets(self, model: str, conversation: str = "") -> list[Target]:
+        """In the order to try them: one that keeps failing, or has asked for a pause, goes last."""
+        if model not in self._aliases:
+            return [self._target(model)]
+        return sorted(self._aliases[model], key=lambda t: (t.is_skipped(), t.rank(conversation)))
 
     def listed_models(self) -> list[str]:
         models = list(self._aliases)

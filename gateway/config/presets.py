@@ -16,7 +16,16 @@ from gateway.core.messages import SystemMessage, ToolMessage
 from gateway.core.request import ProviderOptions, Request, StreamChunks
 from gateway.core.validation import Model, explain, unknown
 
-_NOT_OPTIONS = {"model", "agent", "messages", "prompt", "approvals", "stream_chunks"}
+_NOT_OPTIONS = {
+    "model",
+    "agent",
+    "messages",
+    "prompt",
+    "approvals",
+    "user",
+    "context",
+    "stream_chunks",
+}
 OPTIONS = tuple(name for name in Request.model_fields if name not in _NOT_OPTIONS)
 
 

@@ -67,6 +67,7 @@ class StreamSettings(Model):
     disconnect_grace_seconds: Seconds = 30
     retention_seconds: Seconds = 300
     background_retention_seconds: Seconds = 86_400
+    turn_retention_seconds: Seconds = 86_400
     stalled_reader_seconds: PositiveSeconds = 60
     max_retained_bytes: PositiveInt = 512 * MIB
     max_background_bytes: PositiveInt = 256 * MIB

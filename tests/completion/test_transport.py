@@ -138,3 +138,13 @@ def test_an_error_whose_body_stalls_is_reported_by_its_status(serve, provider, c
     error = gateway.ending(model="ollama/m")
 
     assert (error["code"], error["status"], len(odd.requests)) == ("rate_limited", 429, 1)
+
+
+def test_a_pooled_connection_that_has_gone_stale_costs_no_retry(serve, provider, cleanup):
+    odd = cleanup.enter_context(LocalServer(_Odd))
+    gateway = serve(provider.section("ollama", base_url=odd.url, retries=0))
+
+    endings = [gateway.ending(model="ollama/m") for _ in range(2)]
+
+    assert [(e["type"], e.get("attempts")) for e in endings] == [("done", None)] * 2
+    assert odd.requests == [False, True, False]

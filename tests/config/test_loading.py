@@ -176,7 +176,6 @@ def test_the_example_files_commented_keys_work_too(run, write_config):
         schema.ServerSettings,
         schema.AuthSettings,
         schema.StreamSettings,
-        schema.AliasSettings,
         Limits,
         ProviderSettings,
     ],

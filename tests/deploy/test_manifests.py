@@ -59,8 +59,9 @@ def test_compose_waits_for_the_drain():
 
     for address in services["proxy"]["environment"]["GATEWAY_REPLICAS"].split():
         replica = services[address.removesuffix(":8080")]
+        drain = {k: v for k, v in replica["environment"].items() if "DRAIN" in k}
         grace_seconds = int(replica["stop_grace_period"].removesuffix("s"))
-        assert grace_seconds >= drain_seconds(replica["environment"]) + EXIT_SECONDS
+        assert grace_seconds >= drain_seconds(drain) + EXIT_SECONDS
 
 
 def test_kubernetes_waits_for_the_drain():
@@ -68,7 +69,7 @@ def test_kubernetes_waits_for_the_drain():
     pod = deployment["spec"]["template"]["spec"]
     (container,) = pod["containers"]
 
-    drain = drain_seconds({v["name"]: v["value"] for v in container["env"] if "value" in v})
+    drain = drain_seconds({v["name"]: v["value"] for v in container["env"] if "DRAIN" in v["name"]})
 
     pause = container["lifecycle"]["preStop"]["sleep"]["seconds"]
     assert pod["terminationGracePeriodSeconds"] >= pause + drain + EXIT_SECONDS

@@ -236,3 +236,7 @@ def test_a_request_that_a_replica_has_taken_is_never_sent_again(front, cleanup):
         assert proxy.request(method, "/v1/stream?prompt=crash").status_code == 502
 
     assert replica.requests == ["GET", "POST"]
+
+
+def test_metrics_are_not_served_to_the_world(proxied):
+    assert proxied().get("/metrics").status_code == 404

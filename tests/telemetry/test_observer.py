@@ -22,6 +22,7 @@ def test_each_stream_is_one_log_line_without_content_or_credentials(spawn, provi
     assert good == {
         "event": "stream",
         "level": "info",
+        "key": "default",
         "provider": "p",
         "model": "m",
         "outcome": "stop",

@@ -1,0 +1,46 @@
+# Prometheus alerting rules. List this file under `rule_files`.
+groups:
+  - name: llm-stream-gateway
+    rules:
+      - alert: GatewayProviderRefusesOurAccount
+        expr: sum by (provider, code) (increase(gateway_attempt_failures_total{code=~"provider_auth|provider_quota"}[10m])) > 0
+        for: 0m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.provider }} answers {{ $labels.code }}. A fallback may be hiding it."
+      - alert: GatewayStreamsFailing
+        expr: sum(rate(gateway_streams_total{outcome=~"provider_.*|incomplete|overloaded|timeout|unavailable|internal"}[5m])) / sum(rate(gateway_streams_total[5m])) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Over 5% of streams end in a failure that is not the caller's."
+      - alert: GatewayOutOfRoom
+        expr: sum by (reason) (rate(gateway_refusals_total{reason!="draining"}[5m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "New streams are being refused for {{ $labels.reason }}. Add replicas."
+      - alert: GatewayLostRedis
+        expr: max(gateway_store_unreachable) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "A replica cannot reach Redis, so streams and limits are not shared."
+      - alert: GatewayBudgetNearlySpent
+        expr: max by (key) (gateway_budget_spent_usd) / max by (key) (gateway_budget_usd) > 0.9
+        for: 0m
+        labels: { severity: warning }
+        annotations:
+          summary: "The key {{ $labels.key }} has spent over 90% of its budget."
+      - alert: GatewayToolFailing
+        expr: sum by (tool) (rate(gateway_tool_calls_total{outcome!="ok"}[10m])) / sum by (tool) (rate(gateway_tool_calls_total[10m])) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Most calls of {{ $labels.tool }} fail."
+      - alert: GatewayManyBadCredentials
+        expr: sum(increase(gateway_bad_credentials_total[5m])) > 100
+        for: 0m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 100 requests in five minutes had no valid credential."
