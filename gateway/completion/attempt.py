@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 
 import httpx
 
-from gateway.completion.provider import Provider
+from gateway.completion.provider import Outgoing, Provider
 from gateway.completion.transport import NETWORK_ERRORS, chunks_of
 from gateway.completion.watchdog import Watchdog
 from gateway.core import jsonio
@@ -26,24 +26,30 @@ _MAX_MESSAGE_LENGTH = 1000
 # A connection can be used again only once its body has been read to the end, which may come a
 # moment after the answer's last frame.
 _LINGER_SECONDS = 0.2
+_PARAMETER = re.compile(rb'"param": ?"([!#-~]{1,100})"')
 _MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI quotes a bad key as sk-ab***yz
 
 
 class Attempt:
-    def __init__(self, provider: Provider, model: str, used_call_ids: frozenset[str]) -> None:
+    def __init__(
+        self, provider: Provider, outgoing: Outgoing, used_call_ids: frozenset[str]
+    ) -> None:
         self.provider = provider
-        self.model = model
+        self.model = outgoing.draft.model
+        self.refusal = ""  # the provider's own words, with the parameter that they are about
+        self._outgoing = outgoing
         self.request_id: str | None = None
         limits = provider.limits
-        self.accumulator = Accumulator(limits.max_arguments_bytes, used_call_ids)
-        self._parser = provider.adapter.parser(self.accumulator, limits.max_frame_bytes)
+        names = {sent: own for own, sent in outgoing.draft.sent_names.items()}
+        self.accumulator = Accumulator(limits.max_arguments_bytes, used_call_ids, tool_names=names)
+        self._parser = outgoing.parser(self.accumulator, limits.max_frame_bytes)
         self._credentials: dict[str, str] = {}
         self._code: Code | None = None
         self._status: int | None = None
 
-    async def run(self, body: bytes, emit: Callable[[list[LiveEvent]], None]) -> Done:
+    async def run(self, emit: Callable[[list[LiveEvent]], None]) -> Done:
         try:
-            await self._receive(body, emit)
+            await self._receive(emit)
             return self._done(self._parser.finish())
         except GatewayError as error:
             secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
@@ -63,15 +69,16 @@ class Attempt:
         self._parser.cancel()
         return self._done("cancelled")
 
-    async def _receive(self, body: bytes, emit: Callable[[list[LiveEvent]], None]) -> None:
+    async def _receive(self, emit: Callable[[list[LiveEvent]], None]) -> None:
         settings = self.provider.settings
         watchdog = Watchdog(settings.idle_timeout_seconds, settings.total_timeout_seconds)
         response = None
         try:
             async with watchdog.watching():
-                response = await self._post(body)
+                response = await self._post()
                 async with aclosing(response):
-                    await _check_status(response)
+                    if not response.is_success:
+                        raise await self._refused(response)
                     # Each chunk resumes its task's whole chain of awaits. In a task of its own,
                     # that chain is one coroutine long.
                     await asyncio.create_task(self._pump(chunks_of(response), watchdog, emit))
@@ -85,13 +92,21 @@ class Attempt:
                 raise _network_error(error, connected=response is not None) from error
             raise _timeout(settings, total=watchdog.ran_too_long) from None
 
-    async def _post(self, body: bytes) -> httpx.Response:
+    async def _post(self) -> httpx.Response:
         adapter = self.provider.adapter
-        url = adapter.url(self.model)
+        url, body = self._outgoing.url, self._outgoing.body
         self._credentials = await adapter.credentials(url, body)
         response = await self.provider.post(url, self._credentials, body)
         self.request_id = response.headers.get(adapter.request_id_header)
         return response
+
+    async def _refused(self, response: httpx.Response) -> GatewayError:
+        body = await _short_body(response)
+        error = http_error(response.status_code, response.headers, body)
+        parameter = _PARAMETER.search(body)
+        named = parameter[1].decode() if parameter else ""
+        self.refusal = f"{error.reason[:_MAX_MESSAGE_LENGTH]} {named}"
+        return error
 
     async def _pump(
         self,
@@ -132,14 +147,14 @@ class Attempt:
             model=self.model,
             message=turn,
         )
+        if self.accumulator.response_model:
+            done["responseModel"] = self.accumulator.response_model
         if self.accumulator.invalid_calls:
             done["invalidToolCalls"] = self.accumulator.invalid_calls
         return done
 
 
-async def _check_status(response: httpx.Response) -> None:
-    if response.is_success:
-        return
+async def _short_body(response: httpx.Response) -> bytes:
     body = bytearray()
     # If the body breaks off or stalls, the status alone gives the code.
     with suppress(TimeoutError, *NETWORK_ERRORS):
@@ -148,7 +163,7 @@ async def _check_status(response: httpx.Response) -> None:
                 body += chunk
                 if len(body) > _MAX_REFUSAL_BYTES:
                     break
-    raise http_error(response.status_code, response.headers, bytes(body))
+    return bytes(body)
 
 
 def _timeout(settings: ProviderSettings, *, total: bool) -> GatewayError:

@@ -10,17 +10,19 @@ import time
 from collections.abc import Callable, Sequence
 
 from gateway.completion.attempt import Attempt
-from gateway.completion.routing import Target
+from gateway.completion.routing import Target, shows_ill_health
 from gateway.core.errors import Code, GatewayError
-from gateway.core.events import CompletionEvent, Done, Error, LiveEvent, Usage
+from gateway.core.events import CompletionEvent, Done, Error, LiveEvent, RequestWarning, Usage
 from gateway.core.job import Summary
 from gateway.core.kinds import KINDS, EventTypes
 from gateway.core.ledger import Entry, Ledger, failed_attempts
 from gateway.core.messages import AssistantMessage
 from gateway.core.request import Request
+from gateway.providers.lessons import Lesson, lesson_from
 from gateway.telemetry.observer import Observer
 
 _FIRST_BACKOFF_SECONDS = 0.5
+_MAX_LESSONS = 5  # for one request to one target: a provider names one parameter at a time
 # These errors come from the request itself, so another target would give them too.
 _FINAL = (Code.INVALID_REQUEST, Code.CONTEXT_LENGTH, Code.LIMIT_EXCEEDED)
 
@@ -53,6 +55,16 @@ class Completion:
 
     async def run(self, emit: Callable[[Sequence[CompletionEvent]], None]) -> Done:
         self._emit, self._started_at = emit, time.monotonic()
+        try:
+            done = await self._ask_each_target()
+        finally:
+            for field in {warning["field"] for warning in self.warnings}:
+                self._observer.adapted(self._target.provider.name, field)
+        if "tool-call" in self._event_types and (calls := done["message"].get("toolCalls")):
+            emit([{"type": "tool-call", **call} for call in calls])
+        return self._with_record(done)
+
+    async def _ask_each_target(self) -> Done:
         while True:
             target = self._target
             try:
@@ -60,19 +72,20 @@ class Completion:
             except GatewayError as error:
                 if error.code in _FINAL:
                     raise
-                target.failed()
+                if shows_ill_health(error, self._request):
+                    target.failed()
                 if not self._may_try_again or not self._untried or self._next_target():
                     raise
                 self._take_back_content(error)
                 self._observer.falling_back(target.provider.name)
                 continue
             target.succeeded()
-            if "tool-call" in self._event_types and (calls := done["message"].get("toolCalls")):
-                emit([{"type": "tool-call", **call} for call in calls])
-            return self._with_attempts(done)
+            if not self._request.provider_options:  # which may have caused the refusals
+                target.provider.memory.keep(self._lessons, self._request, target.model)
+            return done
 
     def stopped(self) -> Done:
-        return self._with_attempts({**self._attempt.cancel(), "usage": self.usage})
+        return self._with_record({**self._attempt.cancel(), "usage": self.usage})
 
     def failed(self, error: GatewayError) -> Error:
         event: Error = {"type": "error", **error.failure(), "provider": self._target.provider.name}
@@ -80,7 +93,14 @@ class Completion:
             event["usage"] = usage
         if attempts := failed_attempts(self.ledger):
             event["attempts"] = attempts
+        if self.warnings:
+            event["warnings"] = self.warnings
         return event
+
+    @property
+    def warnings(self) -> list[RequestWarning]:
+        """What was adapted for the last target that was asked."""
+        return self._outgoing.draft.warnings
 
     @property
     def usage(self) -> Usage | None:
@@ -96,9 +116,11 @@ class Completion:
             provider_request_id=self._attempt.request_id,
         )
 
-    def _with_attempts(self, done: Done) -> Done:
+    def _with_record(self, done: Done) -> Done:
         if attempts := failed_attempts(self.ledger):
             done["attempts"] = attempts
+        if self.warnings:
+            done["warnings"] = self.warnings
         return done
 
     def _next_target(self) -> GatewayError | None:
@@ -107,13 +129,14 @@ class Completion:
         while self._untried:
             target = self._untried.pop(0)
             try:
-                self._body = target.provider.encode(self._request, target.model)
+                self._outgoing = target.provider.encode(self._request, target.model)
             except GatewayError as refusal:
                 self.ledger.append(Entry(target.provider.name, target.model, code=refusal.code))
                 refusals.append(refusal.with_traceback(None))
                 continue
             self._target = target
-            self._attempt = Attempt(target.provider, target.model, self._used_call_ids)
+            self._lessons: list[Lesson] = []
+            self._attempt = Attempt(target.provider, self._outgoing, self._used_call_ids)
             return None
         return refusals[0]
 
@@ -124,18 +147,39 @@ class Completion:
             try:
                 return await self._ask()
             except GatewayError as error:
+                if self._mend(error):
+                    continue
                 wait = self._wait_before_retry(error, retries)
                 if wait is None:
                     raise
                 self._take_back_content(error)
-            self._attempt = Attempt(target.provider, target.model, self._used_call_ids)
+            self._attempt = Attempt(target.provider, self._outgoing, self._used_call_ids)
             await asyncio.sleep(wait)
             self._observer.retrying(target.provider.name)
             retries += 1
 
+    def _mend(self, error: GatewayError) -> bool:
+        """Make a new attempt ready, if the refusal names a hint that can be changed."""
+        is_about_form = error.status in (400, 422, 424) and error.code is not Code.CONTEXT_LENGTH
+        if not is_about_form or len(self._lessons) >= _MAX_LESSONS:
+            return False
+        target, refused = self._target, self._outgoing
+        if not (lesson := lesson_from(self._attempt.refusal, refused.draft)):
+            return False
+        try:
+            mended = target.provider.encode(self._request, target.model, [*self._lessons, lesson])
+        except GatewayError:  # the provider's own words say it better
+            return False
+        if (mended.url, mended.body) == (refused.url, refused.body):
+            return False
+        self._lessons.append(lesson)
+        self._outgoing = mended
+        self._attempt = Attempt(target.provider, mended, self._used_call_ids)
+        return True
+
     async def _ask(self) -> Done:
         try:
-            done = await self._attempt.run(self._body, self._on_events)
+            done = await self._attempt.run(self._on_events)
         finally:
             self.ledger.append(entry := self._attempt.entry())
             self._observer.attempt_ended(entry)

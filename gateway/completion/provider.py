@@ -1,17 +1,32 @@
 """A configured provider: its adapter, with the connections that carry its requests."""
 
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import httpx
 
+from gateway.completion.memory import Memory
 from gateway.completion.transport import JSON_HEADERS, Transport
 from gateway.core import jsonio
 from gateway.core.limits import Limits
 from gateway.core.request import Request
+from gateway.providers.draft import Draft
+from gateway.providers.lessons import Lesson
+from gateway.providers.parsing.parser import Parser
 from gateway.providers.registry import adapter_for
 from gateway.providers.settings import ProviderSettings
 
 _parsed = lru_cache(maxsize=256)(httpx.URL)
+
+
+class Outgoing(NamedTuple):
+    """A request as one target is sent it."""
+
+    draft: Draft
+    url: str
+    body: bytes
+    parser: type[Parser[Any]]
 
 
 class Provider:
@@ -20,19 +35,26 @@ class Provider:
         self.settings = settings
         self.limits = limits
         self.adapter = adapter_for(name, settings)
+        self.memory = Memory()
         self.secret_headers = {key: s.value for key, s in settings.secret_headers.items()}
         self._usual_headers = JSON_HEADERS | self.adapter.wire_headers
         configured = settings.headers | self.secret_headers
         self._configured_headers = {key.lower(): value for key, value in configured.items()}
         self._transport = self.adapter.own_transport() or Transport(
-            self.adapter.base_url, settings.connect_timeout_seconds
+            self.adapter.base_url, settings.connect_timeout_seconds, may_resend=True
         )
 
-    def encode(self, request: Request, model: str) -> bytes:
-        body = self.adapter.body(request, model)
+    def encode(self, request: Request, model: str, lessons: Sequence[Lesson] = ()) -> Outgoing:
+        """`lessons` are from this request's own refusals, and count beside those in memory."""
+        profile = self.memory.applied_to(self.adapter.profile(model), request, model)
+        for lesson in lessons:
+            profile = lesson.change(profile)
+        draft = self.adapter.draft(request, model, profile)
+        body = self.adapter.body(draft)
         if options := request.provider_options.get(self.settings.type):
             body = jsonio.deep_merge(body, options.body)
-        return jsonio.dumps(body)
+        url, parser = self.adapter.endpoint(draft)
+        return Outgoing(draft, url, jsonio.dumps(body), parser)
 
     async def post(self, url: str, credentials: dict[str, str], body: bytes) -> httpx.Response:
         headers = self._usual_headers | credentials | self._configured_headers

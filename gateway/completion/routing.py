@@ -1,12 +1,15 @@
 """From a model's name to the targets that may answer for it."""
 
+import re
 import time
 from dataclasses import dataclass
 
 from gateway.completion.provider import Provider
 from gateway.config.aliases import AliasSettings
-from gateway.core.errors import Code, refused
+from gateway.core.errors import Code, GatewayError, refused
 from gateway.core.limits import Limits
+from gateway.core.messages import MediaPart
+from gateway.core.request import Request
 from gateway.core.validation import unknown
 from gateway.providers.settings import ProviderSettings
 
@@ -32,6 +35,27 @@ class Target:
         self._failures += 1
         if self.alias and self._failures >= self.alias.skip_after_failures:
             self._skipped_until = time.monotonic() + self.alias.skip_seconds
+
+
+def shows_ill_health(error: GatewayError, request: Request) -> bool:
+    """Whether other requests would have failed too, so that the target should be passed over."""
+    if error.code in (Code.UNSUPPORTED, Code.TOO_LARGE) or error.status == 413:
+        return False
+    # A model that reads no images says so with any of these, and a router's filter with a 403.
+    if error.code is Code.PROVIDER_QUOTA or error.status not in (400, 403, 404, 415, 422, 500):
+        return True
+    is_flagged = error.status == 403 and re.search("moderation|flagged", error.reason)
+    return not (is_flagged or _asks_for_more_than_text(request, error))
+
+
+def _asks_for_more_than_text(request: Request, error: GatewayError) -> bool:
+    if request.provider_options:
+        return True
+    if (request.tools or request.response_schema) and re.search("tool|schema", error.reason):
+        return True
+    contents = (message.content for message in request.messages)
+    lists = (content for content in contents if isinstance(content, list))
+    return any(isinstance(part, MediaPart) for parts in lists for part in parts)
 
 
 class Router:

@@ -21,6 +21,7 @@ ProviderType = Literal[
     "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"
 ]
 ChoiceMode = Literal["auto", "none", "required"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 TokenCount = Annotated[int, Field(gt=0, lt=2**31), WHOLE]
 
 MIN_THINKING_BUDGET = 1024  # the least that Claude takes
@@ -54,7 +55,7 @@ class NamedTool(CamelModel):
 
 
 class Reasoning(CamelModel):
-    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort | None = None
     budget_tokens: TokenCount | None = None
 
     @model_validator(mode="after")
@@ -115,6 +116,10 @@ class Request(CamelModel):
         return self.messages or [
             UserMessage.model_validate({"role": "user", "content": self.prompt})
         ]
+
+    @property
+    def forces_a_tool(self) -> bool:
+        return self.tool_choice not in (None, "auto", "none")
 
     @field_validator("model")
     @classmethod

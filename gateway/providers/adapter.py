@@ -1,28 +1,20 @@
 """The seam between the gateway and a wire format."""
 
 import hashlib
-import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
 
-from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
-from gateway.core.request import Reasoning, Request
+from gateway.core.request import Request
+from gateway.providers.draft import Draft
+from gateway.providers.fitting import fit
 from gateway.providers.history import Conversation, prepare
 from gateway.providers.parsing.parser import Parser
+from gateway.providers.profile import Profile, family_of
 from gateway.providers.settings import ProviderSettings
-
-_EFFORT_BUDGETS = {
-    "minimal": 1024,
-    "low": 2048,
-    "medium": 8192,
-    "high": 16_384,
-    "xhigh": 24_576,
-    "max": 24_576,
-}
 
 SettingsT = TypeVar("SettingsT", bound=ProviderSettings)
 
@@ -37,17 +29,20 @@ class Adapter(ABC, Generic[SettingsT]):
     wire_headers: ClassVar[dict[str, str]] = {}
     blocks_hold_calls: ClassVar[bool] = True
     """Whether a turn's blocks stand in for its calls, so that no call can be added beside them."""
-    call_id_pattern = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
     def __init__(self, name: str, settings: SettingsT) -> None:
         self.name = name
         self.settings = settings
-        self.base_url = (settings.base_url or self.vendor_url()).rstrip("/")
+        self.base_url = self.api_root((settings.base_url or self.vendor_url()).rstrip("/"))
         self.host = urlsplit(self.base_url).hostname or ""
         self._host_digest = hashlib.sha256(self.host.encode()).hexdigest()[:8]
 
     def vendor_url(self) -> str:
         return self.default_base_url
+
+    def api_root(self, base_url: str) -> str:
+        """Other tools want more or less of the path in their `base_url`, and people copy it."""
+        return base_url
 
     def own_transport(self) -> httpx.AsyncBaseTransport | None:
         """For a provider that is not reached over the network."""
@@ -62,8 +57,27 @@ class Adapter(ABC, Generic[SettingsT]):
         """Names who can read this provider's blocks. Saved histories hold it: never change it."""
         return f"{self.settings.type}/{self.name}/{self._host_digest}"
 
-    def conversation(self, request: Request, model: str) -> Conversation:
-        return prepare(request, self.origin(model), self.call_id_pattern)
+    def known_as(self, model: str) -> str:
+        """The id that tells this model's family."""
+        profiles = self.settings.profiles
+        return profiles.get(model) or profiles.get("*") or model
+
+    def profile(self, model: str) -> Profile:
+        families = self.settings.families
+        return families[family_of(self.known_as(model), families)]
+
+    def draft(self, request: Request, model: str, profile: Profile) -> Draft:
+        """Raises `unsupported` for whatever the model cannot honour."""
+        draft = Draft(request, model, profile)
+        fit(draft)
+        return draft
+
+    def conversation(self, draft: Draft) -> Conversation:
+        return prepare(draft, self.origin(draft.model))
+
+    def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
+        """Where to send it, and what reads the answer."""
+        return self.url(draft.model), self.parser
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
         """The headers that say who is asking."""
@@ -74,8 +88,8 @@ class Adapter(ABC, Generic[SettingsT]):
     def url(self, model: str) -> str: ...
 
     @abstractmethod
-    def body(self, request: Request, model: str) -> JsonObject:
-        """Raises `unsupported` for whatever the provider cannot honour."""
+    def body(self, draft: Draft) -> JsonObject:
+        """Raises `unsupported` for content that the wire cannot carry."""
 
     @staticmethod
     @abstractmethod
@@ -86,16 +100,3 @@ class Adapter(ABC, Generic[SettingsT]):
 def given(**fields: Any) -> JsonObject:
     """The fields that have a value, since a provider may refuse even a default."""
     return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-
-
-def thinking_budget(reasoning: Reasoning, max_tokens: int | None) -> int:
-    """The budget given, or else one for the effort that leaves room for an answer."""
-    for_effort = _EFFORT_BUDGETS[reasoning.effort or "medium"]
-    return reasoning.budget_tokens or min(for_effort, max_tokens // 2 if max_tokens else for_effort)
-
-
-def refuse_budget(reasoning: Reasoning) -> None:
-    if reasoning.budget_tokens:
-        raise unsupported(
-            ("reasoning", "budgetTokens"), "this provider has no budget; give an `effort`"
-        )

@@ -1,27 +1,45 @@
-"""A request's history, made ready for one provider.
+"""A request's history, made ready for one model.
 
-Blocks go back only to their origin; any other provider gets the turn rebuilt from its text and
-calls. The same history always gives the same result, which signatures and prompt caches rely on.
+Whatever a client has saved is sent in the nearest form that the model takes, so that one odd
+message cannot block its conversation. Blocks go back only to their origin; any other provider gets
+the turn rebuilt from its text and calls. The same history always gives the same result, which
+signatures and prompt caches rely on.
 """
 
+import base64
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 from gateway.core import jsonio
 from gateway.core.errors import invalid
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import AssistantMessage, Blocks, SystemMessage, ToolMessage, UserMessage
-from gateway.core.request import Request
+from gateway.core.messages import (
+    AssistantMessage,
+    Blocks,
+    Cache,
+    MediaPart,
+    SystemMessage,
+    TextPart,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
+from gateway.providers import caching
+from gateway.providers.draft import Draft
+from gateway.providers.fitting import sendable_name
 
-STOPPED = "(stopped)"
-"""Stands in for the reply to tool results that never came."""
+# These stand in for what a model insists on and a history lacks.
+START, CONTINUE, STOPPED, EMPTY = "(start)", "(continue)", "(stopped)", "(empty)"
+
+_TEXT_TYPE = re.compile(
+    r"text/.*|application/(.*\+)?(x-)?(json|ndjson|xml|yaml|toml|javascript|typescript|sql|sh)"
+)
 
 
-@dataclass
+@dataclass(slots=True)
 class Exchange:
     """A tool call and its result."""
 
@@ -31,6 +49,11 @@ class Exchange:
     metadata: JsonObject
     result: str = ""
     failed: bool = False
+    images: Sequence[MediaPart] = ()
+
+    @property
+    def result_parts(self) -> list[str | MediaPart]:
+        return [self.result, *self.images] if self.result.strip() else [*self.images]
 
     @property
     def result_text(self) -> str:
@@ -42,49 +65,34 @@ class PastTurn(NamedTuple):
     text: str
     exchanges: list[Exchange]
     blocks: list[JsonObject]
+    reasoning: str = ""
+
+
+class UserTurn(NamedTuple):
+    """All that came between two of the assistant's turns, but for results."""
+
+    parts: list[str | MediaPart]
+
+    @property
+    def plain_text(self) -> str | None:
+        """The content, if all of it is text."""
+        texts = [part for part in self.parts if isinstance(part, str)]
+        return "\n\n".join(texts) if len(texts) == len(self.parts) else None
 
 
 class Conversation(NamedTuple):
-    system: str
-    turns: list[UserMessage | PastTurn]
+    system_parts: list[str]
+    turns: list[UserTurn | PastTurn]
+    """The first is the user's, and no two of the user's are neighbours."""
+    markers: caching.Markers
 
-    def with_a_reply_to_each_result(self) -> "Conversation":
-        """Stop can leave a user's message right after a result, which some models refuse."""
-        turns = self.turns[:1]
-        for before, turn in pairwise(self.turns):
-            after_results = isinstance(before, PastTurn) and before.exchanges
-            if after_results and isinstance(turn, UserMessage):
-                turns.append(PastTurn(STOPPED, [], []))
-            turns.append(turn)
-        return self._replace(turns=turns)
+    @property
+    def system(self) -> str:
+        return "\n\n".join(self.system_parts)
 
 
-def prepare(request: Request, origin: str, call_id_pattern: re.Pattern[str]) -> Conversation:
-    system = [request.system or ""]
-    turns: list[UserMessage | PastTurn] = []
-    exchanges: dict[str, Exchange] = {}
-    for position, message in enumerate(request.history):
-        match message:
-            case SystemMessage():
-                system.append(message.content)
-            case UserMessage() if message.content:
-                turns.append(message)
-            case ToolMessage():
-                exchange = exchanges[message.call_id]
-                exchange.result, exchange.failed = message.text, message.is_error
-            case AssistantMessage():
-                turn = _assistant_turn(message, origin, position)
-                for exchange in turn.exchanges:
-                    call_id = exchange.id
-                    fits = call_id_pattern.fullmatch(call_id) and call_id not in exchanges
-                    if not fits and not turn.blocks:
-                        exchange.id = _portable_id(call_id, position)
-                    exchanges[call_id] = exchange
-                if turn.text or turn.exchanges or turn.blocks:
-                    turns.append(turn)
-    if not any(isinstance(turn, UserMessage) for turn in turns):
-        turns.insert(0, UserMessage(role="user", content="(start)"))
-    return Conversation("\n\n".join(filter(str.strip, system)), turns)
+def prepare(draft: Draft, origin: str) -> Conversation:
+    return _Builder(draft, origin).build()
 
 
 def open_blocks(blocks: Blocks, position: int) -> list[JsonObject]:
@@ -108,15 +116,164 @@ def alternate(turns: Iterable[tuple[str, list[JsonObject]]], key: str) -> list[J
     return messages
 
 
-def _assistant_turn(message: AssistantMessage, origin: str, position: int) -> PastTurn:
-    exchanges = []
-    for call in message.tool_calls:
+def text_of(file: MediaPart) -> str:
+    return base64.b64decode(file.data or "").decode("utf-8-sig", errors="replace")
+
+
+class _Builder:
+    def __init__(self, draft: Draft, origin: str) -> None:
+        self._draft, self._profile, self._origin = draft, draft.profile, origin
+        self._tool_names = {tool.name for tool in draft.request.tools}
+        self._system: list[str] = []
+        self._turns: list[UserTurn | PastTurn] = []
+        self._calls: dict[str, tuple[Exchange, caching.Place]] = {}
+        self._cached: dict[caching.Place, Cache] = {}
+
+    def build(self) -> Conversation:
+        request = self._draft.request
+        if request.system and not request.system.isspace():
+            self._system.append(request.system)
+        for position, message in enumerate(request.history):
+            if isinstance(message, UserMessage):
+                self._add_user(message)
+            elif isinstance(message, AssistantMessage):
+                self._add_assistant(message, position)
+            elif isinstance(message, ToolMessage):
+                self._add_result(message)
+            elif message.content.strip():
+                self._add_system(message)
+        self._mend_ending()
+        for position, tool in enumerate(request.tools):
+            self._cache(tool.cache, (caching.TOOLS, position))
+        if request.cache:  # what all conversations share, and all of this one
+            if self._system:
+                self._cache(request.cache, (caching.SYSTEM, len(self._system) - 1))
+            self._cache(request.cache)
+        markers = caching.place_markers(self._draft, self._cached)
+        return Conversation(self._system, self._turns, markers)
+
+    def _add_system(self, message: SystemMessage) -> None:
+        if self._turns and self._profile.binds_thinking_to_prefix:
+            # In the system prompt, it would change what the earlier turns' thinking is bound to.
+            self._say(f"<system>\n{message.content}\n</system>")
+            self._cache(message.cache)
+        else:
+            self._system.append(message.content)
+            self._cache(message.cache, (caching.SYSTEM, len(self._system) - 1))
+
+    def _add_user(self, message: UserMessage) -> None:
+        if isinstance(message.content, str):
+            if message.content:
+                self._say(message.content)
+            return
+        for part in message.content:
+            if isinstance(part, TextPart):
+                self._say(part.text)
+            else:
+                self._attach(part)
+            self._cache(part.cache)
+
+    def _attach(self, file: MediaPart) -> None:
+        name = f" name={jsonio.dumps(file.filename).decode()}" if file.filename else ""
+        is_text = file.data and _TEXT_TYPE.fullmatch(file.media_type)
+        if is_text and file.media_type not in self._profile.text_files:
+            self._say(f"<file{name}>\n{text_of(file)}\n</file>")
+            return
+        if name:  # few wires have a field for it, and none for an image's
+            self._say(f"<file{name}/>")
+        self._say(file)
+
+    def _say(self, part: str | MediaPart) -> None:
+        """Add to the user's turn, or begin one."""
+        last = self._turns[-1] if self._turns else None
+        if isinstance(last, UserTurn):
+            last.parts.append(part)
+            return
+        if last and last.exchanges and self._profile.needs_reply_to_results:
+            self._turns.append(PastTurn(STOPPED, [], []))
+        self._turns.append(UserTurn([part]))
+
+    def _add_assistant(self, message: AssistantMessage, position: int) -> None:
+        blocks = self._own_blocks(message.blocks, position) if message.blocks else []
+        text = "" if message.content.isspace() else message.content
+        if not (text or message.tool_calls or blocks):
+            return
+        if not self._turns:
+            self._say(START)
+        turn = PastTurn(text, [], blocks, message.reasoning)
+        for call in message.tool_calls:
+            exchange = self._exchange(call)
+            fits = self._profile.call_ids.fullmatch(call.id) and call.id not in self._calls
+            if not fits and not blocks:
+                exchange.id = _portable_id(call.id, position)
+            turn.exchanges.append(exchange)
+            self._calls[call.id] = exchange, (len(self._turns), len(turn.exchanges))
+        if message.cache:
+            self._cache(message.cache, (len(self._turns), 0))
+        self._turns.append(turn)
+
+    def _own_blocks(self, blocks: Blocks, position: int) -> list[JsonObject]:
+        if blocks.origin != self._origin:
+            return []
+        if not self._profile.takes_blocks:
+            self._draft.warn("messages", "earlier thinking was left out, since it was refused")
+            return []
+        return open_blocks(blocks, position)
+
+    def _exchange(self, call: ToolCall) -> Exchange:
         metadata = call.provider_metadata or {}
-        own_metadata = metadata if metadata.get("origin") == origin else {}
-        exchanges.append(Exchange(call.id, call.name, call.input, own_metadata))
-    blocks = message.blocks
-    own_blocks = open_blocks(blocks, position) if blocks and blocks.origin == origin else []
-    return PastTurn(message.content if message.content.strip() else "", exchanges, own_blocks)
+        is_own = metadata.get("origin") == self._origin and self._profile.takes_blocks
+        name = self._draft.sent_names.get(call.name) or sendable_name(
+            call.name, self._profile.tool_names, self._tool_names
+        )
+        return Exchange(call.id, name, call.input, metadata if is_own else {})
+
+    def _add_result(self, message: ToolMessage) -> None:
+        exchange, place = self._calls[message.call_id]
+        exchange.result, exchange.failed = message.text, message.is_error
+        self._cache(message.cache, place)
+        if isinstance(message.content, str):
+            return
+        for part in message.content:
+            self._cache(part.cache, place)
+        media = message.media
+        has_room = self._profile.takes_images_in_results and not message.is_error
+        if has_room and all(part.is_image and part.data for part in media):
+            exchange.images = media
+            return
+        self._say(f"This is part of the result of {exchange.name} ({exchange.id}):")
+        for part in media:
+            self._attach(part)
+
+    def _mend_ending(self) -> None:
+        if not self._turns:
+            self._say(START)
+        last = self._turns[-1]
+        if isinstance(last, UserTurn) or last.exchanges or _was_paused(last):
+            return
+        if not self._profile.takes_prefill:
+            self._say(CONTINUE)
+            reason = "since this model does not continue an assistant's turn"
+            self._draft.warn("messages", f"a request to continue was added, {reason}")
+        elif self._profile.trims_prefill:
+            self._turns[-1] = last._replace(text=last.text.rstrip())
+            if last.blocks and isinstance(text := last.blocks[-1].get("text"), str):
+                last.blocks[-1]["text"] = text.rstrip()
+
+    def _cache(self, cache: Cache | None, place: caching.Place | None = None) -> None:
+        """Without a `place`, at the end of the turns so far."""
+        if cache is None:
+            return
+        if place is None:
+            last = self._turns[-1]
+            part = len(last.parts) - 1 if isinstance(last, UserTurn) else len(last.exchanges)
+            place = len(self._turns) - 1, part
+        self._cached[place] = cache
+
+
+def _was_paused(turn: PastTurn) -> bool:
+    """Every Claude continues a turn in which it runs tools of its own."""
+    return any(str(block.get("type")).endswith("_tool_use") for block in turn.blocks)
 
 
 def _portable_id(call_id: str, position: int) -> str:

@@ -1,14 +1,24 @@
 """What OpenAI's two wire formats have in common."""
 
 import mimetypes
-from typing import Any, Self, TypeVar
+import re
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import model_validator
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
 from gateway.providers.adapter import Adapter
+from gateway.providers.schemas import Rewriter, UnfitError
 from gateway.providers.settings import ProviderSettings
+
+# Where the API is, for the hosts whose address people give without it.
+_API_PATHS = {
+    r"api\.(openai\.com|mistral\.ai|x\.ai|moonshot\.(ai|cn))|.*:(1234|11434)": "/v1",
+    r"api\.groq\.com|.*\.(openai|services\.ai|cognitiveservices)\.azure\.com": "/openai/v1",
+    r"openrouter\.ai": "/api/v1",
+}
 
 
 class OpenAISettings(ProviderSettings):
@@ -30,6 +40,13 @@ _S = TypeVar("_S", bound=OpenAISettings)
 class OpenAIAdapter(Adapter[_S]):
     default_base_url = "https://api.openai.com/v1"
 
+    def api_root(self, base_url: str) -> str:
+        parts = urlsplit(base_url)
+        for host, path in _API_PATHS.items():
+            if re.fullmatch(host, parts.netloc) and path.startswith(f"{parts.path}/"):
+                return base_url.removesuffix(parts.path) + path
+        return base_url
+
     @property
     def on_azure(self) -> bool:
         dialect = self.settings.dialect
@@ -43,26 +60,17 @@ class OpenAIAdapter(Adapter[_S]):
 
 def inline_file(part: MediaPart) -> JsonObject:
     extension = mimetypes.guess_extension(part.media_type) or ""
-    return {"filename": f"document{extension}", "file_data": part.as_url}
+    stem = (part.filename or "document").removesuffix(extension)
+    return {"filename": stem + extension, "file_data": part.as_url}
 
 
 def schema_format(schema: JsonObject) -> JsonObject:
     """Strict mode guarantees the schema, but refuses one that is outside its subset."""
-    return {"name": "response", "schema": schema, "strict": _is_strict(schema)}
-
-
-def _is_strict(schema: Any) -> bool:
-    if isinstance(schema, list):
-        return all(map(_is_strict, schema))
-    if not isinstance(schema, dict):
-        return True
-    if schema.keys() & {"oneOf", "allOf", "not", "if"}:
-        return False
-    if schema.get("type") == "object":
-        properties, required = schema.get("properties", {}), schema.get("required", [])
-        if not (isinstance(properties, dict) and isinstance(required, list)):
-            return False
-        optional = properties.keys() - set(map(str, required))
-        if optional or schema.get("additionalProperties") is not False:
-            return False
-    return all(map(_is_strict, schema.values()))
+    rewriter = Rewriter()
+    try:
+        narrowed = rewriter.in_subset(schema, "openai")
+    except UnfitError:
+        return {"name": "response", "schema": schema, "strict": False}
+    loses_nothing = not rewriter.take_notes() and schema.get("additionalProperties") is False
+    sent = narrowed if loses_nothing else schema
+    return {"name": "response", "schema": sent, "strict": loses_nothing}

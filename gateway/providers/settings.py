@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeInt, ValidationInfo, model_validator
 
+from gateway.core.errors import FieldError
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import ProviderType
 from gateway.core.settings import (
@@ -18,6 +19,7 @@ from gateway.core.settings import (
     environment,
 )
 from gateway.core.validation import Model
+from gateway.providers.profile import ANY, Families, Profile, family_of
 
 URL_WORD = r"^[a-z0-9][a-z0-9.:-]*$"
 """For a setting, such as a region, that becomes part of an address."""
@@ -39,11 +41,13 @@ class ProviderSettings(Model):
     headers: dict[HeaderName, HeaderValue] = {}
     secret_headers: dict[HeaderName, FromEnv] = Field({}, alias="headers_env")
     models: list[str] = []
+    profiles: dict[str, str] = {}
+    """By a model's id, or `*` for all: the id of a model that it behaves like."""
 
     retries: NonNegativeInt = 2
     max_retry_wait_seconds: PositiveSeconds = 20
     connect_timeout_seconds: PositiveSeconds = 10
-    idle_timeout_seconds: PositiveSeconds = 300
+    idle_timeout_seconds: PositiveSeconds = 600  # as long as the vendors' SDKs wait
     total_timeout_seconds: PositiveSeconds = 3600
 
     @classmethod
@@ -60,6 +64,10 @@ class ProviderSettings(Model):
         )
         has_key = cls.key_variable and env.get(cls.key_variable, "").strip()
         return {"api_key_env": cls.key_variable} if has_key and at_vendor else {}
+
+    @property
+    def families(self) -> Families:
+        return {ANY: Profile()}
 
     @property
     def listed_models(self) -> Sequence[str]:
@@ -81,6 +89,14 @@ class ProviderSettings(Model):
             raise ValueError("base_url should have no query or fragment")
         if self.base_url and (route := _ROUTE.search(self.base_url)):
             raise ValueError(f"base_url should end before {route[0]}, which the gateway adds")
+        return self
+
+    @model_validator(mode="after")
+    def _profiles_are_known(self) -> Self:
+        for model, like in self.profiles.items():
+            if family_of(like, self.families) == ANY:
+                reason = f"{like!r} is of no family known here; give the vendor's own id of a model"
+                raise FieldError(("profiles", model), reason)
         return self
 
 

@@ -46,7 +46,14 @@ FUNCTION = {"name": "weather", "description": "Look it up"}
 
 
 def body(adapter, model="m", **fields):
-    return adapter.body(parse(Request, {"model": "p/m", "messages": [USER]} | fields), model)
+    return body_and_warnings(adapter, model, **fields)[0]
+
+
+def body_and_warnings(adapter, model="m", **fields):
+    """The warnings are given by their fields."""
+    request = parse(Request, {"model": "p/m", "messages": [USER]} | fields)
+    draft = adapter.draft(request, model, adapter.profile(model))
+    return adapter.body(draft), [warning["field"] for warning in draft.warnings]
 
 
 def with_media(media_type, **source):

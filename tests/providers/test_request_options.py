@@ -104,12 +104,8 @@ def test_reasoning_takes_the_providers_form(adapter, wire, settings, model, reas
 @pytest.mark.parametrize(
     ("wire", "fields", "field"),
     [
-        ("anthropic", {"reasoning": {"budgetTokens": 2000}, "maxTokens": 2000}, "maxTokens"),
-        ("anthropic", {"reasoning": {"budgetTokens": 99}, "maxTokens": 100}, "maxTokens"),
-        ("anthropic", {"reasoning": {"budgetTokens": 99}}, "reasoning.budgetTokens"),
         ("anthropic", {"messages": with_media("audio/wav", data=PDF)}, "mediaType"),
         ("openai-chat", {"messages": with_media("audio/wav", url="https://a.example/a")}, "url"),
-        ("openai-responses", {"reasoning": {"budgetTokens": 2000}}, "reasoning.budgetTokens"),
         (
             "openai-chat",
             {"messages": with_media("application/pdf", url="https://a.example/b")},
@@ -118,7 +114,7 @@ def test_reasoning_takes_the_providers_form(adapter, wire, settings, model, reas
         ("bedrock", {"messages": with_media("image/png", url="https://a.example/b")}, "url"),
         ("ollama", {"messages": with_media("application/pdf", data=PDF)}, "content"),
         ("ollama", {"tools": TOOLS, "toolChoice": "required"}, "toolChoice"),
-        ("ollama", {"tools": [{"name": "f", "parameters": {"items": {"$ref": "#"}}}]}, "tools"),
+        ("ollama", {"tools": [{"name": "f", "parameters": {"items": {"$ref": "#/x"}}}]}, "tools"),
     ],
 )
 def test_what_a_provider_cannot_honour_is_an_error(adapter, wire, fields, field):

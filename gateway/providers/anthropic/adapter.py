@@ -1,18 +1,28 @@
 """Requests to Anthropic's Messages API."""
 
-import base64
 from collections.abc import Iterator
 
 from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart, UserMessage
-from gateway.core.request import NamedTool, Request, Tool
+from gateway.core.messages import MediaPart
+from gateway.core.request import Tool
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
 from gateway.providers.anthropic.settings import AnthropicSettings
-from gateway.providers.history import Conversation, PastTurn, alternate
+from gateway.providers.caching import SYSTEM, TOOLS, with_cache_control
+from gateway.providers.draft import Draft
+from gateway.providers.history import (
+    EMPTY,
+    Conversation,
+    Exchange,
+    PastTurn,
+    UserTurn,
+    alternate,
+    text_of,
+)
+from gateway.providers.profile import Profile
 
 _INLINE_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
 
@@ -32,26 +42,30 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         key = self.settings.api_key
         return {"x-api-key": key.value} if key else {}
 
-    def body(self, request: Request, model: str) -> JsonObject:
-        conversation = self.conversation(request, model)
-        extras = {}
-        if request.reasoning:
-            style = self.settings.reasoning_style
-            extras = claude.thinking_fields(request.reasoning, style, request.max_tokens)
+    def profile(self, model: str) -> Profile:
+        profile, style = super().profile(model), self.settings.reasoning_style
+        return claude.in_style(profile, style) if style else profile
+
+    def body(self, draft: Draft) -> JsonObject:
+        request, conversation = draft.request, self.conversation(draft)
+        extras = claude.thinking_fields(draft)
         if request.response_schema is not None:
             output_format = {"type": "json_schema", "schema": request.response_schema}
             extras.setdefault("output_config", {})["format"] = output_format
-        default_max_tokens = max(self.settings.default_max_tokens, claude.tokens_needed(extras))
+        eager = self.settings.eager_tool_streaming
+        eager &= "eager_input_streaming" not in draft.profile.unknown_fields
+        tools = [_tool(tool, eager=eager) for tool in request.tools]
         return given(
-            model=model,
+            model=draft.model,
             stream=True,
-            max_tokens=request.max_tokens or default_max_tokens,
-            system=conversation.system,
+            max_tokens=claude.output_limit(draft, self.settings.default_max_tokens),
+            system=_system(conversation),
             messages=alternate(_turns(conversation), "content"),
-            tools=[self._tool(tool) for tool in request.tools],
-            tool_choice=_tool_choice(request),
+            tools=with_cache_control(tools, conversation.markers.get(TOOLS)),
+            tool_choice=claude.tool_choice(request),
             temperature=request.temperature,
             top_p=request.top_p,
+            top_k=request.top_k,
             stop_sequences=request.stop,
             container=_container(conversation),
             **extras,
@@ -61,23 +75,22 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
     def is_inline(block: JsonObject) -> bool:
         return block.get("type") in _INLINE_BLOCKS
 
-    def _tool(self, tool: Tool) -> JsonObject:
-        return given(
-            name=tool.name,
-            description=tool.description,
-            input_schema=tool.parameters,
-            # Without this, the server holds back each argument until it is whole.
-            eager_input_streaming=self.settings.eager_tool_streaming or None,
-        )
+
+def _tool(tool: Tool, *, eager: bool) -> JsonObject:
+    return given(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.parameters,
+        strict=tool.strict or None,
+        # Without this, the server holds back each argument until it is whole.
+        eager_input_streaming=eager or None,
+    )
 
 
-def _tool_choice(request: Request) -> JsonObject | None:
-    choice = request.tool_choice
-    if isinstance(choice, NamedTool):
-        return {"type": "tool", "name": choice.name}
-    if choice and request.tools:
-        return {"type": "any" if choice == "required" else choice}
-    return None
+def _system(conversation: Conversation) -> str | list[JsonObject]:
+    if markers := conversation.markers.get(SYSTEM):
+        return with_cache_control(list(map(_part, conversation.system_parts)), markers)
+    return conversation.system
 
 
 def _container(conversation: Conversation) -> object:
@@ -89,18 +102,27 @@ def _container(conversation: Conversation) -> object:
 def _turns(conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]:
     turns = conversation.turns
     answered = answered_ids(b for t in turns if isinstance(t, PastTurn) for b in t.blocks)
-    last_question = max(at for at, turn in enumerate(turns) if isinstance(turn, UserMessage))
+    last_question = max(at for at, turn in enumerate(turns) if isinstance(turn, UserTurn))
     for position, turn in enumerate(turns):
-        if isinstance(turn, UserMessage):
-            yield "user", [_part(part) for part in turn.parts]
+        markers = conversation.markers.get(position)
+        if isinstance(turn, UserTurn):
+            yield "user", with_cache_control(list(map(_part, turn.parts)), markers)
             continue
         blocks = sendable(turn.blocks, answered if position < last_question else None)
-        yield "assistant", blocks or _rebuilt(turn)
-        results = [
-            given(type="tool_result", tool_use_id=e.id, content=e.result, is_error=e.failed or None)
-            for e in turn.exchanges
-        ]
-        yield "user", results
+        blocks = blocks or _rebuilt(turn)
+        if markers:
+            with_cache_control(blocks[-1:], markers)
+        yield "assistant", blocks
+        if turn.exchanges:
+            yield "user", with_cache_control(list(map(_result, turn.exchanges)), markers, 1)
+
+
+def _result(e: Exchange) -> JsonObject:
+    text = e.result if e.result.strip() else ""
+    content: object = text or (EMPTY if e.failed else None)  # an error must say something
+    if e.images:
+        content = list(map(_part, e.result_parts))
+    return given(type="tool_result", tool_use_id=e.id, content=content, is_error=e.failed or None)
 
 
 def _rebuilt(turn: PastTurn) -> list[JsonObject]:
@@ -119,8 +141,7 @@ def _part(part: str | MediaPart) -> JsonObject:
     elif part.is_image or part.media_type == "application/pdf":
         source = {"type": "base64", "media_type": part.media_type, "data": part.data}
     elif part.media_type.startswith("text/"):
-        text = base64.b64decode(part.data).decode(errors="replace")
-        source = {"type": "text", "media_type": "text/plain", "data": text}
+        source = {"type": "text", "media_type": "text/plain", "data": text_of(part)}
     else:
         raise unsupported(
             "mediaType", f"Anthropic reads images, PDF and text, not {part.media_type}"

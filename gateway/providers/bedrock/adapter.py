@@ -2,35 +2,36 @@
 
 import asyncio
 import itertools
-import re
 from collections.abc import Iterator
+from typing import Any
 from urllib.parse import quote
 
 from gateway.core import jsonio
 from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart, UserMessage
-from gateway.core.request import NamedTool, Request, Tool, portable_name
+from gateway.core.messages import MediaPart
+from gateway.core.request import NamedTool, Request, Tool
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given
-from gateway.providers.bedrock import families
+from gateway.providers.bedrock import aws, families
 from gateway.providers.bedrock.parser import BedrockParser
 from gateway.providers.bedrock.settings import BedrockSettings
 from gateway.providers.bedrock.sigv4 import Signer
+from gateway.providers.bedrock.whole import WholeAnswerParser
+from gateway.providers.caching import SYSTEM, TOOLS, Lifetime
+from gateway.providers.draft import Draft
 from gateway.providers.history import (
+    EMPTY,
     STOPPED,
     Conversation,
     Exchange,
     PastTurn,
+    UserTurn,
     alternate,
-    prepare,
 )
+from gateway.providers.parsing.parser import Parser
+from gateway.providers.profile import Profile
 
-# Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after any others.
-_CALL_IDS: dict[str | None, re.Pattern[str]] = {
-    "mistral": re.compile(r"[A-Za-z0-9]{9}"),
-    **dict.fromkeys(("moonshot", "moonshotai"), re.compile(r"[A-Za-z0-9_.:-]{1,64}")),
-}
 _FORMATS = {
     **{f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")},
     "application/pdf": "pdf",
@@ -55,18 +56,22 @@ class BedrockAdapter(Adapter[BedrockSettings]):
         self._signer = Signer(settings.region)
 
     def vendor_url(self) -> str:
-        return f"https://bedrock-runtime.{self.settings.region}.amazonaws.com"
+        region = self.settings.region or ""
+        return f"https://bedrock-runtime.{region}.{aws.domain_of(region)}"
 
     def origin(self, model: str) -> str:
         # One vendor's models refuse another's reasoning blocks.
         return f"{super().origin(model)}/{families.vendor_of(model) or 'any'}"
 
-    def conversation(self, request: Request, model: str) -> Conversation:
-        vendor = families.vendor_of(model)
-        pattern = _CALL_IDS.get(vendor, self.call_id_pattern)
-        conversation = prepare(request, self.origin(model), pattern)
-        strict = vendor in ("meta", "mistral", "writer")
-        return conversation.with_a_reply_to_each_result() if strict else conversation
+    def profile(self, model: str) -> Profile:
+        profile, style = super().profile(model), self.settings.reasoning_style
+        return families.in_style(profile, style, self._vendor(model)) if style else profile
+
+    def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
+        if draft.profile.streams_with_tools or not draft.request.tools:
+            return super().endpoint(draft)
+        draft.warn("tools", "the answer comes in one piece: this model cannot stream beside tools")
+        return self.url(draft.model).removesuffix("-stream"), WholeAnswerParser
 
     def url(self, model: str) -> str:
         return f"{self.base_url}/model/{quote(model, safe='')}/converse-stream"
@@ -76,28 +81,33 @@ class BedrockAdapter(Adapter[BedrockSettings]):
             return await super().credentials(url, body)
         return await asyncio.to_thread(self._signer.sign, url, body)
 
-    def body(self, request: Request, model: str) -> JsonObject:
-        conversation = self.conversation(request, model)
-        style = self.settings.reasoning_style or families.guess_style(model)
-        extras = {}
-        if request.reasoning:
-            extras = families.reasoning_fields(request.reasoning, style, request.max_tokens)
-        tools = request.tools
+    def body(self, draft: Draft) -> JsonObject:
+        request, conversation = draft.request, self.conversation(draft)
+        is_claude, markers = self._is_claude(draft.model), conversation.markers
+        extras = families.reasoning_fields(draft)
+        tools, choice = request.tools, _tool_choice(request)
         # Converse has no "none", and refuses a history of tool use that comes without tools.
         # Claude takes its own "none"; for the others that history is told as text.
         if request.tool_choice == "none" or not tools:
-            tools = (tools or _tools_used(conversation)) if self._is_claude(model) else []
+            tools = (tools or _tools_used(conversation)) if is_claude else []
             if tools:
                 extras["tool_choice"] = {"type": "none"}
-        specs = [_tool(tool) for tool in tools]
-        takes_status = families.vendor_of(model) != "writer"
+        elif request.parallel_tool_calls is False:  # only in Claude's own form, in place of ours
+            extras["tool_choice"], choice = claude.tool_choice(request), None
+        if request.top_k is not None:
+            is_nova = self._vendor(draft.model) == "amazon"
+            top_k = request.top_k
+            extras |= {"inferenceConfig": {"topK": top_k}} if is_nova else {"top_k": top_k}
+        specs = _with_cache_points(list(map(_tool, tools)), markers.get(TOOLS) if is_claude else {})
+        system = conversation.system_parts if SYSTEM in markers else [conversation.system]
+        takes_status = "status" not in draft.profile.unknown_fields
         turns = _turns(conversation, with_tools=bool(tools), with_status=takes_status)
         return given(
-            system=conversation.system and [{"text": conversation.system}],
+            system=_with_cache_points([{"text": s} for s in system if s], markers.get(SYSTEM)),
             messages=alternate(turns, "content"),
-            toolConfig=specs and given(tools=specs, toolChoice=_tool_choice(request)),
+            toolConfig=specs and given(tools=specs, toolChoice=choice),
             inferenceConfig=given(
-                maxTokens=request.max_tokens or claude.tokens_needed(extras) or None,
+                maxTokens=_output_limit(draft),
                 temperature=request.temperature,
                 topP=request.top_p,
                 stopSequences=request.stop,
@@ -110,21 +120,49 @@ class BedrockAdapter(Adapter[BedrockSettings]):
     def is_inline(block: JsonObject) -> bool:
         return block.keys() <= {"text", "reasoningContent", "toolUse"}
 
+    def _vendor(self, model: str) -> str | None:
+        known_as = self.known_as(model)
+        return "anthropic" if known_as.startswith("claude") else families.vendor_of(known_as)
+
     def _is_claude(self, model: str) -> bool:
-        vendor = families.vendor_of(model)
-        said_so = self.settings.reasoning_style in families.CLAUDE_STYLES
+        vendor = self._vendor(model)
+        said_so = self.settings.reasoning_style in claude.STYLES
         return vendor == "anthropic" or (vendor is None and said_so)
+
+
+def _output_limit(draft: Draft) -> int | None:
+    """Left to itself, Bedrock cuts Claude off far below what the model can write."""
+    reasoning = draft.request.reasoning
+    if draft.profile.max_output_tokens or (reasoning and reasoning.budget_tokens):
+        return claude.output_limit(draft, claude.DEFAULT_MAX_TOKENS)
+    return draft.request.max_tokens
+
+
+def _with_cache_points(
+    blocks: list[JsonObject], markers: dict[int, Lifetime] | None, first_part: int = 0
+) -> list[JsonObject]:
+    """`blocks` are a turn's from `first_part` on."""
+    if not markers:
+        return blocks
+    marked = []
+    for part, block in enumerate(blocks, first_part):
+        marked.append(block)
+        if lifetime := markers.get(part):
+            ttl = lifetime if lifetime == "1h" else None
+            marked.append({"cachePoint": given(type="default", ttl=ttl)})
+    return marked
 
 
 def _tools_used(conversation: Conversation) -> list[Tool]:
     turns = (turn for turn in conversation.turns if isinstance(turn, PastTurn))
-    names = dict.fromkeys(portable_name(e.name) for turn in turns for e in turn.exchanges)
+    names = dict.fromkeys(e.name for turn in turns for e in turn.exchanges)
     return [Tool.model_construct(name=name) for name in names]
 
 
 def _tool(tool: Tool) -> JsonObject:
     schema = {"json": tool.parameters}
-    return {"toolSpec": given(name=tool.name, description=tool.description, inputSchema=schema)}
+    spec = given(name=tool.name, description=tool.description, inputSchema=schema)
+    return {"toolSpec": spec | given(strict=tool.strict or None)}
 
 
 def _tool_choice(request: Request) -> JsonObject | None:
@@ -144,11 +182,10 @@ def _turns(
     conversation: Conversation, *, with_tools: bool, with_status: bool
 ) -> Iterator[tuple[str, list[JsonObject]]]:
     document_numbers = itertools.count(1)  # a document's name must be unique
-    if isinstance(conversation.turns[0], PastTurn):  # a greeting, but the user must begin
-        yield "user", [{"text": "(start)"}]
     beside_results = False
-    for turn in conversation.turns:
-        if isinstance(turn, UserMessage):
+    for position, turn in enumerate(conversation.turns):
+        markers = conversation.markers.get(position)
+        if isinstance(turn, UserTurn):
             blocks = [_part(part, document_numbers) for part in turn.parts]
             kinds = {kind for block in blocks for kind in block}
             if "document" in kinds and "text" not in kinds:  # refused without text beside it
@@ -156,29 +193,41 @@ def _turns(
             if "document" in kinds and beside_results:  # which Claude refuses
                 yield "assistant", [{"text": STOPPED}]
                 beside_results = False
-            yield "user", blocks
+            yield "user", _with_cache_points(blocks, markers)
             continue
         beside_results = with_tools and bool(turn.exchanges)
         text = [{"text": turn.text}] if turn.text else []
         if with_tools or not turn.exchanges:
-            yield "assistant", turn.blocks or [*text, *map(_call, turn.exchanges)]
-            yield "user", [_result(e, with_status=with_status) for e in turn.exchanges]
+            said = turn.blocks or [*text, *map(_call, turn.exchanges)]
+            results = [_result(e, with_status=with_status) for e in turn.exchanges]
         else:
-            yield "assistant", [*text, *map(_call_as_text, turn.exchanges)]
-            yield "user", [{"text": f"{e.name} returned: {e.result_text}"} for e in turn.exchanges]
+            said = [*text, *map(_call_as_text, turn.exchanges)]
+            results = [block for e in turn.exchanges for block in _result_as_text(e)]
+        if markers:
+            said = said[:-1] + _with_cache_points(said[-1:], markers)
+        yield "assistant", said
+        yield "user", _with_cache_points(results, markers, 1)
 
 
 def _call(e: Exchange) -> JsonObject:
-    return {"toolUse": {"toolUseId": e.id, "name": portable_name(e.name), "input": e.input}}
+    return {"toolUse": {"toolUseId": e.id, "name": e.name, "input": e.input}}
 
 
 def _call_as_text(e: Exchange) -> JsonObject:
     return {"text": f"I called {e.name} with {jsonio.dumps(e.input).decode()}"}
 
 
+def _result_as_text(e: Exchange) -> list[JsonObject]:
+    return [{"text": f"{e.name} returned: {e.result_text}"}, *_images(e)]
+
+
+def _images(e: Exchange) -> list[JsonObject]:
+    return [_part(image, iter(())) for image in e.images]
+
+
 def _result(e: Exchange, *, with_status: bool) -> JsonObject:
     text = e.result if with_status else e.result_text
-    content = [{"text": text if text.strip() else "(empty)"}]  # blank text is refused
+    content = [{"text": text if text.strip() else EMPTY}, *_images(e)]  # blank text is refused
     status = "error" if e.failed and with_status else None
     return {"toolResult": given(toolUseId=e.id, content=content, status=status)}
 

@@ -1,22 +1,79 @@
-"""Bedrock hosts many vendors' models, and each is asked to think in its own way."""
+"""Bedrock hosts many vendors' models, and each is asked in its own way."""
 
 import re
+from dataclasses import replace
 
 from gateway.core.jsonio import JsonObject
-from gateway.core.request import Reasoning
 from gateway.providers import claude
-from gateway.providers.adapter import refuse_budget
-
-CLAUDE_STYLES = ("adaptive", "budget")
+from gateway.providers.draft import Draft
+from gateway.providers.profile import ANY, LOW_TO_HIGH, Profile
+from gateway.providers.thinking import EFFORTS
 
 _VENDOR = re.compile(r"(?:^|/)(?:(?:[a-z]{2}|us-gov|apac|global)\.)?([a-z]+)\.[^/]+$")
-_STYLES = {
-    None: "adaptive",  # an ARN hides the vendor, and most of those are Claude
-    "anthropic": "adaptive",
-    "openai": "reasoning",
-    "xai": "reasoning",
-    "amazon": "nova",
-    "qwen": "qwen",
+_TEXT_FILES = frozenset({"text/plain", "text/markdown", "text/csv", "text/html"})
+
+_OTHER = Profile(
+    thinking="reasoning_effort",
+    efforts=("none", *LOW_TO_HIGH),
+    default_effort="high",  # DeepSeek and GLM reason at no other
+    hints=frozenset({"temperature", "top_p", "strict"}),
+    max_temperature=1,
+    schema_subset="claude",
+    has_json_mode=False,
+    text_files=_TEXT_FILES,
+)
+_NO_STOP = replace(_OTHER, takes_stop=False)
+_PLAIN = replace(_OTHER.without("strict"), thinking=None, needs_reply_to_results=True)
+_MISTRAL = replace(_PLAIN, call_ids=re.compile(r"[A-Za-z0-9]{9}"))
+_NOVA = replace(
+    _OTHER,
+    thinking="nova",
+    efforts=LOW_TO_HIGH,
+    default_effort="medium",
+    hints=frozenset({"temperature", "top_p", "top_k"}),
+    cache="markers",
+    takes_references=False,
+)
+_GPT = replace(
+    _NO_STOP,
+    thinking="reasoning",
+    efforts=("none", *LOW_TO_HIGH, "xhigh", "max"),
+    default_effort="medium",
+    thinks_by_default=True,
+    hints=frozenset(),
+    cache="automatic",
+    text_files=frozenset(),
+)
+_CLAUDE = {
+    pattern: replace(profile, text_files=_TEXT_FILES)
+    for pattern, profile in claude.FAMILIES.items()
+}
+
+FAMILIES = {
+    **{pattern: profile for pattern, profile in _CLAUDE.items() if pattern != ANY},
+    r"anthropic\.": _CLAUDE[ANY],
+    r"nova-(micro|lite|pro|premier)": replace(_NOVA, thinking=None),
+    r"amazon\.": _NOVA,
+    r"gpt-oss": replace(
+        _NO_STOP, efforts=LOW_TO_HIGH, thinks_by_default=True, takes_references=False
+    ),
+    r"openai\.": _GPT,
+    r"xai\.": replace(_GPT, efforts=LOW_TO_HIGH),
+    r"qwen3-coder": replace(_NO_STOP, thinking=None),
+    r"qwen\.": replace(_NO_STOP, thinking="qwen", default_effort="medium"),
+    r"deepseek\.r1": replace(_OTHER, thinking=None, thinks_by_default=True),
+    r"deepseek\.v3\.2": replace(_NO_STOP, efforts=("none", "high"), takes_references=False),
+    r"glm-5\.3": replace(_NO_STOP, efforts=("low", "high", "max"), thinks_by_default=True),
+    r"zai\.": replace(_NO_STOP, efforts=("none", "high")),
+    # Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after others.
+    r"moonshot(ai)?\.": replace(_NO_STOP, call_ids=re.compile(r"[A-Za-z0-9_.:-]{1,64}")),
+    r"devstral|magistral|ministral-3|mistral-large-3|voxtral": replace(_MISTRAL, takes_stop=False),
+    r"mistral\.": _MISTRAL,
+    r"meta\.": _PLAIN,
+    r"writer\.": replace(_PLAIN, unknown_fields=frozenset({"status"})),
+    r"(google|minimax|nvidia)\.": replace(_NO_STOP, thinking=None),
+    _VENDOR.pattern: _OTHER,
+    ANY: _CLAUDE[ANY],  # an ARN hides the vendor, and most of those are Claude
 }
 
 
@@ -26,22 +83,30 @@ def vendor_of(model: str) -> str | None:
     return found[1] if found else None
 
 
-def guess_style(model: str) -> str:
-    if "gpt-oss" in model:  # a family apart from the vendor's others
-        return "reasoning_effort"
-    return _STYLES.get(vendor_of(model), "reasoning_effort")
+def in_style(profile: Profile, style: str, vendor: str | None) -> Profile:
+    """As the operator's `reasoning_style` has it."""
+    if style in claude.STYLES:
+        return claude.in_style(profile, style)
+    return replace(
+        profile if vendor else _OTHER,  # the style shows that this ARN is not Claude's
+        thinking=None if style == "none" else style,
+        other_thinking=None,
+        efforts=EFFORTS[1:] if style == "nova" else EFFORTS,
+        default_effort="high" if style == "reasoning_effort" else "medium",
+        budgets=None,
+    )
 
 
-def reasoning_fields(reasoning: Reasoning, style: str, max_tokens: int | None) -> JsonObject:
-    if style in CLAUDE_STYLES:
-        return claude.thinking_fields(reasoning, style, max_tokens)
-    refuse_budget(reasoning)
-    effort = reasoning.effort or "medium"
-    forms: dict[str, JsonObject] = {
+def reasoning_fields(draft: Draft) -> JsonObject:
+    if draft.request.reasoning is None:
+        return {}
+    effort = draft.request.reasoning.effort
+    forms: dict[str | None, JsonObject] = {
         "reasoning": {"reasoning": {"effort": effort}},
-        "reasoning_effort": {"reasoning_effort": reasoning.effort or "high"},  # some need `high`
+        "reasoning_effort": {"reasoning_effort": effort},
         "nova": {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": effort}},
         "qwen": {"reasoning_config": effort},
-        "none": {},
     }
-    return forms[style]
+    if draft.profile.thinking not in forms:
+        return claude.thinking_fields(draft)
+    return forms[draft.profile.thinking] if effort else {}

@@ -8,8 +8,12 @@ from pydantic import Field, model_validator
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.settings import one_of
+from gateway.providers.bedrock import aws
+from gateway.providers.bedrock.families import FAMILIES
+from gateway.providers.profile import Families
 from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
 
+_ENDPOINT_VARIABLE = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 _STYLES = ("adaptive", "budget", "reasoning", "reasoning_effort", "nova", "qwen", "none")
 
 
@@ -20,14 +24,21 @@ class BedrockSettings(ProviderSettings):
     reasoning_style: Annotated[str, one_of(*_STYLES)] | None = None
     region: str | None = Field(None, pattern=URL_WORD)
 
+    @property
+    def families(self) -> Families:
+        return FAMILIES
+
     @classmethod
     def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
-        return section_if_set("bedrock", cls.key_variable, env)
+        return section_if_set("bedrock", cls.key_variable, env, env.get(_ENDPOINT_VARIABLE))
 
     @classmethod
     def usual_keys(cls, section: JsonObject, env: Mapping[str, str]) -> JsonObject:
         region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
-        return super().usual_keys(section, env) | ({"region": region} if region else {})
+        if not region and "region" not in section:
+            region = aws.configured_region(env)
+        found = {"region": region, "base_url": env.get(_ENDPOINT_VARIABLE)}
+        return super().usual_keys(section, env) | {k: value for k, value in found.items() if value}
 
     @model_validator(mode="after")
     def _can_sign_in(self) -> Self:

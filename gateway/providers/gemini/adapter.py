@@ -1,19 +1,26 @@
 """Requests to the Gemini API and to Vertex AI."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import quote
 
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart, UserMessage
+from gateway.core.messages import MediaPart
 from gateway.core.request import NamedTool, Reasoning, Request, Tool
-from gateway.providers.adapter import Adapter, given, thinking_budget
+from gateway.providers.adapter import Adapter, given
+from gateway.providers.draft import Draft
+from gateway.providers.gemini.families import BUDGETS
 from gateway.providers.gemini.oauth import GoogleCredentials
 from gateway.providers.gemini.parser import GeminiParser
 from gateway.providers.gemini.settings import GeminiSettings
-from gateway.providers.history import Conversation, PastTurn, alternate
+from gateway.providers.history import Conversation, PastTurn, UserTurn, alternate
+from gateway.providers.profile import PENALTIES, Profile
+from gateway.providers.schemas import is_any_object
 
 # Google's documented stand-in, for a call that another model made.
 _NO_SIGNATURE = "skip_thought_signature_validator"
+_VERSION = re.compile(r"(?:/(v1(?:alpha|beta)?\d?))?(?:/models)?$")
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
 
@@ -37,34 +44,69 @@ class GeminiAdapter(Adapter[GeminiSettings]):
             case region:
                 return f"https://{region}-aiplatform.googleapis.com"
 
+    def api_root(self, base_url: str) -> str:
+        return _VERSION.sub("", base_url)
+
     def url(self, model: str) -> str:
         settings = self.settings
-        path = [settings.api_version or ("v1" if settings.on_vertex else "v1beta")]
+        in_base_url = _VERSION.search((settings.base_url or "").rstrip("/"))
+        usual = "v1" if settings.on_vertex else "v1beta"
+        version = settings.api_version or (in_base_url and in_base_url[1]) or usual
+        name = quote(self._resource_name(model), safe="@/")
+        return f"{self.base_url}/{version}/{name}:streamGenerateContent?alt=sse"
+
+    def _resource_name(self, model: str) -> str:
+        """A model's id may be any of the forms that Google's SDK takes, but no other path."""
+        settings = self.settings
+        if not settings.on_vertex:
+            is_whole = re.fullmatch(r"(models|tunedModels)/[^/]+", model)
+            return model if is_whole else f"models/{model}"
+        if re.fullmatch(r"projects/[^/]+/locations/.+", model):
+            return model
+        name = model.removeprefix("models/")
+        if not name.startswith(("publishers/", "endpoints/")):
+            publisher, _, name = name.rpartition("/")
+            name = f"publishers/{publisher or 'google'}/models/{name}"
         if settings.project:
-            path += ["projects", settings.project, "locations", settings.region or "global"]
-        if settings.on_vertex:
-            path += ["publishers", "google"]
-        path += ["models", quote(model.removeprefix("models/"), safe="@")]
-        return f"{self.base_url}/{'/'.join(path)}:streamGenerateContent?alt=sse"
+            return f"projects/{settings.project}/locations/{settings.region or 'global'}/{name}"
+        return name
+
+    def profile(self, model: str) -> Profile:
+        profile, style = super().profile(model), self.settings.reasoning_style
+        if style:
+            budgets = profile.budgets or BUDGETS
+            efforts = profile.efforts
+            if style != profile.thinking:  # only a budget can be 0
+                levels = tuple(effort for effort in efforts if effort != "none")
+                efforts = ("none", *levels) if style == "budget" else levels
+            profile = replace(
+                profile, thinking=style, other_thinking=None, budgets=budgets, efforts=efforts
+            )
+        # The Gemini API refuses penalties, which Vertex takes.
+        return profile if self.settings.on_vertex else profile.without(*PENALTIES)
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
         if self.settings.api_key:
             return {"x-goog-api-key": self.settings.api_key.value}
         return await self._oauth.headers() if self.settings.on_vertex else {}
 
-    def body(self, request: Request, model: str) -> JsonObject:
-        conversation = self.conversation(request, model)
+    def body(self, draft: Draft) -> JsonObject:
+        request, conversation = draft.request, self.conversation(draft)
         generation = given(
             maxOutputTokens=request.max_tokens,
             temperature=request.temperature,
             topP=request.top_p,
             stopSequences=request.stop,
-            thinkingConfig=request.reasoning
-            and self._thinking(request.reasoning, request.max_tokens),
+            topK=request.top_k,
+            seed=request.seed,
+            frequencyPenalty=request.frequency_penalty,
+            presencePenalty=request.presence_penalty,
+            thinkingConfig=request.reasoning and _thinking(request.reasoning, draft.profile),
         )
         if request.response_schema is not None:
             generation["responseMimeType"] = "application/json"
-            generation["responseJsonSchema"] = request.response_schema
+            if not is_any_object(request.response_schema):
+                generation["responseJsonSchema"] = request.response_schema
         return given(
             systemInstruction=conversation.system and {"parts": [{"text": conversation.system}]},
             contents=self._contents(conversation),
@@ -77,14 +119,6 @@ class GeminiAdapter(Adapter[GeminiSettings]):
     def is_inline(block: JsonObject) -> bool:
         return block.keys() <= {"text", "thought", "thoughtSignature", "functionCall"}
 
-    def _thinking(self, reasoning: Reasoning, max_tokens: int | None) -> JsonObject:
-        if reasoning.budget_tokens or self.settings.reasoning_style == "budget":
-            automatic = not (reasoning.budget_tokens or reasoning.effort)
-            budget = -1 if automatic else thinking_budget(reasoning, max_tokens)
-            return {"includeThoughts": True, "thinkingBudget": budget}
-        level = "high" if reasoning.effort == "max" else reasoning.effort
-        return given(includeThoughts=True, thinkingLevel=level and level.upper())
-
     def _contents(self, conversation: Conversation) -> list[JsonObject]:
         """Results are the user's too, but are refused in one turn with anything else."""
         contents = alternate(self._turns(conversation), "parts")
@@ -92,7 +126,7 @@ class GeminiAdapter(Adapter[GeminiSettings]):
 
     def _turns(self, conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]:
         for turn in conversation.turns:
-            if isinstance(turn, UserMessage):
+            if isinstance(turn, UserTurn):
                 yield "user", [_part(part) for part in turn.parts]
                 continue
             parts = turn.blocks or self._rebuilt(turn)
@@ -108,6 +142,14 @@ class GeminiAdapter(Adapter[GeminiSettings]):
         return parts
 
 
+def _thinking(reasoning: Reasoning, profile: Profile) -> JsonObject:
+    if reasoning.effort == "none":
+        return {"thinkingBudget": 0}
+    if reasoning.budget_tokens or profile.thinking == "budget":
+        return {"includeThoughts": True, "thinkingBudget": reasoning.budget_tokens or -1}
+    return given(includeThoughts=True, thinkingLevel=reasoning.effort and reasoning.effort.upper())
+
+
 def _with_first_call_signed(parts: list[JsonObject]) -> list[JsonObject]:
     """Newer models insist on it, also for a call by an older Gemini that signs nothing."""
     first = next((part for part in parts if "functionCall" in part), None)
@@ -120,7 +162,8 @@ def _results(turn: PastTurn, parts: list[JsonObject]) -> Iterator[JsonObject]:
     for e in turn.exchanges:
         response = {"error" if e.failed else "output": e.result}
         call_id = next(calls, {}).get("id")
-        yield {"functionResponse": given(id=call_id, name=e.name, response=response)}
+        images = list(map(_part, e.images))
+        yield {"functionResponse": given(id=call_id, name=e.name, response=response, parts=images)}
 
 
 def _tool(tool: Tool) -> JsonObject:
@@ -131,6 +174,8 @@ def _tool_config(request: Request) -> JsonObject | None:
     choice = request.tool_choice
     if isinstance(choice, NamedTool):
         return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [choice.name]}}
+    if choice in (None, "auto") and any(tool.strict for tool in request.tools):
+        return {"functionCallingConfig": {"mode": "VALIDATED"}}
     if choice and request.tools:
         return {"functionCallingConfig": {"mode": _MODES[choice]}}
     return None

@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.settings import one_of
+from gateway.providers.gemini.families import FAMILIES
+from gateway.providers.profile import Families
 from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
 
 
@@ -21,9 +23,13 @@ class GeminiSettings(ProviderSettings):
     project: str | None = Field(None, pattern=URL_WORD)
     api_version: str | None = Field(None, pattern=URL_WORD)
 
+    @property
+    def families(self) -> Families:
+        return FAMILIES
+
     @classmethod
     def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
-        return section_if_set("gemini", cls.key_variable, env)
+        return section_if_set("gemini", cls.key_variable, env, env.get("GOOGLE_GEMINI_BASE_URL"))
 
     @classmethod
     def usual_keys(cls, section: JsonObject, env: Mapping[str, str]) -> JsonObject:
@@ -36,6 +42,8 @@ class GeminiSettings(ProviderSettings):
 
     @model_validator(mode="after")
     def _can_sign_in(self) -> Self:
+        if self.base_url and self.base_url.rstrip("/").endswith("/openai"):
+            raise ValueError('this base_url is for type "openai-chat"; or end it before /openai')
         if self.region and not self.on_vertex:
             raise ValueError("region applies only to Vertex; set `project` too")
         if self.api_key or not self.on_vertex:

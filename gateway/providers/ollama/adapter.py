@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import UserMessage
-from gateway.core.request import Request, Tool
-from gateway.providers.adapter import Adapter, given, refuse_budget
-from gateway.providers.history import Conversation, PastTurn
+from gateway.core.request import Tool
+from gateway.providers.adapter import Adapter, given
+from gateway.providers.draft import Draft
+from gateway.providers.history import Conversation, PastTurn, UserTurn
 from gateway.providers.ollama.parser import OllamaParser
-from gateway.providers.ollama.schema import inline_references
 from gateway.providers.ollama.settings import OllamaSettings
-
-_LEVELS = {"minimal": "low", "xhigh": "high"}
+from gateway.providers.schemas import is_any_object
 
 
 class OllamaAdapter(Adapter[OllamaSettings]):
@@ -21,31 +19,36 @@ class OllamaAdapter(Adapter[OllamaSettings]):
     blocks_hold_calls = False
     default_base_url = "http://127.0.0.1:11434"
 
+    def api_root(self, base_url: str) -> str:
+        return base_url.removesuffix("/v1").removesuffix("/api")
+
     def url(self, model: str) -> str:
         return f"{self.base_url}/api/chat"
 
-    def body(self, request: Request, model: str) -> JsonObject:
-        if request.tool_choice not in (None, "auto", "none"):
-            raise unsupported("toolChoice", 'Ollama cannot force a call; use "auto" or "none"')
+    def body(self, draft: Draft) -> JsonObject:
+        request = draft.request
         body = given(
-            model=model,
+            model=draft.model,
             stream=True,
             truncate=False,  # or a long history silently loses its start
-            messages=list(_messages(self.conversation(request, model))),
+            messages=list(_messages(self.conversation(draft))),
             tools=None if request.tool_choice == "none" else list(map(_tool, request.tools)),
             options=given(
                 num_predict=request.max_tokens,
                 temperature=request.temperature,
                 top_p=request.top_p,
+                top_k=request.top_k,
+                seed=request.seed,
+                frequency_penalty=request.frequency_penalty,
+                presence_penalty=request.presence_penalty,
                 stop=request.stop,
             ),
         )
-        if request.response_schema is not None:
-            body["format"] = request.response_schema or "json"
+        if (schema := request.response_schema) is not None:
+            body["format"] = "json" if is_any_object(schema) else schema
         if request.reasoning:
-            refuse_budget(request.reasoning)
             effort = request.reasoning.effort
-            body["think"] = _LEVELS.get(effort, effort) if effort else True
+            body["think"] = False if effort == "none" else effort or True
         return body
 
     @staticmethod
@@ -54,15 +57,14 @@ class OllamaAdapter(Adapter[OllamaSettings]):
 
 
 def _tool(tool: Tool) -> JsonObject:
-    function = tool.declaration | {"parameters": inline_references(tool.parameters)}
-    return {"type": "function", "function": function}
+    return {"type": "function", "function": tool.declaration}
 
 
 def _messages(conversation: Conversation) -> Iterator[JsonObject]:
     if conversation.system:
         yield {"role": "system", "content": conversation.system}
     for turn in conversation.turns:
-        if isinstance(turn, UserMessage):
+        if isinstance(turn, UserTurn):
             yield _user(turn)
             continue
         yield _assistant(turn)
@@ -75,7 +77,7 @@ def _messages(conversation: Conversation) -> Iterator[JsonObject]:
             }
 
 
-def _user(message: UserMessage) -> JsonObject:
+def _user(message: UserTurn) -> JsonObject:
     texts, images = [], []
     for part in message.parts:
         if isinstance(part, str):
@@ -90,7 +92,7 @@ def _user(message: UserMessage) -> JsonObject:
 
 
 def _assistant(turn: PastTurn) -> JsonObject:
-    thinking = turn.blocks[0].get("thinking") if turn.blocks else None
+    thinking = turn.blocks[0].get("thinking") if turn.blocks else turn.reasoning
     calls = [
         {"id": e.id, "function": {"name": e.name, "arguments": e.input}} for e in turn.exchanges
     ]

@@ -3,12 +3,18 @@
 from collections.abc import Mapping
 
 from gateway.core.jsonio import JsonObject
+from gateway.providers.ollama.families import FAMILIES
+from gateway.providers.profile import Families
 from gateway.providers.settings import ProviderSettings
 
 _OLLAMA_PORT = 11434
 
 
 class OllamaSettings(ProviderSettings):
+    @property
+    def families(self) -> Families:
+        return FAMILIES
+
     @classmethod
     def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
         if not (host := env.get("OLLAMA_HOST", "").strip()):

@@ -1,18 +1,25 @@
 """Requests to Chat Completions, at OpenAI or any compatible server."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from gateway.core import jsonio
 from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart, UserMessage
-from gateway.core.request import NamedTool, Request
-from gateway.providers.adapter import given, refuse_budget
-from gateway.providers.history import Conversation, Exchange, PastTurn
+from gateway.core.messages import MediaPart
+from gateway.core.request import NamedTool, Tool
+from gateway.providers.adapter import given
+from gateway.providers.caching import SYSTEM, TOOLS, Lifetime, with_cache_control
+from gateway.providers.draft import Draft
+from gateway.providers.history import Conversation, Exchange, PastTurn, UserTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
-from gateway.providers.openai_chat.dialects import DIALECTS, dialect_of
+from gateway.providers.openai_chat.dialects import THINKING_FORMS
 from gateway.providers.openai_chat.parser import ChatParser
 from gateway.providers.openai_chat.settings import ChatSettings
+from gateway.providers.profile import Profile
+from gateway.providers.schemas import is_any_object
+
+_INLINE_BLOCKS = ("reasoning_content", "reasoning", "reasoning_text", "thinking", "call")
 
 
 class ChatAdapter(OpenAIAdapter[ChatSettings]):
@@ -22,33 +29,41 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
 
     def __init__(self, name: str, settings: ChatSettings) -> None:
         super().__init__(name, settings)
-        self._dialect = DIALECTS[settings.dialect] if settings.dialect else dialect_of(self.host)
-        self.call_id_pattern = self._dialect.call_id_pattern
+        self._dialect = settings.spoken_dialect
 
     def url(self, model: str) -> str:
         return f"{self.base_url}/chat/completions"
 
-    def body(self, request: Request, model: str) -> JsonObject:
-        dialect = self._dialect
+    def body(self, draft: Draft) -> JsonObject:
+        request, profile, dialect = draft.request, draft.profile, self._dialect
+        conversation = self.conversation(draft)
+        refused = profile.unknown_fields
+        limit = "max_completion_tokens" if "max_tokens" in refused else dialect.max_tokens_field
+        tools = list(map(_tool, request.tools))
         body = given(
-            model=model,
+            model=draft.model,
             stream=True,
-            stream_options={"include_usage": True} if dialect.takes_stream_options else None,
-            messages=list(self._messages(self.conversation(request, model))),
-            tools=[{"type": "function", "function": tool.declaration} for tool in request.tools],
+            stream_options=None if "stream_options" in refused else {"include_usage": True},
+            messages=list(self._messages(conversation, profile)),
+            tools=with_cache_control(tools, conversation.markers.get(TOOLS)),
+            parallel_tool_calls=request.parallel_tool_calls,
             temperature=request.temperature,
             top_p=request.top_p,
+            top_k=request.top_k,
+            frequency_penalty=request.frequency_penalty,
+            presence_penalty=request.presence_penalty,
+            verbosity=request.verbosity,
             stop=request.stop,
-            **{self.settings.max_tokens_field or dialect.max_tokens_field: request.max_tokens},
+            response_format=_response_format(request.response_schema),
+            **{
+                dialect.seed_field: request.seed,
+                self.settings.max_tokens_field or limit: request.max_tokens,
+            },
         )
         if request.tools and (choice := request.tool_choice):
             body["tool_choice"] = _named(choice) if isinstance(choice, NamedTool) else choice
         if request.reasoning:
-            if not dialect.takes_budget:
-                refuse_budget(request.reasoning)
-            body |= dialect.reasoning_fields(request.reasoning)
-        if request.response_schema is not None:
-            body["response_format"] = self._response_format(request.response_schema)
+            body |= THINKING_FORMS[profile.thinking](request.reasoning)
         return body
 
     @staticmethod
@@ -58,40 +73,48 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
                 return True
             case {"type": "detail", "detail": {"type": "reasoning.encrypted", "data": str(data)}}:
                 return bool(data)
-        return block.get("type") in ("reasoning_content", "reasoning", "thinking", "call")
+        return block.get("type") in _INLINE_BLOCKS
 
-    def _response_format(self, schema: JsonObject) -> JsonObject:
-        if self._dialect.takes_schema:
-            return {"type": "json_schema", "json_schema": schema_format(schema)}
-        if schema == {"type": "object"}:
-            return {"type": "json_object"}
-        raise unsupported("responseSchema", "this provider cannot follow one; use a tool")
+    def _messages(self, conversation: Conversation, profile: Profile) -> Iterator[JsonObject]:
+        messages = self._each_message(conversation, profile)
+        # Some chat templates insist that the roles alternate.
+        for is_assistant, run in groupby(messages, lambda message: message["role"] == "assistant"):
+            neighbours = list(run)
+            yield from _as_one(neighbours) if is_assistant and len(neighbours) > 1 else neighbours
 
-    def _messages(self, conversation: Conversation) -> Iterator[JsonObject]:
-        if self._dialect.needs_reply_to_results:
-            conversation = conversation.with_a_reply_to_each_result()
-        if conversation.system:
+    def _each_message(self, conversation: Conversation, profile: Profile) -> Iterator[JsonObject]:
+        if markers := conversation.markers.get(SYSTEM):
+            parts = list(map(_text, conversation.system_parts))
+            yield {"role": "system", "content": with_cache_control(parts, markers)}
+        elif conversation.system_parts:
             yield {"role": "system", "content": conversation.system}
-        for turn in conversation.turns:
-            if isinstance(turn, UserMessage):  # some chat templates take only a string
-                yield {
-                    "role": "user",
-                    "content": turn.plain_text or list(map(self._part, turn.parts)),
-                }
+        for position, turn in enumerate(conversation.turns):
+            markers = conversation.markers.get(position)
+            if isinstance(turn, UserTurn):
+                text = None if markers else turn.plain_text  # some templates take only a string
+                content = text or with_cache_control(list(map(self._part, turn.parts)), markers)
+                yield {"role": "user", "content": content}
                 continue
-            yield self._assistant(turn)
-            for e in turn.exchanges:
-                yield {"role": "tool", "tool_call_id": e.id, "content": e.result_text}
+            yield _marked(self._assistant(turn, profile), markers, 0)
+            for part, e in enumerate(turn.exchanges, 1):
+                result = {"role": "tool", "tool_call_id": e.id, "content": e.result_text}
+                yield _marked(result, markers, part)
 
-    def _assistant(self, turn: PastTurn) -> JsonObject:
+    def _assistant(self, turn: PastTurn, profile: Profile) -> JsonObject:
         message: JsonObject = {"role": "assistant", "content": turn.text or None}
-        if self._dialect.needs_reasoning_back:
+        if profile.needs_reasoning_back:
             message["reasoning_content"] = ""
+        if turn.reasoning and not turn.blocks and self._dialect.reasoning_field:
+            message[self._dialect.reasoning_field] = turn.reasoning
         call_extras = {e.id: e.metadata.get("extras") for e in turn.exchanges}
         for block in turn.blocks:
             match block:
+                case {"type": "reasoning", "inTags": True, "text": str(text)}:
+                    message["content"] = f"<think>{text}</think>{turn.text}"
                 case {"type": "reasoning_content" | "reasoning" as field, "text": str(text)}:
                     message[field] = text
+                case {"type": "reasoning_text", "text": str(text)}:
+                    message |= given(reasoning_text=text, reasoning_opaque=block.get("opaque"))
                 case {"type": "detail", "detail": detail}:
                     message.setdefault("reasoning_details", []).append(detail)
                 case {"type": "thinking", "text": str(text)}:
@@ -102,6 +125,10 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
                     call_extras[call_id] = extras
         if turn.exchanges:
             message["tool_calls"] = [_call(e, call_extras[e.id]) for e in turn.exchanges]
+        elif message["content"] is None:  # stopped while it thought
+            message["content"] = ""
+        if "reasoning_content" in profile.unknown_fields:
+            message.pop("reasoning_content", None)
         return message
 
     def _part(self, part: str | MediaPart) -> JsonObject:
@@ -111,11 +138,39 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
             return {"type": "image_url", "image_url": {"url": part.as_url}}
         if part.media_type.startswith("audio/"):
             return _audio(part)
-        if not self._dialect.takes_files:
+        if self._dialect.files is None:
             raise unsupported("content", "this provider takes no files; send text or an image")
         if part.url and not self._dialect.takes_file_urls:
             raise unsupported("url", "this provider does not fetch files; send the bytes inline")
+        if self._dialect.files == "document_url":
+            return {"type": "document_url", "document_url": part.as_url}
         return {"type": "file", "file": inline_file(part)}
+
+
+def _as_one(turns: list[JsonObject]) -> list[JsonObject]:
+    """Only the last can have calls. Signed thinking in a list of parts must stay as it is."""
+    texts = [turn["content"] or "" for turn in turns]
+    if not all(isinstance(text, str) for text in texts):
+        return turns
+    return [turns[-1] | {"content": "\n\n".join(filter(None, texts))}]
+
+
+def _marked(message: JsonObject, markers: dict[int, Lifetime] | None, part: int) -> JsonObject:
+    if markers and part in markers and isinstance(text := message["content"], str) and text:
+        message["content"] = with_cache_control([_text(text)], markers, part)
+    return message
+
+
+def _tool(tool: Tool) -> JsonObject:
+    return {"type": "function", "function": tool.declaration | given(strict=tool.strict or None)}
+
+
+def _response_format(schema: JsonObject | None) -> JsonObject | None:
+    if schema is None:
+        return None
+    if is_any_object(schema):
+        return {"type": "json_object"}
+    return {"type": "json_schema", "json_schema": schema_format(schema)}
 
 
 def _text(text: str) -> JsonObject:

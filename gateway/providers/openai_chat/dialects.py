@@ -1,16 +1,32 @@
-"""How the servers that speak Chat Completions differ in what they accept."""
+"""How the servers that speak Chat Completions differ: in their fields, and in their models."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import Reasoning
+from gateway.providers import gpt
 from gateway.providers.adapter import given
+from gateway.providers.profile import (
+    ANY,
+    LOW_TO_HIGH,
+    PENALTIES,
+    SAMPLING,
+    TOOL_SWITCHES,
+    Families,
+    Profile,
+)
+from gateway.providers.thinking import EFFORTS
 
 
-def _effort(default: str | None, **switches: object) -> Callable[[Reasoning], JsonObject]:
-    return lambda reasoning: given(reasoning_effort=reasoning.effort or default, **switches)
+def _effort(reasoning: Reasoning) -> JsonObject:
+    return given(reasoning_effort=reasoning.effort)
+
+
+def _switch(on: JsonObject, off: JsonObject) -> Callable[[Reasoning], JsonObject]:
+    return lambda reasoning: off if reasoning.effort == "none" else _effort(reasoning) | on
 
 
 def _openrouter(reasoning: Reasoning) -> JsonObject:
@@ -18,51 +34,150 @@ def _openrouter(reasoning: Reasoning) -> JsonObject:
     return {"reasoning": depth or {"enabled": True}}
 
 
-_MEDIUM_EFFORT = _effort("medium")  # several models do not reason unless given an effort
+THINKING_FORMS: dict[str | None, Callable[[Reasoning], JsonObject]] = {
+    "effort": _effort,
+    "thinking": _switch({"thinking": {"type": "enabled"}}, {"thinking": {"type": "disabled"}}),
+    "parsed": _switch({"reasoning_format": "parsed"}, {"reasoning_effort": "none"}),
+    "template": _switch(
+        {"chat_template_kwargs": {"enable_thinking": True}},
+        {"chat_template_kwargs": {"enable_thinking": False}},
+    ),
+    "openrouter": _openrouter,
+}
+
+_GENERIC = Profile(
+    thinking="effort",
+    efforts=EFFORTS,
+    default_effort="medium",
+    hints=SAMPLING | PENALTIES | TOOL_SWITCHES | {"seed", "verbosity"},
+    cache="automatic",
+    schema_subset="openai",
+    # Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after others.
+    call_ids=re.compile(r"[!-~]{1,40}|functions\.[!-~]{1,200}"),
+)
+_HOSTED = replace(_GENERIC.without("top_k", "verbosity"), default_effort=None)
+_OPENAI = replace(
+    _GENERIC.without("top_k"), efforts=EFFORTS[:-1], call_ids=re.compile("[!-~]{1,40}")
+)
+_DEEPSEEK = replace(
+    _HOSTED.without("seed", *TOOL_SWITCHES),
+    thinking="thinking",
+    efforts=("none", "low", "high", "max"),
+    thinks_by_default=True,
+    forced_tool="without thinking",
+    takes_schema=False,
+    needs_reasoning_back=True,
+)
+_GROQ = replace(_HOSTED, thinking="parsed")
+_KIMI = replace(_HOSTED, thinking="thinking", efforts=("none",), needs_reasoning_back=True)
+_MISTRAL = replace(
+    _HOSTED,
+    efforts=("none", "high"),
+    default_effort="high",
+    max_temperature=1.5,
+    call_ids=re.compile(r"[A-Za-z0-9]{9}"),
+    takes_prefill=False,
+    needs_reply_to_results=True,
+    unknown_fields=frozenset({"stream_options"}),
+)
+_OPENROUTER = replace(_GENERIC, thinking="openrouter", default_effort=None, budgets=range(1, 2**31))
+_OPENROUTER_MARKED = replace(_OPENROUTER, cache="markers")
+_VLLM = replace(_GENERIC.without("verbosity"), thinking="template", default_effort=None)
+
+
+def _gpt_oss(host: Profile) -> Profile:
+    return replace(host, efforts=LOW_TO_HIGH, thinks_by_default=True, takes_references=False)
 
 
 @dataclass(frozen=True)
 class Dialect:
-    domain: str | None = None
-    reasoning_fields: Callable[[Reasoning], JsonObject] = _MEDIUM_EFFORT
+    families: Families
+    domains: tuple[str, ...] = ()
     max_tokens_field: str = "max_tokens"
-    call_id_pattern: re.Pattern[str] = re.compile(r"[!-~]{1,40}")
-    takes_budget: bool = False
-    takes_files: bool = True
+    seed_field: str = "seed"
+    reasoning_field: str | None = "reasoning_content"
+    """For an earlier turn's reasoning that comes without blocks."""
+    files: Literal["file", "document_url"] | None = "file"
     takes_file_urls: bool = False
-    takes_schema: bool = True
-    takes_stream_options: bool = True
-    needs_reasoning_back: bool = False
-    needs_reply_to_results: bool = False
 
 
+_OPENAI_DIALECT = Dialect(
+    gpt.families(_OPENAI, on_chat=True),
+    ("openai.com",),
+    max_tokens_field="max_completion_tokens",
+    reasoning_field=None,
+)
 DIALECTS = {
-    "generic": Dialect(),
-    "openai": Dialect("openai.com", max_tokens_field="max_completion_tokens"),
-    "azure": Dialect("azure.com", max_tokens_field="max_completion_tokens", takes_files=False),
+    "generic": Dialect({r"gpt-oss": _gpt_oss(_GENERIC), ANY: _GENERIC}),
+    "openai": _OPENAI_DIALECT,
+    "azure": replace(_OPENAI_DIALECT, domains=("azure.com",), files=None),
     "deepseek": Dialect(
-        "deepseek.com",
-        _effort(None, thinking={"type": "enabled"}),
-        takes_files=False,
-        takes_schema=False,
-        needs_reasoning_back=True,
+        {
+            r"deepseek-reasoner": replace(_DEEPSEEK, efforts=("low", "high", "max")),
+            r"deepseek-chat": replace(_DEEPSEEK, thinks_by_default=False),
+            ANY: _DEEPSEEK,
+        },
+        ("deepseek.com",),
+        files=None,
     ),
-    "groq": Dialect("groq.com", _effort(None, reasoning_format="parsed"), takes_files=False),
+    "groq": Dialect(
+        {
+            r"gpt-oss": _gpt_oss(_GROQ),
+            r"qwen3": replace(_GROQ, efforts=("none",), thinks_by_default=True),
+            r"llama-?[34]|gemma|kimi-k2-instruct|compound": replace(_GROQ, thinking=None),
+            ANY: _GROQ,
+        },
+        ("groq.com",),
+        reasoning_field=None,
+        files=None,
+    ),
+    "kimi": Dialect(
+        {
+            r"kimi-k2\.[5-9]": replace(
+                _KIMI.without("temperature", "top_p", *PENALTIES),
+                thinks_by_default=True,
+                forced_tool="without thinking",
+            ),
+            r"kimi-k3|thinking": replace(_KIMI, thinking=None, thinks_by_default=True),
+            ANY: _KIMI,
+        },
+        ("moonshot.ai", "moonshot.cn"),
+    ),
     "mistral": Dialect(
-        "mistral.ai",
-        _effort("high"),
-        call_id_pattern=re.compile(r"[A-Za-z0-9]{9}"),
-        takes_stream_options=False,
-        needs_reply_to_results=True,
+        {
+            r"mistral-large-4": replace(_MISTRAL, efforts=LOW_TO_HIGH, thinks_by_default=True),
+            r"codestral|devstral|ministral|pixtral|nemo": replace(_MISTRAL, thinking=None),
+            ANY: _MISTRAL,
+        },
+        ("mistral.ai",),
+        seed_field="random_seed",
+        reasoning_field=None,
+        files="document_url",
+        takes_file_urls=True,
     ),
-    "openrouter": Dialect("openrouter.ai", _openrouter, takes_budget=True, takes_file_urls=True),
-    "vllm": Dialect(
-        None, _effort(None, chat_template_kwargs={"enable_thinking": True}), takes_files=False
+    "openrouter": Dialect(
+        {
+            r"anthropic/": replace(
+                _OPENROUTER_MARKED,
+                caches_for_an_hour=True,
+                forced_tool="without thinking",
+                trims_prefill=True,
+                binds_thinking_to_prefix=True,
+            ),
+            r"google/gemini|qwen/": _OPENROUTER_MARKED,
+            ANY: _OPENROUTER,
+        },
+        ("openrouter.ai",),
+        reasoning_field="reasoning",
+        takes_file_urls=True,
     ),
-    "xai": Dialect("x.ai", _effort(None)),
+    "vllm": Dialect({r"gpt-oss": _gpt_oss(_VLLM), ANY: _VLLM}, files=None),
+    "xai": Dialect({**gpt.grok_families(_HOSTED), ANY: _HOSTED}, ("x.ai",)),
 }
 
 
 def dialect_of(host: str) -> Dialect:
-    matches = (d for d in DIALECTS.values() if d.domain and f".{host}".endswith(f".{d.domain}"))
-    return next(matches, DIALECTS["generic"])
+    for dialect in DIALECTS.values():
+        if any(f".{host}".endswith(f".{domain}") for domain in dialect.domains):
+            return dialect
+    return DIALECTS["generic"]

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.settings import one_of
 from gateway.providers.openai import OpenAISettings
-from gateway.providers.openai_chat.dialects import DIALECTS
+from gateway.providers.openai_chat.dialects import DIALECTS, Dialect, dialect_of
+from gateway.providers.profile import Families
 from gateway.providers.settings import section_if_set
 
 _WELL_KNOWN_HOSTS = {
@@ -21,6 +23,16 @@ _WELL_KNOWN_HOSTS = {
 class ChatSettings(OpenAISettings):
     dialect: Annotated[str, one_of(*DIALECTS)] | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+    @property
+    def spoken_dialect(self) -> Dialect:
+        if self.dialect:
+            return DIALECTS[self.dialect]
+        return dialect_of(urlsplit(self.base_url).hostname or "" if self.base_url else "openai.com")
+
+    @property
+    def families(self) -> Families:
+        return self.spoken_dialect.families
 
     @classmethod
     def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:

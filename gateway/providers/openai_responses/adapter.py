@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 from gateway.core import jsonio
-from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart, UserMessage
-from gateway.core.request import NamedTool, Request, Tool
-from gateway.providers.adapter import given, refuse_budget
-from gateway.providers.history import Conversation, PastTurn
+from gateway.core.messages import MediaPart
+from gateway.core.request import NamedTool, Tool
+from gateway.providers.adapter import given
+from gateway.providers.draft import Draft
+from gateway.providers.history import Conversation, PastTurn, UserTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
 from gateway.providers.openai_responses.items import carries_its_reasoning
 from gateway.providers.openai_responses.parser import ResponsesParser
 from gateway.providers.openai_responses.settings import ResponsesSettings
+from gateway.providers.schemas import is_any_object
 
 
 class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
@@ -22,32 +23,33 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
     def url(self, model: str) -> str:
         return f"{self.base_url}/responses"
 
-    def body(self, request: Request, model: str) -> JsonObject:
-        if request.stop:
-            raise unsupported("stop", "the Responses API has no stop sequences; leave it out")
+    def body(self, draft: Draft) -> JsonObject:
+        request = draft.request
         body = given(
-            model=model,
+            model=draft.model,
             stream=True,
             store=False,  # or OpenAI keeps every answer for a month
-            input=list(_items(self.conversation(request, model))),
+            input=list(_items(self.conversation(draft))),
             tools=[_tool(tool) for tool in request.tools],
             max_output_tokens=request.max_tokens,
             temperature=request.temperature,
             top_p=request.top_p,
+            parallel_tool_calls=request.parallel_tool_calls,
         )
         if request.tools and (choice := request.tool_choice):
             named = isinstance(choice, NamedTool) and {"type": "function", "name": choice.name}
             body["tool_choice"] = named or choice
-        if request.reasoning:
-            refuse_budget(request.reasoning)
-            # Several models do not reason at all unless they are given an effort.
-            body["reasoning"] = {"effort": request.reasoning.effort or "medium", "summary": "auto"}
+        if request.reasoning and request.reasoning.effort == "none":
+            body["reasoning"] = {"effort": "none"}
+        elif request.reasoning:
+            body["reasoning"] = given(effort=request.reasoning.effort, summary="auto")
+            if "summary" in draft.profile.unknown_fields:
+                del body["reasoning"]["summary"]
+                draft.warn("reasoning", "not shown, since the provider refused to summarise it")
             # OpenAI sends this unasked, and refuses the asking for a model that cannot reason.
             body["include"] = ["reasoning.encrypted_content"]
-        if request.response_schema is not None:
-            output_format = {"type": "json_schema"} | schema_format(request.response_schema)
-            body["text"] = {"format": output_format}
-        return body
+        text = given(format=_format(request.response_schema), verbosity=request.verbosity)
+        return body | given(text=text)
 
     @staticmethod
     def is_inline(block: JsonObject) -> bool:
@@ -68,21 +70,30 @@ def _only(item: JsonObject, *kinds: str) -> bool:
     )
 
 
+def _format(schema: JsonObject | None) -> JsonObject | None:
+    if schema is None:
+        return None
+    if is_any_object(schema):
+        return {"type": "json_object"}
+    return {"type": "json_schema"} | schema_format(schema)
+
+
 def _tool(tool: Tool) -> JsonObject:
     function = given(type="function", name=tool.name, description=tool.description)
-    return function | {"parameters": tool.parameters, "strict": False}
+    return function | {"parameters": tool.parameters, "strict": tool.strict}
 
 
 def _items(conversation: Conversation) -> Iterator[JsonObject]:
     if conversation.system:  # a leading message is cached better than `instructions`
         yield {"role": "system", "content": conversation.system}
     for turn in conversation.turns:
-        if isinstance(turn, UserMessage):
+        if isinstance(turn, UserTurn):
             yield {"role": "user", "content": turn.plain_text or list(map(_part, turn.parts))}
             continue
         yield from turn.blocks or _rebuilt(turn)
         for e in turn.exchanges:
-            yield {"type": "function_call_output", "call_id": e.id, "output": e.result_text}
+            output = list(map(_part, e.result_parts)) if e.images else e.result_text
+            yield {"type": "function_call_output", "call_id": e.id, "output": output}
 
 
 def _rebuilt(turn: PastTurn) -> Iterator[JsonObject]:

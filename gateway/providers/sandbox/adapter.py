@@ -3,9 +3,10 @@
 import httpx
 
 from gateway.core.errors import Code, refused, unsupported
-from gateway.core.jsonio import JsonObject
-from gateway.core.request import Reasoning, Request
+from gateway.core.request import Request
 from gateway.providers.anthropic.adapter import AnthropicAdapter
+from gateway.providers.draft import Draft
+from gateway.providers.profile import Profile
 from gateway.providers.sandbox.settings import SandboxSettings
 from gateway.providers.sandbox.transport import SandboxTransport
 
@@ -21,11 +22,11 @@ class SandboxAdapter(AnthropicAdapter):
     def describe(self) -> list[str]:
         return [self.settings.type]
 
-    def body(self, request: Request, model: str) -> JsonObject:
+    def draft(self, request: Request, model: str, profile: Profile) -> Draft:
         if reason := self.settings.why_no_model(model):
             raise refused(Code.NOT_FOUND, "model", reason)
         if "sandbox" in request.provider_options:
             raise unsupported(("providerOptions", "sandbox"), "the sandbox has no options")
-        if request.reasoning:  # a script thinks the same on any budget
-            request = request.model_copy(update={"reasoning": Reasoning()})
-        return super().body(request, model)
+        if request.reasoning and request.reasoning.effort == "none":  # a script's default
+            request = request.model_copy(update={"reasoning": None})
+        return super().draft(request, model, profile)

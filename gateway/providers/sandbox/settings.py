@@ -1,13 +1,32 @@
 """The keys of a provider of type `sandbox`."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pydantic import PositiveInt
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.validation import unknown
+from gateway.providers import claude
 from gateway.providers.anthropic.settings import AnthropicSettings
+from gateway.providers.profile import ANY, Families
 from gateway.providers.sandbox.script import MODELS
+
+# A script takes any schema and any sampling, and thinks the same beside any of them.
+_PROFILE = replace(
+    claude.UNKNOWN,
+    budgets=range(1, 2**31),
+    budget_is_below_limit=False,
+    not_while_thinking=frozenset(),
+    max_temperature=2,
+    forced_tool="always",
+    tool_names=re.compile(r".+"),
+    takes_choice_at_root=True,
+    schema_subset=None,
+    has_json_mode=True,
+    binds_thinking_to_prefix=False,
+)
 
 
 class SandboxSettings(AnthropicSettings):
@@ -19,6 +38,10 @@ class SandboxSettings(AnthropicSettings):
     @classmethod
     def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
         return {"sandbox": {}}
+
+    @property
+    def families(self) -> Families:
+        return {ANY: _PROFILE}
 
     @property
     def listed_models(self) -> Sequence[str]:

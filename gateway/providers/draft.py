@@ -1,0 +1,27 @@
+"""A request on its way to one model, and the record of what had to change."""
+
+from dataclasses import dataclass, field
+
+from gateway.core.events import RequestWarning
+from gateway.core.request import Request
+from gateway.providers.profile import Profile
+
+
+@dataclass
+class Draft:
+    request: Request
+    """Once fitted, it holds only what the model takes, so an adapter sends all of it."""
+    model: str
+    profile: Profile
+    warnings: list[RequestWarning] = field(default_factory=list)
+    sent_names: dict[str, str] = field(default_factory=dict)
+    """By a tool's own name, the one that the provider is sent, where they differ."""
+
+    def change(self, **fields: object) -> None:
+        self.request = self.request.model_copy(update=fields)
+
+    def warn(self, field: str, message: str) -> None:
+        """Neither may quote a client: `field` labels a metric, and repeats are left out."""
+        warning = RequestWarning(field=field, message=message)
+        if warning not in self.warnings:
+            self.warnings.append(warning)
