@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from gateway.cli import main
 from gateway.config import schema
 from gateway.core.limits import Limits
+from gateway.providers.registry import ADAPTERS
 from gateway.providers.settings import ProviderSettings
 
 ROOT = Path(__file__).parents[2]
@@ -179,10 +180,13 @@ def test_the_example_files_commented_keys_work_too(run, write_config):
         schema.AliasSettings,
         Limits,
         ProviderSettings,
+        *(adapter.settings_type for adapter in ADAPTERS.values()),
     ],
 )
 def test_every_key_is_in_the_manual(section):
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = "".join(
+        (ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "providers")
+    )
 
     keys = [field.alias or name for name, field in section.model_fields.items()]
     assert [key for key in keys if f"`{key}`" not in manual] == []

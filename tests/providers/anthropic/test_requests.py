@@ -7,6 +7,7 @@ from tests.support.wires import sse
 
 def test_anthropic(adapter):
     image = {"type": "base64", "media_type": "image/png", "data": PNG}
+    closed = SCHEMA | {"additionalProperties": False}
     assert body(adapter("anthropic"), **FULL, stop="END") == {
         "model": "m",
         "stream": True,
@@ -40,11 +41,9 @@ def test_anthropic(adapter):
         ],
         "tools": [FUNCTION | {"input_schema": SCHEMA, "eager_input_streaming": True}],
         "tool_choice": {"type": "auto"},
-        "temperature": 0,
-        "top_p": 0.5,
         "stop_sequences": ["END"],
         "thinking": {"type": "adaptive", "display": "summarized"},
-        "output_config": {"effort": "high", "format": {"type": "json_schema", "schema": SCHEMA}},
+        "output_config": {"effort": "high", "format": {"type": "json_schema", "schema": closed}},
     }
 
 

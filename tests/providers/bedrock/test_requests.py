@@ -22,8 +22,9 @@ from tests.providers.bodies import (
 
 
 def test_bedrock(adapter):
+    closed = SCHEMA | {"additionalProperties": False}
     schema = {
-        "jsonSchema": {"name": "response", "schema": json.dumps(SCHEMA, separators=(",", ":"))}
+        "jsonSchema": {"name": "response", "schema": json.dumps(closed, separators=(",", ":"))}
     }
     assert body(adapter("bedrock"), "us.anthropic.claude-x", **FULL, stop=["END"]) == {
         "system": [{"text": SYSTEM}],
@@ -60,8 +61,6 @@ def test_bedrock(adapter):
         "toolConfig": {"tools": [{"toolSpec": FUNCTION | {"inputSchema": {"json": SCHEMA}}}]},
         "inferenceConfig": {
             "maxTokens": 500,
-            "temperature": 0,
-            "topP": 0.5,
             "stopSequences": ["END"],
         },
         "outputConfig": {"textFormat": {"type": "json_schema", "structure": schema}},
