@@ -76,6 +76,8 @@ class UserTurn(NamedTuple):
     @property
     def plain_text(self) -> str | None:
         """The content, if all of it is text."""
+        if len(self.parts) == 1:
+            return self.parts[0] if isinstance(self.parts[0], str) else None
         texts = [part for part in self.parts if isinstance(part, str)]
         return "\n\n".join(texts) if len(texts) == len(self.parts) else None
 

@@ -60,7 +60,7 @@ class Rewriter:
         for keyword in _CHOICES:
             if isinstance(choices := schema.get(keyword), list) and choices:
                 branches = [self._followed(schema, choice) for choice in choices]
-                if all(branch.get("type", "object") == "object" for branch in branches):
+                if all(map(_is_about_an_object, branches)):
                     merged = _merged(schema, branches, all_apply=keyword == "allOf")
                     schema = _described(merged, [keyword])
                     self._notes["a choice at a schema's root was moved to its description"] = None
@@ -134,6 +134,12 @@ class Rewriter:
         self._allowance -= cost
         if self._allowance < 0 or depth > _MAX_DEPTH:
             raise UnfitError("it is too large or too deep, with each `$ref` written out")
+
+
+def _is_about_an_object(branch: JsonObject) -> bool:
+    if "type" in branch:
+        return bool(branch["type"] == "object")
+    return branch.keys().isdisjoint(("enum", "const", "items"))
 
 
 def _objects(by_name: object) -> dict[str, JsonObject]:

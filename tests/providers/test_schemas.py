@@ -79,3 +79,16 @@ def test_references_that_multiply_are_refused(adapter):
 
     with pytest.raises(GatewayError, match=r"^tools: .* too large"):
         body(adapter("ollama"), tools=tool(schema))
+
+
+@pytest.mark.parametrize(
+    ("settings", "choices"),
+    [
+        ({"base_url": "http://gpu/v1"}, [closed(a=TEXT), closed(b=TEXT)]),
+        ({}, [{"const": "yes"}, {"const": "no"}]),
+    ],
+)
+def test_an_answers_choice_stays_where_an_object_is_not_needed(adapter, settings, choices):
+    sent = body(adapter("openai-chat", **settings), responseSchema={"anyOf": choices})
+
+    assert sent["response_format"]["json_schema"]["schema"] == {"anyOf": choices}

@@ -25,6 +25,7 @@ _WIRE_BY_PATH = {
     "/chat/completions": "openai-chat",
     ":streamGenerateContent?alt=sse": "gemini",
     "/converse-stream": "bedrock",
+    "/converse": "bedrock",
     "/api/chat": "ollama",
 }
 

@@ -77,10 +77,10 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
 
     def _messages(self, conversation: Conversation, profile: Profile) -> Iterator[JsonObject]:
         messages = self._each_message(conversation, profile)
-        # Some chat templates insist that the roles alternate.
-        for is_assistant, run in groupby(messages, lambda message: message["role"] == "assistant"):
-            neighbours = list(run)
-            yield from _as_one(neighbours) if is_assistant and len(neighbours) > 1 else neighbours
+        user_turns = conversation.turns[::2]
+        if all(isinstance(turn, UserTurn) for turn in user_turns):  # so they alternate already
+            return messages
+        return _alternating(messages)
 
     def _each_message(self, conversation: Conversation, profile: Profile) -> Iterator[JsonObject]:
         if markers := conversation.markers.get(SYSTEM):
@@ -145,6 +145,13 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
         if self._dialect.files == "document_url":
             return {"type": "document_url", "document_url": part.as_url}
         return {"type": "file", "file": inline_file(part)}
+
+
+def _alternating(messages: Iterator[JsonObject]) -> Iterator[JsonObject]:
+    """Some chat templates refuse two of the assistant's messages in a row."""
+    for is_assistant, run in groupby(messages, lambda message: message["role"] == "assistant"):
+        neighbours = list(run)
+        yield from _as_one(neighbours) if is_assistant and len(neighbours) > 1 else neighbours
 
 
 def _as_one(turns: list[JsonObject]) -> list[JsonObject]:

@@ -51,13 +51,15 @@ _GENERIC = Profile(
     default_effort="medium",
     hints=SAMPLING | PENALTIES | TOOL_SWITCHES | {"seed", "verbosity"},
     cache="automatic",
-    schema_subset="openai",
     # Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after others.
     call_ids=re.compile(r"[!-~]{1,40}|functions\.[!-~]{1,200}"),
 )
 _HOSTED = replace(_GENERIC.without("top_k", "verbosity"), default_effort=None)
 _OPENAI = replace(
-    _GENERIC.without("top_k"), efforts=EFFORTS[:-1], call_ids=re.compile("[!-~]{1,40}")
+    _GENERIC.without("top_k"),
+    schema_subset="openai",
+    efforts=EFFORTS[:-1],
+    call_ids=re.compile("[!-~]{1,40}"),
 )
 _DEEPSEEK = replace(
     _HOSTED.without("seed", *TOOL_SWITCHES),
