@@ -79,6 +79,18 @@ def test_so_does_a_tool_loop_between_two_rounds(script, proxy, provider, kind):
     assert len(provider.requests) == 2
 
 
+def test_it_is_reconnected_without_waiting_for_a_heartbeat(script, serve, proxy, provider):
+    rare = serve("[streams]\nheartbeat_seconds = 3600\n" + provider.section("anthropic", "fake"))
+    proxy.upstream = ("127.0.0.1", rare.base_url.port)
+    held = provider.script(Held(Answer("One two"), "One"))
+    script("await next((window.stream = gateway.stream(request)), 'delta')")
+
+    with proxy.outage(Outage.DROP):
+        script("await next(stream, 'reconnecting')")
+
+    assert finish(script, held) == "One two"
+
+
 def test_a_slow_answer_to_a_resume_is_waited_for(script, proxy, provider):
     """Only the first attempt ever gets one, and only after later ones have been given up."""
     proxy.inject([Cut(200, "ends"), slow := Late(), *[Reply(502)] * 99])

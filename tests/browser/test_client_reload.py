@@ -119,3 +119,16 @@ def test_a_save_that_throws_is_reported_and_the_stream_goes_on(script, uncaught)
 
     assert (text, set(uncaught)) == ("Hello there.", {"full"})
     uncaught.clear()
+
+
+def test_run_can_attach_to_a_round_with_the_earlier_turns_beside_its_prompt(script, provider):
+    provider.script(ROUNDS[0], ROUNDS[1], ROUNDS[3])
+
+    script("""
+        const tools = [{ name: "step", run: ({ n }) => `f${n}` }];
+        const before = gateway.run({ ...request, tools }, { maxRounds: 2 });
+        const messages = (await failure(before)).messages.slice(0, 2);
+        await gateway.run({ ...request, messages, tools }, { attach: before.id }).result;
+    """)
+
+    assert results_sent(provider.requests[2]) == ["f1", "f2"]

@@ -109,3 +109,17 @@ def test_warnings_are_shown(page, proxy):
     send(page)
 
     expect(page.locator(".warning")).to_have_text("reasoning this model does not think")
+
+
+def test_after_endless_tool_calls_the_sandbox_answers_the_next_message(page, serve):
+    page.goto(serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="1000").url)
+    choose(page, "sandbox/endless-tools")
+    page.get_by_label("File tool").check()
+    send(page)
+    expect_finish(page, "Failed")
+
+    choose(page, "sandbox/demo")
+    page.get_by_label("File tool").uncheck()
+    send(page, "Something new")
+
+    expect(page.locator(".text").last).to_contain_text("Something new")

@@ -184,7 +184,8 @@ export class Loop {
 
 function continued({ request, messages: turns, approvals }) {
   const { prompt, messages, toolChoice, approvals: answered, ...rest } = request;
-  const history = prompt ? [{ role: "user", content: prompt }] : messages;
+  // With `attach` the first request is never sent, and may have earlier turns beside its prompt.
+  const history = [...(prompt ? [{ role: "user", content: prompt }] : []), ...(messages ?? [])];
   return {
     ...rest,
     messages: [...history, ...turns],

@@ -40,7 +40,7 @@ export class MarkdownView {
     for (const block of drawn.slice(blocks.length)) block.remove();
 
     if (blocks.length <= OPEN_BLOCKS) return;
-    const starts = tokens.filter(({ level, map }) => level === 0 && map);
+    const starts = tokens.filter(({ level, map, hidden }) => level === 0 && map && !hidden);
     const lines = this.#tail.split(/(?<=\n|\r(?!\n))/);
     this.#tail = lines.slice(starts.at(-OPEN_BLOCKS).map[0]).join("");
     this.#settledCount += blocks.length - OPEN_BLOCKS;
@@ -96,7 +96,7 @@ function codeBlock({ content, info }) {
 /** Never to the gateway itself, where a GET can start a stream. */
 function link(href, ...children) {
   const node = element("a", "", ...children);
-  const url = /^(https?:\/\/|mailto:)/i.test(href) && URL.parse(href);
-  if (!url || url.origin === location.origin) return node;
+  const isAddress = /^(https?:\/\/|mailto:)/i.test(href) && URL.canParse(href);
+  if (!isAddress || new URL(href).origin === location.origin) return node;
   return Object.assign(node, { href, title: href, target: "_blank", rel: "noreferrer" });
 }
