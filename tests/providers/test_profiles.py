@@ -6,7 +6,16 @@ from gateway.config.loading import load_config
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.providers.openai_chat.dialects import DIALECTS
 from gateway.providers.profile import family_of
-from tests.providers.bodies import SCHEMA, TOOLS, USER, body, body_and_warnings, holds
+from tests.providers.bodies import (
+    PDF,
+    SCHEMA,
+    TOOLS,
+    USER,
+    body,
+    body_and_warnings,
+    holds,
+    with_media,
+)
 
 FILE = {
     "type": "object",
@@ -209,6 +218,10 @@ def test_a_hint_with_no_such_form_is_left_out(host, name, model, beside, field, 
     ("name", "model", "fields", "field"),
     [
         ("anthropic", "claude-opus-5-5", FORCED, "toolChoice"),
+        ("anthropic", "m", {"messages": with_media("image/heic", data=PDF)}, "mediaType"),
+        ("openai", "m", {"messages": with_media("audio/webm", data=PDF)}, "mediaType"),
+        ("groq", "m", {"messages": with_media("audio/wav", data=PDF)}, "mediaType"),
+        ("xai", "m", {"messages": with_media("application/pdf", data=PDF)}, "content"),
         ("xai", "grok-4.5", {"stop": "x"}, "stop"),
         ("bedrock", "qwen.qwen3-32b", {"stop": "x"}, "stop"),
         ("gemini", "gemini-2.5-pro", {"tools": TOOLS, "responseSchema": SCHEMA}, "responseSchema"),

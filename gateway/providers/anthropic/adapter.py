@@ -24,6 +24,7 @@ from gateway.providers.history import (
 )
 from gateway.providers.profile import Profile
 
+_BINARY_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
 _INLINE_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
 
 
@@ -138,12 +139,13 @@ def _part(part: str | MediaPart) -> JsonObject:
         return {"type": "text", "text": part}
     if part.data is None:
         source = {"type": "url", "url": part.as_url}
-    elif part.is_image or part.media_type == "application/pdf":
+    elif part.media_type in _BINARY_TYPES:
         source = {"type": "base64", "media_type": part.media_type, "data": part.data}
     elif part.media_type.startswith("text/"):
         source = {"type": "text", "media_type": "text/plain", "data": text_of(part)}
     else:
         raise unsupported(
-            "mediaType", f"Anthropic reads images, PDF and text, not {part.media_type}"
+            "mediaType",
+            f"Anthropic reads JPEG, PNG, GIF, WebP, PDF and text, not {part.media_type}",
         )
     return {"type": "image" if part.is_image else "document", "source": source}

@@ -137,7 +137,7 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
         if part.is_image:
             return {"type": "image_url", "image_url": {"url": part.as_url}}
         if part.media_type.startswith("audio/"):
-            return _audio(part)
+            return _audio(part, self._dialect.audio_formats)
         if self._dialect.files is None:
             raise unsupported("content", "this provider takes no files; send text or an image")
         if part.url and not self._dialect.takes_file_urls:
@@ -184,11 +184,13 @@ def _text(text: str) -> JsonObject:
     return {"type": "text", "text": text}
 
 
-def _audio(part: MediaPart) -> JsonObject:
+def _audio(part: MediaPart, formats: tuple[str, ...] | None) -> JsonObject:
     if part.data is None:
         raise unsupported("url", "this provider does not fetch audio; send the bytes inline")
     subtype = part.media_type.removeprefix("audio/").removeprefix("x-")
     audio = {"data": part.data, "format": "mp3" if subtype == "mpeg" else subtype}
+    if formats is not None and audio["format"] not in formats:
+        raise unsupported("mediaType", f"this provider does not read {part.media_type}")
     return {"type": "input_audio", "input_audio": audio}
 
 

@@ -101,6 +101,8 @@ class Dialect:
     """For an earlier turn's reasoning that comes without blocks."""
     files: Literal["file", "document_url"] | None = "file"
     takes_file_urls: bool = False
+    audio_formats: tuple[str, ...] | None = None
+    """None where it depends on the model."""
 
 
 _OPENAI_DIALECT = Dialect(
@@ -108,6 +110,7 @@ _OPENAI_DIALECT = Dialect(
     ("openai.com",),
     max_tokens_field="max_completion_tokens",
     reasoning_field=None,
+    audio_formats=("wav", "mp3"),
 )
 DIALECTS = {
     "generic": Dialect({r"gpt-oss": _gpt_oss(_GENERIC), ANY: _GENERIC}),
@@ -120,6 +123,7 @@ DIALECTS = {
             ANY: _DEEPSEEK,
         },
         ("deepseek.com",),
+        audio_formats=("wav", "mp3"),
         files=None,
     ),
     "groq": Dialect(
@@ -130,6 +134,7 @@ DIALECTS = {
             ANY: _GROQ,
         },
         ("groq.com",),
+        audio_formats=(),
         reasoning_field=None,
         files=None,
     ),
@@ -174,7 +179,12 @@ DIALECTS = {
         takes_file_urls=True,
     ),
     "vllm": Dialect({r"gpt-oss": _gpt_oss(_VLLM), ANY: _VLLM}, files=None),
-    "xai": Dialect({**gpt.grok_families(_HOSTED), ANY: _HOSTED}, ("x.ai",)),
+    "xai": Dialect(
+        {**gpt.grok_families(_HOSTED), ANY: _HOSTED},
+        ("x.ai",),
+        files=None,
+        audio_formats=("wav", "mp3"),
+    ),
 }
 
 
