@@ -111,21 +111,13 @@ class Run:
     async def _loop(self) -> FinishReason:
         max_trips = self._agent.max_trips
         for index in range(max_trips):
-            if not self._can_afford_a_trip():
+            if self._budget.is_spent:
                 return "length"
             done = await self._trip(index)
             if reason := await self._act(done, is_last=index == max_trips - 1):
                 return reason
         trips = "1 trip" if max_trips == 1 else f"{max_trips} trips"
         raise GatewayError(Code.MAX_TRIPS, f"the agent had not finished after {trips} (max_trips)")
-
-    def _can_afford_a_trip(self) -> bool:
-        if self._budget.is_reduced and self._request.reasoning:
-            try:
-                self._new_completion(self._budget.cap(self._foreseen_request()))
-            except GatewayError:  # the cap is now below the provider's least thinking budget
-                return False
-        return not self._budget.is_spent
 
     async def _trip(self, index: int) -> Done:
         self._reporter.trip_started(index)
@@ -240,7 +232,7 @@ class Run:
             return "approval" if waiting else "tool_calls"
         if not ("toolCalls" in done["message"] or invalid_calls or reason == "pause"):
             return reason
-        if not self._can_afford_a_trip():
+        if self._budget.is_spent:
             self._calls.fail_unanswered("the tool was not run: the run had used up its maxTokens")
             return "length"
         if is_last:

@@ -49,12 +49,17 @@ class Transport(httpx.AsyncBaseTransport):
     """A pool of any size, which keeps no cookies and follows no redirects."""
 
     def __init__(
-        self, url: str, connect_timeout_seconds: float | None = None, *, may_resend: bool = False
+        self,
+        url: str,
+        connect_timeout_seconds: float | None = None,
+        *,
+        ca_bundle: str | None = None,
+        may_resend: bool = False,
     ) -> None:
         """`may_resend` is not for a tool: one that hangs up may already have acted."""
         self._may_resend = may_resend
         self._proxy = _proxy_for(url)
-        self._tls = _tls_context() if urlsplit(url).scheme == "https" else True
+        self._tls = _tls_context(ca_bundle) if urlsplit(url).scheme == "https" else True
         self._timeout = aiohttp.ClientTimeout(connect=connect_timeout_seconds)
 
     @cached_property
@@ -174,8 +179,14 @@ def _proxy_for(url: str) -> str | None:
 
 
 @cache  # reading the certificates takes longer than the rest of start-up
-def _tls_context() -> ssl.SSLContext:
+def _tls_context(ca_bundle: str | None) -> ssl.SSLContext:
     try:
-        return httpx.create_ssl_context()
+        return (
+            ssl.create_default_context(cafile=ca_bundle)
+            if ca_bundle
+            else httpx.create_ssl_context()
+        )
     except OSError as error:
-        raise ConfigError(f"SSL_CERT_FILE: no certificates there: {error.strerror}") from None
+        raise ConfigError(
+            f"{ca_bundle or 'SSL_CERT_FILE'}: no certificates there: {error.strerror}"
+        ) from None

@@ -23,7 +23,7 @@ def test_what_belongs_to_the_agent_or_cannot_be_honoured_is_refused(serve_agent,
         ({"providerOptions": {"ollama": {"body": {}}}}, "invalid_request", "providerOptions:"),
         ({"tools": [{"name": "weather"}]}, "invalid_request", "tools[0].name:"),
         ({"toolChoice": {"name": "wether"}}, "invalid_request", "nearest known one is 'weather'"),
-        ({"toolChoice": "required"}, "unsupported", "Ollama cannot force"),
+        ({"toolChoice": "required"}, "unsupported", "cannot be made to call"),
     ]:
         status, actual_code, message = gateway.refusal(agent="helper", **request)
         assert (status, actual_code) == (400, code)
@@ -42,7 +42,7 @@ def test_a_request_overrides_the_agents_settings(serve_agent, provider):
 
     plain, overridden = (request.body for request in provider.requests)
     assert plain["thinking"]["budget_tokens"] == 2000
-    assert (plain["max_tokens"], plain["temperature"]) == (3000, 1)
+    assert (plain["max_tokens"], "temperature" in plain) == (3000, False)  # Claude is thinking
     assert (overridden["max_tokens"], overridden["temperature"]) == (50, 0)
     assert "thinking" not in overridden
 

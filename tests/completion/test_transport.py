@@ -39,6 +39,12 @@ def test_a_providers_certificate_is_checked(spawn, certificate, cleanup):
     assert "Certificate" in spawn(config).ending(model="ollama/m")["message"]
     assert provider.requests == []
     assert spawn(config, SSL_CERT_FILE=str(certificate)).ending(model="ollama/m")["type"] == "done"
+    bedrock = provider.section("bedrock", base_url=provider.url.replace("http:", "https:"))
+    trusting = spawn(config + bedrock, AWS_CA_BUNDLE=str(certificate))
+    assert [trusting.ending(model=f"{w}/m")["type"] for w in ("bedrock", "ollama")] == [
+        "done",
+        "error",
+    ]
 
 
 def test_the_usual_proxy_variable_is_followed(spawn, provider):
