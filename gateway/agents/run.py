@@ -178,7 +178,7 @@ class Run:
             except GatewayError as error:
                 last = self._completion.summary()
                 failed = f"{last.provider}/{last.model}"
-                if not (self._can_afford_a_trip() and restarts.can_follow(error, failed)):
+                if not (not self._budget.is_spent and restarts.can_follow(error, failed)):
                     raise
                 self._reporter.relay([{"type": "reset", "error": error.failure()}])
 

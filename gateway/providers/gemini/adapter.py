@@ -20,6 +20,11 @@ from gateway.providers.schemas import is_any_object
 
 # Google's documented stand-in, for a call that another model made.
 _NO_SIGNATURE = "skip_thought_signature_validator"
+_GEMINI_NAME = re.compile(r"(models|tunedModels)/[^/]+")
+_VERTEX_NAME = re.compile(
+    r"(projects/[^/]+/locations/[^/]+/)?(publishers/[^/]+/models|endpoints)/[^/]+"
+    r"|projects/[^/]+/locations/[^/]+/models/[^/]+"
+)
 _VERSION = re.compile(r"(?:/(v1(?:alpha|beta)?\d?))?(?:/models)?$")
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
@@ -52,22 +57,21 @@ class GeminiAdapter(Adapter[GeminiSettings]):
         in_base_url = _VERSION.search((settings.base_url or "").rstrip("/"))
         usual = "v1" if settings.on_vertex else "v1beta"
         version = settings.api_version or (in_base_url and in_base_url[1]) or usual
-        name = quote(self._resource_name(model), safe="@/")
+        name = self._resource_name(model)
         return f"{self.base_url}/{version}/{name}:streamGenerateContent?alt=sse"
 
     def _resource_name(self, model: str) -> str:
         """A model's id may be any of the forms that Google's SDK takes, but no other path."""
         settings = self.settings
-        if not settings.on_vertex:
-            is_whole = re.fullmatch(r"(models|tunedModels)/[^/]+", model)
-            return model if is_whole else f"models/{model}"
-        if re.fullmatch(r"projects/[^/]+/locations/.+", model):
-            return model
-        name = model.removeprefix("models/")
-        if not name.startswith(("publishers/", "endpoints/")):
+        forms = _VERTEX_NAME if settings.on_vertex else _GEMINI_NAME
+        name = quote(model, safe="@/")
+        if not forms.fullmatch(name):
+            name = name.removeprefix("models/")
+            if not settings.on_vertex:
+                return f"models/{name.replace('/', '%2F')}"
             publisher, _, name = name.rpartition("/")
-            name = f"publishers/{publisher or 'google'}/models/{name}"
-        if settings.project:
+            name = f"publishers/{publisher.replace('/', '%2F') or 'google'}/models/{name}"
+        if settings.project and not name.startswith("projects/"):
             return f"projects/{settings.project}/locations/{settings.region or 'global'}/{name}"
         return name
 
