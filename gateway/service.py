@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.access.callers import Caller
-from gateway.access.grants import check_granted
+from gateway.access.grants import check_granted, end_user
+from gateway.access.limits import limits_of, rates_of
 from gateway.config.changes import taking_effect
 from gateway.config.schema import Config
 from gateway.core.errors import Code, GatewayError
@@ -53,7 +55,6 @@ class Service:
         self.store = _store(config)
         self._snapshots = Snapshots(self._snapshot_of(config))
         self.hub = Hub(self.store, self.observer)
-        self._rate_limit = _rate_limit(config, self.store)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -103,6 +104,7 @@ class Service:
     async def _start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
         size = delivery.request_bytes
         caller.check_current()
+        user = end_user(caller, request)
         self.hub.check_room(self.snapshot.config.limits, size)
         # What is taken for the stream is given back when it ends, or now if it never starts.
         with ExitStack() as taken:
@@ -110,33 +112,41 @@ class Service:
             taken.callback(release)
             with self.store.allowance.holding(size):
                 job, terms = await aside_if_large(
-                    size, lambda: _prepare(snapshot, caller, request, delivery)
+                    size, lambda: _prepare(snapshot, caller, user, request, delivery)
                 )
-                if self._rate_limit:
-                    await self._rate_limit.spend(caller.id, shared_is_ready=self.store.is_ready)
+                for name, per_minute in rates_of(caller, user, snapshot.config.limits):
+                    await self._rates.spend(name, per_minute, shared_is_ready=self.store.is_ready)
             return await self.hub.start(job, terms, taken)
+
+    @cached_property
+    def _rates(self) -> "RateLimit":
+        from gateway.access.rate import RateLimit  # slow to import, and off by default
+
+        return RateLimit(self.store.shared_counters())
 
     def _snapshot_of(self, config: Config) -> Snapshot:
         return Snapshot(config, self.observer, self.store.shelf)
 
 
 def _prepare(
-    snapshot: Snapshot, caller: Caller, request: Request, delivery: Delivery
+    snapshot: Snapshot, caller: Caller, user: Caller, request: Request, delivery: Delivery
 ) -> tuple[Job, Terms]:
     config = snapshot.config
-    if caller.grant:
-        check_granted(request, caller.grant, may_use_urls=config.auth.tokens_may_use_urls)
+    check_granted(request, delivery.request_bytes, caller, config)
     request = snapshot.with_options(caller, request)
     event_types = delivery.event_types
     if event_types is None:
         event_types = chosen_by(request.stream_chunks)
-    job = snapshot.job(caller, request, event_types)
+    job = snapshot.job(user, request, event_types)
     for wrap in delivery.wrappers:
         job = wrap(job)
-    return job, _terms(config, caller, request, delivery)
+    return job, _terms(config, caller, user, request, delivery)
 
 
-def _terms(config: Config, caller: Caller, request: Request, delivery: Delivery) -> Terms:
+def _terms(
+    config: Config, caller: Caller, user: Caller, request: Request, delivery: Delivery
+) -> Terms:
+    """The stream is its `user`'s, but its names are those that `caller` will ask by."""
     streams = config.streams
     names = [Name(_scoped(caller, name), once=True) for name in delivery.once]
     if delivery.name:
@@ -146,8 +156,8 @@ def _terms(config: Config, caller: Caller, request: Request, delivery: Delivery)
     if request.background:
         keeping = Keeping(streams.background_retention_seconds, is_background=True)
     return Terms(
-        owner=caller.as_owner(delivery.capability),
-        limits=config.limits,
+        owner=user.as_owner(delivery.capability),
+        limits=limits_of(caller, config.limits),
         grace_seconds=streams.disconnect_grace_seconds if may_come_back else 0,
         keeping=keeping,
         names=names,
@@ -167,11 +177,3 @@ def _store(config: Config) -> Store:
     from gateway.streams.redis.store import RedisStore  # the `redis` extra
 
     return RedisStore(config.streams)
-
-
-def _rate_limit(config: Config, store: Store) -> "RateLimit | None":
-    if config.limits.requests_per_minute is None:
-        return None
-    from gateway.access.rate import RateLimit  # slow to import, and off by default
-
-    return RateLimit(config.limits.requests_per_minute, store.shared_counters())

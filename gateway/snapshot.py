@@ -30,7 +30,7 @@ from gateway.telemetry.observer import Observer
 class Snapshot:
     def __init__(self, config: Config, observer: Observer, shelf: Shelf) -> None:
         self.config = config
-        self.authenticator = Authenticator(config.auth)
+        self.authenticator = Authenticator(config)
         secret = config.auth.token_secret
         self._seals = Seals(secret.value if secret else None)
         self.router = Router(config.providers, config.models, config.limits, self._seals)
@@ -69,9 +69,10 @@ class Snapshot:
 
     def job(self, caller: Caller, request: Request, event_types: EventTypes) -> Job:
         grant = caller.grant
-        cap, subject = (grant.max_tokens, grant.subject) if grant else (None, None)
+        cap, subject = (grant.max_tokens, grant.subject) if grant else (None, caller.subject)
         if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
-            scope = Scope(event_types, Budget(cap), [], caller.id, subject)
+            context = grant.context if grant else request.context
+            scope = Scope(event_types, Budget(cap), [], caller.id, subject, context)
             return Run(self._runtime, request.agent or "", request, scope)
         if alias := self.config.models.get(request.model):
             event_types &= chosen_by(alias.stream_chunks)

@@ -1,23 +1,92 @@
-"""Holding a request to what its browser token grants."""
+"""Holding a request to what its key and its token grant, and a new token to what its key does."""
 
-from gateway.access.browser_tokens import Grant
-from gateway.core.errors import Code, refused
+from gateway.access.browser_tokens import Grant, TokenRequest, check_subject
+from gateway.access.callers import Caller
+from gateway.config.schema import Config
+from gateway.core.errors import Code, GatewayError, invalid, refused
 from gateway.core.messages import MediaPart, ToolMessage, UserMessage
 from gateway.core.request import Request
 
+_NEEDS_SUBJECT = "this key has a budget for each subject, so its tokens must name one"
 
-def check_granted(request: Request, grant: Grant, *, may_use_urls: bool) -> None:
-    if request.model is not None and request.model not in grant.models:
-        raise refused(Code.FORBIDDEN, "model", f"this token grants only {grant.models}")
-    if request.agent is not None and request.agent not in grant.agents:
-        raise refused(Code.FORBIDDEN, "agent", f"this token grants only {grant.agents}")
+
+def end_user(caller: Caller, request: Request) -> Caller:
+    """Whose stream this is: the caller's own, or that of the `user` whom its API key names."""
+    if not request.user or request.user == caller.subject:
+        return caller
+    if caller.grant:
+        raise refused(Code.FORBIDDEN, "user", "a token's user is its subject; leave this out")
+    try:
+        return caller.acting_for(check_subject(request.user))
+    except ValueError as error:
+        raise invalid("user", str(error)) from None
+
+
+def check_granted(request: Request, size_bytes: int, caller: Caller, config: Config) -> None:
+    key, grant = caller.key, caller.grant
+    if request.model is not None and not caller.may_use(request.model):
+        raise _not_granted("model", key.may_use(request.model), key.models, grant and grant.models)
+    if request.agent is not None and not caller.may_run(request.agent):
+        raise _not_granted("agent", key.may_run(request.agent), key.agents, grant and grant.agents)
+    if grant:
+        if key.subject_budget and caller.subject is None:  # minted before the budget was set
+            raise GatewayError(Code.FORBIDDEN, f"{_NEEDS_SUBJECT}; get a new one")
+        _check_size(size_bytes, grant)
+        _check_options(request, grant)
+        _check_messages(request, config.auth.tokens_may_use_urls)
+    if request.context and request.agent is None:
+        raise invalid("context", "only an agent takes this; with a model, put it in `system`")
+
+
+def check_mintable(request: TokenRequest, caller: Caller, config: Config) -> None:
+    """A typo is refused too, since it is better found now than by a page."""
+    key = caller.key
+    for field, names, granted, is_granted, why_unknown in (
+        ("models", request.models, key.models, key.may_use, config.why_no_model),
+        ("agents", request.agents, key.agents, key.may_run, config.why_no_agent),
+    ):
+        for name in names:
+            if not is_granted(name):
+                raise refused(Code.FORBIDDEN, field, f"this key grants only {granted}")
+            if reason := why_unknown(name):
+                raise refused(Code.NOT_FOUND, field, reason)
+    if key.subject_budget and request.subject is None:
+        raise refused(Code.FORBIDDEN, "subject", _NEEDS_SUBJECT)
+
+
+def _not_granted(
+    field: str, key_grants_it: bool, of_key: list[str], of_token: list[str] | None
+) -> GatewayError:
+    if of_token is None:
+        return refused(Code.FORBIDDEN, field, f"this key grants only {of_key}")
+    if key_grants_it:
+        return refused(Code.FORBIDDEN, field, f"this token grants only {of_token}")
+    return refused(Code.FORBIDDEN, field, "the key that minted this token does not grant this")
+
+
+def _check_size(size_bytes: int, grant: Grant) -> None:
+    if grant.max_input_bytes and size_bytes > grant.max_input_bytes:
+        message = f"the request is over this token's {grant.max_input_bytes} bytes (maxInputBytes)"
+        raise GatewayError(Code.TOO_LARGE, f"{message}; send less")
+
+
+def _check_options(request: Request, grant: Grant) -> None:
     if request.provider_options:
         raise refused(Code.FORBIDDEN, "providerOptions", "a token cannot use these; leave them out")
+    if request.context:
+        raise refused(Code.FORBIDDEN, "context", "a token gets this when minted; leave it out")
     for switch in "restart", "background":  # each can cost more than the page waits for
         if getattr(request, switch) and not getattr(grant, switch):
             raise refused(
                 Code.FORBIDDEN, switch, f"mint the token with `{switch}: true` to use this"
             )
+    for position, tool in enumerate(request.provider_tools):
+        if not grant.may_ask_for(dict(tool).get("type", "")):
+            reason = "mint the token with this tool in `providerTools` to use it"
+            raise refused(Code.FORBIDDEN, ("providerTools", position), reason)
+
+
+def _check_messages(request: Request, may_use_urls: bool) -> None:
     for position, message in enumerate(request.messages):
         if isinstance(message, UserMessage | ToolMessage):
             _check_media(message, position, may_use_urls)

@@ -1,4 +1,4 @@
-"""Requests a minute for each caller, in a moving window."""
+"""Requests a minute for each caller and each key, in a moving window."""
 
 import time
 from collections import defaultdict, deque
@@ -19,16 +19,15 @@ _SHARED_SECONDS = 3
 class LocalWindow:
     """The memory storage of `limits` goes through every caller after each request."""
 
-    def __init__(self, per_minute: int) -> None:
-        self._per_minute = per_minute
+    def __init__(self) -> None:
         self._arrivals: deque[str] = deque()  # a caller for each request, oldest first
         self._expiries: defaultdict[str, deque[float]] = defaultdict(deque)
 
-    def spend(self, caller_id: str, now: float) -> None:
+    def spend(self, caller_id: str, per_minute: int, now: float) -> None:
         self._forget_expired(now)
         expiries = self._expiries[caller_id]
-        if len(expiries) == self._per_minute:
-            raise _over_the_limit(self._per_minute, expiries[0] - now)
+        if len(expiries) >= per_minute:  # more, if a reload has lowered the limit
+            raise _over_the_limit(per_minute, expiries[-per_minute] - now)
         expiries.append(now + _WINDOW_SECONDS)
         self._arrivals.append(caller_id)
 
@@ -41,23 +40,26 @@ class LocalWindow:
 
 
 class RateLimit:
-    def __init__(self, per_minute: int, shared: Storage | None) -> None:
-        self._limit = RateLimitItemPerMinute(per_minute)
-        self._local = LocalWindow(per_minute)
+    """It keeps the counts and is told the limit each time, so the counts outlast a reload."""
+
+    def __init__(self, shared: Storage | None) -> None:
+        self._local = LocalWindow()
         self._shared = MovingWindowRateLimiter(shared) if shared else None
 
-    async def spend(self, caller_id: str, *, shared_is_ready: bool) -> None:
+    async def spend(self, caller_id: str, per_minute: int, *, shared_is_ready: bool) -> None:
         """While Redis is away, each replica counts for itself."""
         if self._shared and shared_is_ready:
             with suppress(StorageError, TimeoutError):
                 async with patient_timeout(_SHARED_SECONDS):
-                    return await self._spend_shared(self._shared, caller_id)
-        return self._local.spend(caller_id, time.monotonic())
+                    return await _spend_shared(self._shared, caller_id, per_minute)
+        return self._local.spend(caller_id, per_minute, time.monotonic())
 
-    async def _spend_shared(self, limiter: MovingWindowRateLimiter, caller_id: str) -> None:
-        if not await limiter.hit(self._limit, caller_id):
-            window = await limiter.get_window_stats(self._limit, caller_id)
-            raise _over_the_limit(self._limit.amount, window.reset_time - time.time())
+
+async def _spend_shared(limiter: MovingWindowRateLimiter, caller_id: str, per_minute: int) -> None:
+    limit = RateLimitItemPerMinute(per_minute)
+    if not await limiter.hit(limit, caller_id):
+        window = await limiter.get_window_stats(limit, caller_id)
+        raise _over_the_limit(per_minute, window.reset_time - time.time())
 
 
 def _over_the_limit(per_minute: int, wait_seconds: float) -> GatewayError:

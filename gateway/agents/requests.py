@@ -17,6 +17,14 @@ def refuse_what_an_agent_owns(request: Request) -> None:
             raise invalid(("messages", position), "an agent has its own system message")
 
 
+def with_context(request: Request, context: str | None) -> Request:
+    """It goes last, so that a provider can cache what all users share."""
+    if not context:
+        return request
+    system = f"{request.system}\n\n{context}" if request.system else context
+    return request.model_copy(update={"system": system})
+
+
 def with_tools(request: Request, tool_names: list[str]) -> Request:
     """The agent's tools come first, and by name only: a server may have yet to describe them."""
     for position, tool in enumerate(request.tools):

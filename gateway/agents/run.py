@@ -11,7 +11,7 @@ from gateway.agents.approvals import decisions_in
 from gateway.agents.budget import Budget, output_tokens
 from gateway.agents.calls import Calls
 from gateway.agents.reporter import Reporter
-from gateway.agents.requests import with_tools
+from gateway.agents.requests import with_context, with_tools
 from gateway.agents.restarts import Restarts
 from gateway.agents.scope import Runtime, Scope
 from gateway.agents.tool import ToolError
@@ -50,7 +50,9 @@ class Run:
         self._agent = agent = runtime.agents[name]
         self._scope = scope
         self._budget = scope.budget
-        self._request = with_tools(request, runtime.toolbox.names(agent))
+        self._request = with_tools(
+            with_context(request, scope.context), runtime.toolbox.names(agent)
+        )
         self._clients_tools = {tool.name: tool for tool in request.tools}
         self._decisions = decisions_in(request)
         self._transcript = Transcript([decision.call for decision in self._decisions])

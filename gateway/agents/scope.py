@@ -30,5 +30,6 @@ class Scope(NamedTuple):
     ledger: Ledger  # the whole stream's, which nested runs add to
     caller_id: str
     subject: str | None
+    context: str | None  # about that user, for the system prompt of every run
     root_run_id: str | None = None
     origin: dict[str, str] = {}

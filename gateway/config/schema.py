@@ -9,8 +9,12 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_
 
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
 from gateway.config.aliases import AliasSettings
+from gateway.config.keys import KeySettings, check_distinct, keys_in
 from gateway.config.redis_url import check_redis_url
+from gateway.config.secret_files import with_files_read
+from gateway.core.errors import FieldError
 from gateway.core.limits import MIB, Limits
+from gateway.core.owner import DEFAULT_KEY
 from gateway.core.settings import FromEnv, PositiveSeconds, Seconds, environment
 from gateway.core.validation import Model, unknown
 from gateway.providers.registry import ProviderSection
@@ -44,8 +48,7 @@ class AuthSettings(Model):
 
     @property
     def api_keys(self) -> list[str]:
-        listed = self.key_list.value.split(",") if self.key_list else []
-        return [key.strip() for key in listed if key.strip()]
+        return keys_in(self.key_list) if self.key_list else []
 
     @model_validator(mode="before")
     @classmethod
@@ -99,10 +102,19 @@ class Config(Model):
     models: dict[Name, AliasSettings] = {}
     agents: dict[Name, AgentSettings] = {}
     tools: dict[Name, ToolSettings] = {}
+    keys: dict[Name, KeySettings] = {}
+
+    @property
+    def all_keys(self) -> dict[str, KeySettings]:
+        """With `auth`'s keys as one admin, unless `[keys.default]` gives them other terms."""
+        if self.auth.key_list is None:
+            return self.keys
+        default = KeySettings.model_construct(key_list=self.auth.key_list, admin=True)
+        return {DEFAULT_KEY: default} | self.keys
 
     @property
     def has_keys(self) -> bool:
-        return bool(self.auth.api_keys)
+        return bool(self.auth.key_list or self.keys)
 
     @property
     def needs_guarding(self) -> bool:
@@ -110,6 +122,45 @@ class Config(Model):
         real_tool = any(tool.reaches_outside for tool in self.tools.values())
         real = real_tool or not all(p.is_free for p in self.providers.values())
         return real and not self.has_keys and not self.auth.allow_unauthenticated
+
+    def why_no_model(self, pattern: str) -> str | None:
+        """Why no request could name a model that matches, if that is plain to see."""
+        head, _, model = pattern.partition("/")
+        if "*" in head:
+            return None
+        if model:
+            return None if head in self.providers else unknown("provider", head, self.providers)
+        known = [*self.models, *(f"{provider}/*" for provider in self.providers)]
+        return None if pattern in self.models else unknown("alias", pattern, known)
+
+    def why_no_agent(self, pattern: str) -> str | None:
+        is_known = "*" in pattern or pattern in self.agents
+        return None if is_known else unknown("agent", pattern, self.agents)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _secrets_from_files(cls, data: Any) -> Any:
+        return with_files_read(data)
+
+    @model_validator(mode="after")
+    def _keys_are_distinct(self) -> Self:
+        default, usual = self.keys.get(DEFAULT_KEY), self.auth.key_list
+        if default and usual and default.secrets != self.auth.api_keys:
+            reason = f"this is the name of the keys in {usual.variable}; use those, or another name"
+            raise FieldError(("keys", DEFAULT_KEY), reason)
+        check_distinct(self.all_keys)
+        return self
+
+    @model_validator(mode="after")
+    def _keys_grant_what_exists(self) -> Self:
+        for name, key in self.keys.items():
+            for model in key.models:
+                if reason := self.why_no_model(model):
+                    raise FieldError(("keys", name, "models"), reason)
+            for agent in key.agents:
+                if reason := self.why_no_agent(agent):
+                    raise FieldError(("keys", name, "agents"), reason)
+        return self
 
     @model_validator(mode="after")
     def _models_exist(self) -> Self:

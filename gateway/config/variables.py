@@ -28,7 +28,7 @@ def _secrets_in(value: object) -> Iterator[Secret]:
     if isinstance(value, Secret):
         yield value
     elif isinstance(value, Model | dict):
-        for child in dict(value).values():
+        for child in (value if isinstance(value, dict) else vars(value)).values():
             yield from _secrets_in(child)
 
 
@@ -37,6 +37,8 @@ def _meant(name: str, value: str) -> str | None:
         return None
     if name == "GATEWAY_PORT":  # Kubernetes sets it to a URL when a Service is named `gateway`
         return "GATEWAY_HTTP_PORT" if value.isdigit() else None
+    if name.endswith("_FILE") and name.removesuffix("_FILE") in _READ[:2]:  # Docker's custom
+        return name.replace("GATEWAY_", "GATEWAY__AUTH__")
     if found := _KEY_OF_A_SECTION.fullmatch(name):
         return f"GATEWAY__{found[1]}__{found[2]}"
     rests = [known.removeprefix("GATEWAY_") for known in _READ]

@@ -40,6 +40,7 @@ class Code(Enum):
     UNSUPPORTED = "unsupported", 400, False
     CONTEXT_LENGTH = "context_length", 400, False
     UNAUTHORIZED = "unauthorized", 401, False
+    BUDGET_EXCEEDED = "budget_exceeded", 402, False
     FORBIDDEN = "forbidden", 403, False
     NOT_FOUND = "not_found", 404, False
     TOO_LARGE = "too_large", 413, False

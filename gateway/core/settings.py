@@ -14,17 +14,17 @@ _HTTP_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d+)?([/?]\S*)?", re
 
 @dataclass(frozen=True)
 class Secret:
-    """The value of an environment variable, under a `repr` that shows only its name."""
+    """The value of a variable or a file, under a `repr` that shows only where it came from."""
 
-    variable: str
+    variable: str  # or the file's path
     value: str = field(repr=False)
 
     @classmethod
-    def find(cls, variable: str, env: Mapping[str, str]) -> "Secret | None":
-        value = env.get(variable, "").strip()
+    def checked(cls, variable: str, value: str) -> "Secret":
+        value = value.strip()
         if not (value.isascii() and value.isprintable()):
             raise ValueError(f"{variable} holds a line break or a character outside ASCII")
-        return cls(variable, value) if value else None
+        return cls(variable, value)
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
@@ -40,8 +40,10 @@ def environment(info: ValidationInfo) -> Mapping[str, str]:
 
 
 def _read_secret(variable: object, info: ValidationInfo) -> Secret:
+    if isinstance(variable, Secret):  # from the key's `_file` twin
+        return variable
     if isinstance(variable, str):
-        if secret := Secret.find(variable, environment(info)):
+        if (secret := Secret.checked(variable, environment(info).get(variable, ""))).value:
             return secret
         # People paste the key itself here. Only what looks like a variable's name is quoted back.
         if re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", variable):

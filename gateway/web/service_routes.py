@@ -6,25 +6,21 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.access.browser_tokens import MintedToken, TokenRequest
-from gateway.core.errors import Code, GatewayError, refused
+from gateway.access.grants import check_mintable
+from gateway.core.errors import Code, GatewayError
 from gateway.core.request import parse
-from gateway.core.validation import unknown
 from gateway.web.description import JSON, ok, operation
 from gateway.web.inputs import caller_of, read_json, service_of
 from gateway.web.responses import json_response
 
 
 async def mint_token(http: HttpRequest) -> Response:
-    _require_api_key(http)
-    snapshot = service_of(http).snapshot
+    caller, snapshot = caller_of(http), service_of(http).snapshot
+    caller.check_is_key()
     tokens = snapshot.authenticator.tokens
     request = parse(TokenRequest, await read_json(http))
-    for model in request.models:
-        snapshot.router.targets(model)  # a typo is better found now than by a page
-    for agent in request.agents:
-        if agent not in snapshot.config.agents:
-            raise refused(Code.NOT_FOUND, "agents", unknown("agent", agent, snapshot.config.agents))
-    return json_response(tokens.mint(request))
+    check_mintable(request, caller, snapshot.config)
+    return json_response(tokens.mint(request, caller.key_name))
 
 
 async def models(http: HttpRequest) -> Response:
@@ -61,17 +57,12 @@ async def readiness(http: HttpRequest) -> Response:
 
 
 async def metrics(http: HttpRequest) -> Response:
-    _require_api_key(http)
-    service = service_of(http)
+    caller, service = caller_of(http), service_of(http)
+    caller.check_is_key()
+    if not (caller.is_admin or caller.key.metrics):
+        raise GatewayError(Code.FORBIDDEN, "this route needs a key with `metrics` or `admin`")
     service.hub.report_load()
     return Response(service.observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-def _require_api_key(http: HttpRequest) -> None:
-    caller = caller_of(http)
-    caller.check_current()
-    if caller.grant:
-        raise GatewayError(Code.FORBIDDEN, "this route needs an API key, not a token")
 
 
 def _owner(model: str) -> str:

@@ -15,11 +15,11 @@ def test_limits_are_counted_for_each_subject(serve, provider, page):
 
 
 def test_a_request_counts_for_a_minute_and_a_refused_one_not_at_all():
-    window = LocalWindow(2)
+    window = LocalWindow()
 
     def wait_at(now, caller="ada"):
         try:
-            window.spend(caller, now)
+            window.spend(caller, 2, now)
         except GatewayError as error:
             return error.retry_after_seconds
         return 0

@@ -1,0 +1,75 @@
+"""Each key that names a secret's variable, such as `api_key_env`, has a twin that names a file."""
+
+from pathlib import Path
+from typing import Any
+
+from gateway.core.errors import FieldError, FieldPath
+from gateway.core.jsonio import JsonObject
+from gateway.core.settings import Secret
+
+# By the path of a table, in which `*` is any name: its secrets, without `_env` or `_file`.
+_SECRETS = {
+    ("auth",): ("api_keys", "token_secret"),
+    ("keys", "*"): ("key",),
+    ("providers", "*"): ("api_key", "headers"),
+    ("tools", "*"): ("headers", "secrets"),
+}
+_LISTS = ("api_keys", "key")
+_TABLES = ("headers", "secrets")
+_MAX_LENGTH = 64 * 1024
+
+
+def with_files_read(data: Any) -> Any:
+    """The configuration with each `*_file` replaced by its twin, which holds the secret."""
+    for steps, stems in _SECRETS.items():
+        data = _within(data, steps, (), stems)
+    return data
+
+
+def _within(table: Any, steps: tuple[str, ...], path: FieldPath, stems: tuple[str, ...]) -> Any:
+    if not isinstance(table, dict):
+        return table
+    if not steps:
+        return _with_twins(table, path, stems)
+    return {
+        name: _within(inner, steps[1:], (*path, name), stems) if steps[0] in (name, "*") else inner
+        for name, inner in table.items()
+    }
+
+
+def _with_twins(table: JsonObject, path: FieldPath, stems: tuple[str, ...]) -> JsonObject:
+    table = dict(table)
+    for stem in stems:
+        if (given := table.pop(f"{stem}_file", None)) is None:
+            continue
+        field, twin = (*path, f"{stem}_file"), f"{stem}_env"
+        if stem not in _TABLES:
+            if twin in table:
+                raise FieldError(field, f"give this or {twin}, not both")
+            table[twin] = _read(given, field, is_list=stem in _LISTS)
+        elif not isinstance(given, dict):
+            raise FieldError(field, "should be a table of names and the paths of their files")
+        elif isinstance(others := table.get(twin, {}), dict):
+            if both := others.keys() & given.keys():
+                raise FieldError((*field, min(both)), f"give this here or in {twin}, not both")
+            table[twin] = others | {name: _read(at, (*field, name)) for name, at in given.items()}
+    return table
+
+
+def _read(location: object, field: FieldPath, *, is_list: bool = False) -> Secret:
+    # People paste the secret itself here, so no message quotes `location`.
+    if not isinstance(location, str):
+        raise FieldError(field, "should be the path of a file")
+    try:
+        with Path(location).open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(_MAX_LENGTH + 1)
+    except OSError as error:
+        raise FieldError(field, f"cannot read the file: {error.strerror}") from None
+    if len(text) > _MAX_LENGTH:
+        raise FieldError(field, f"the file is over {_MAX_LENGTH} characters, so it is no secret")
+    if not text.strip():
+        raise FieldError(field, "the file is empty")
+    try:
+        return Secret.checked(location, text.strip().replace("\n", ",") if is_list else text)
+    except ValueError as error:
+        raise FieldError(field, str(error)) from None

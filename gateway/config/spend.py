@@ -1,0 +1,25 @@
+"""The `[prices."<provider/model>"]` and `[usage]` sections."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gateway.config.keys import Dollars
+from gateway.core.validation import Model
+
+ProviderToolName = Literal["web_search", "web_fetch", "code_execution", "image_generation"]
+
+
+class PriceSettings(Model):
+    """For a million tokens, or for one use of a tool."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
+    tools: dict[ProviderToolName, Dollars] = {}
+
+
+class UsageSettings(Model):
+    path: str = Field("usage.db", min_length=1)
