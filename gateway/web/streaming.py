@@ -10,6 +10,7 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
+from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Event
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
@@ -54,30 +55,50 @@ def stream_response(
     return response
 
 
-async def wait_for_event(
-    http: HttpRequest, log: Log, wanted: Callable[[Event], bool] = lambda _: False
-) -> Event | None:
-    """The first event that is `wanted`, or else the ending; None if the client leaves first.
+async def read_log(http: HttpRequest, log: Log, is_enough: Callable[[bytes], bool]) -> bytes | None:
+    """Shows `is_enough` each record from the first. Gives the one that was enough, or the ending.
 
-    The request's body must have been read, so that the next message can only be the disconnect.
+    None if the client leaves first.
     """
     news = asyncio.Event()
     with closing(Reader(log)) as reader:
         reader.on_news = news.set
-        leaving = asyncio.ensure_future(http.receive())
+        leaving = asyncio.ensure_future(_disconnect(http))
         leaving.add_done_callback(lambda _: news.set())
         try:
             while not leaving.done():
                 news.clear()
                 while batch := reader.take():
                     for record in batch:
-                        event = records.decode(record)
-                        if wanted(event) or (reader.is_over and record is batch[-1]):
-                            return event
+                        if is_enough(record) or (reader.is_over and record is batch[-1]):
+                            return record
+                if reader.is_over:
+                    raise released()
                 await news.wait()
             return None
         finally:
             leaving.cancel()
+
+
+async def wait_for_event(
+    http: HttpRequest, log: Log, wanted: Callable[[Event], bool | None] = lambda _: False
+) -> Event | None:
+    """The first event that is `wanted`, or else the ending; None if the client leaves first."""
+
+    def is_enough(record: bytes) -> bool:
+        return not records.note_in(record) and bool(wanted(records.decode(record)))
+
+    record = await read_log(http, log, is_enough)
+    return records.decode(record) if record else None
+
+
+def released() -> GatewayError:
+    return GatewayError(Code.UNAVAILABLE, "this replica cannot follow the stream; ask again")
+
+
+async def _disconnect(http: HttpRequest) -> None:
+    while (await http.receive())["type"] != "http.disconnect":
+        pass  # a body that the route had no use for
 
 
 class _Body:

@@ -1,7 +1,8 @@
 """What a client format supplies: it decodes, encodes, refuses and describes.
 
 Everything between decoding and encoding is the gateway's one path, so access rules, limits,
-fallback and metrics hold for a format without its knowing of them.
+fallback and metrics hold for a format without its knowing of them. An agent that is named as
+the `model` answers with the events of a model (`agents.py`).
 """
 
 from abc import ABC, abstractmethod
@@ -14,12 +15,17 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gateway.access.callers import Caller
 from gateway.core.errors import FieldPath, GatewayError
 from gateway.core.jsonio import JsonObject
+from gateway.core.offloading import aside_if_large
 from gateway.core.request import Request, parse
 from gateway.service import Delivery
 from gateway.streams.log import Log
-from gateway.web.inputs import caller_of, read_posted, service_of
+from gateway.web.formats import agents
+from gateway.web.formats.passage import Passage
+from gateway.web.formats.wrappers import Warned
+from gateway.web.inputs import caller_of, config_of, read_posted, service_of
 
 
 class Format(NamedTuple):
@@ -54,24 +60,37 @@ class Translation(ABC):
     async def endpoint(cls, http: HttpRequest) -> Response:
         caller = caller_of(http)
         caller.check_current()
-        posted = await read_posted(http, partial(cls._translate, http))
-        translation, request, delivery = posted.value
-        with translation._in_its_words():
-            log = await service_of(http).start(caller, request, posted.delivered(delivery))
+        # A function of its own, so that the unified request is not held while a response waits.
+        translation, log = await cls._start(http, caller)
         return await translation.respond(log)
 
     @classmethod
-    def _translate(cls, http: HttpRequest, posted: Any) -> tuple[Self, Request, Delivery]:
+    async def _start(cls, http: HttpRequest, caller: Caller) -> tuple[Self, Log]:
+        service = service_of(http)
+        posted = await read_posted(http, partial(cls, http))
+        translation = posted.value
+        with service.store.allowance.holding(posted.size):
+            passage, delivery = await aside_if_large(posted.size, translation._translate)
+            is_served_agent = agents.names_an_agent(passage.request, config_of(http))
+        with translation._in_its_words(passage):
+            if is_served_agent:
+                agents.address(passage, caller, delivery.event_types or frozenset())
+            if passage.warnings:
+                passage.wrappers.append(partial(Warned, passage.warnings))
+            delivery = delivery._replace(wrappers=[*passage.wrappers, *delivery.wrappers])
+            log = await service.start(caller, passage.request, posted.delivered(delivery))
+        return translation, log
+
+    def _translate(self) -> tuple[Passage, Delivery]:
         """For a large body this runs in a thread."""
-        translation = cls(http, posted)
-        unified = translation.decode()
-        with translation._in_its_words():
-            return translation, parse(Request, unified), translation.delivery()
+        unified = self.decode()
+        with self._in_its_words():
+            return Passage(parse(Request, unified)), self.delivery()
 
     @contextmanager
-    def _in_its_words(self) -> Iterator[None]:
+    def _in_its_words(self, passage: Passage | None = None) -> Iterator[None]:
         try:
             yield
         except GatewayError as error:
-            error.field = self.spell(error.field)
+            error.field = self.spell(passage.as_decoded(error.field) if passage else error.field)
             raise
