@@ -5,18 +5,26 @@ A UI message holds a whole tool loop. Each of its steps becomes a turn, followed
 
 from collections.abc import Iterator, Mapping
 
-from gateway.core import jsonio
 from gateway.core.errors import FieldPath, invalid
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
 from gateway.core.request import Request, parse
-from gateway.web.formats.ai_sdk import steps
-from gateway.web.formats.ai_sdk.schema import ChatRequest, UIMessage, UIPart
-from gateway.web.formats.decoding import media
+from gateway.web.formats.ai_sdk import outputs, steps
+from gateway.web.formats.ai_sdk.schema import (
+    STEP_BOUNDARIES,
+    ChatRequest,
+    UIMessage,
+    UIPart,
+    decided_calls,
+)
+from gateway.web.formats.decoding import readable_media, unreadable
 
-_OPTIONS = {field.alias for field in Request.model_fields.values()} - {"messages", "prompt"}
+_FROM_MESSAGES = {"messages", "prompt", "approvals"}
+_OPTIONS = {field.alias for field in Request.model_fields.values()} - _FROM_MESSAGES
 _CHOOSERS = ("model", "agent")
+_TOOL_KEYS = ("description", "parameters", "strict", "cache")
 _BLANK = {"role": "user", "content": []}
+_UNREADABLE = {"type": "text", "text": "[A file was attached here, but could not be sent.]"}
 
 
 class Decoder:
@@ -28,18 +36,16 @@ class Decoder:
         self._sources: list[FieldPath] = []  # the UI message that each unified one is from
 
     def decode(self) -> JsonObject:
-        history = []
-        for position, message in enumerate(self.chat.messages):
-            field = ("messages", position)
-            is_last = position == len(self.chat.messages) - 1
-            for unified in _messages(message, field):
-                # The page keeps a blank message that was refused, and posts it ever after.
-                if unified != _BLANK or (is_last and message.role == "user"):
-                    history.append(unified)
-                    self._sources.append(field)
-        if not history:
-            raise invalid("messages", "nothing here is for a model to read; add a user message")
-        return self._options | {"messages": history}
+        last = self.chat.messages[-1]
+        may_decide = last.role == "assistant" and self._options.get("agent") is not None
+        decided = decided_calls(last.parts) if may_decide else []
+        request = self._options | {
+            "messages": self._history(decided),
+            "approvals": [_approval(call) for call in decided],
+        }
+        if isinstance(tools := request.get("tools"), dict):
+            request["tools"] = [_tool(name, tool) for name, tool in tools.items()]
+        return request
 
     def spell(self, field: FieldPath) -> FieldPath:
         match field:
@@ -47,70 +53,112 @@ class Decoder:
                 return *self._sources[position], "metadata", steps.KEY
             case ("messages", int(position), *_):
                 return *self._sources[position], "parts"
-            case ("content" | "url" | "mediaType",):
+            case ("tools", int(position), *rest) if isinstance(self._options.get("tools"), dict):
+                return "tools", list(self._options["tools"])[position], *rest
+            case ("content" | "url" | "mediaType",) | ("approvals", *_):
                 return ("messages",)
         return field
 
+    def _history(self, decided: list[UIPart]) -> list[JsonObject]:
+        history = []
+        for position, message in enumerate(self.chat.messages):
+            field = ("messages", position)
+            is_last = position == len(self.chat.messages) - 1
+            is_new = is_last and message.role == "user"
+            for unified in _messages(message, field, is_new, decided if is_last else []):
+                # The page keeps a message that was refused, and posts it ever after. So one that
+                # is blank or has an unreadable file is refused only when it is new.
+                if unified != _BLANK or is_new:
+                    history.append(unified)
+                    self._sources.append(field)
+        if not history:
+            raise invalid("messages", "nothing here is for a model to read; add a user message")
+        return history
 
-def _messages(message: UIMessage, field: FieldPath) -> Iterator[JsonObject]:
+
+def _tool(name: str, tool: object) -> object:
+    """One of a map by name, as assistant-ui sends it. The SDK's own tools say `inputSchema`."""
+    if not isinstance(tool, dict):
+        return tool
+    known = {key: tool[key] for key in _TOOL_KEYS if key in tool}
+    return {"name": name, "parameters": tool.get("inputSchema")} | known
+
+
+def _approval(call: UIPart) -> JsonObject:
+    answer = call.approval
+    return {"callId": call.tool_call_id, "approved": answer.approved, "reason": answer.reason}
+
+
+def _messages(
+    message: UIMessage, field: FieldPath, is_new: bool, decided: list[UIPart]
+) -> Iterator[JsonObject]:
     match message.role:
         case "system":
             yield {"role": "system", "content": _text(message.parts)}
         case "user":
-            yield _question(message.parts, field)
+            yield _question(message.parts, field if is_new else None)
         case "assistant":
-            yield from _answer(message, field)
+            yield from _answer(message, field, decided)
 
 
-def _text(parts: list[UIPart]) -> str:
-    return "".join(part.text for part in parts if part.type == "text")
+def _text(parts: list[UIPart], kind: str = "text") -> str:
+    return "".join(part.text for part in parts if part.type == kind)
 
 
-def _question(parts: list[UIPart], field: FieldPath) -> JsonObject:
+def _question(parts: list[UIPart], refuse_at: FieldPath | None = None) -> JsonObject:
     content: list[JsonObject | MediaPart] = []
     for position, part in enumerate(parts):
         if part.type == "text" and part.text.strip():
             content.append({"type": "text", "text": part.text})
         elif part.type == "file":
-            content.append(media((*field, "parts", position, "url"), part.url, part.media_type))
+            file = readable_media(part.url, part.media_type, filename=part.filename or None)
+            if file is None and refuse_at:
+                raise unreadable((*refuse_at, "parts", position, "url"))
+            content.append(file or _UNREADABLE)
     return {"role": "user", "content": content}
 
 
-def _answer(message: UIMessage, field: FieldPath) -> Iterator[JsonObject]:
+def _answer(message: UIMessage, field: FieldPath, decided: list[UIPart]) -> Iterator[JsonObject]:
     kept = steps.Kept(message.metadata_object, field)
     step: list[UIPart] = []
-    for position, part in enumerate(message.parts):
-        if part.type == "file":
-            raise invalid((*field, "parts", position), "only a user's message can have a file")
-        if part.type in ("step-start", "steering-message"):
-            yield from _step(step, kept)
+    for part in message.parts:
+        if part.type in STEP_BOUNDARIES:
+            yield from _step(step, kept, [])
             step = []
         if part.type == "steering-message":
-            yield _question(part.parts, (*field, "parts", position))
+            yield _question(part.parts)
         step.append(part)
-    yield from _step(step, kept)
+    yield from _step(step, kept, decided)
 
 
-def _step(parts: list[UIPart], kept: steps.Kept) -> Iterator[JsonObject]:
+def _step(parts: list[UIPart], kept: steps.Kept, decided: list[UIPart]) -> Iterator[JsonObject]:
+    """The agent will answer the `decided` calls, so they get no result here."""
     text, calls = _text(parts), [part for part in parts if part.is_tool]
     if not (text or calls or any(part.type == "reasoning" for part in parts)):
         return
     step = kept.take(text, calls)
-    if step is None:
-        whole = [call for call in calls if call.is_whole_call]
-        as_shown = [{"id": c.tool_call_id, "name": c.name, "input": c.input} for c in whole]
-        yield {"role": "assistant", "content": text, "toolCalls": as_shown}
-        yield from map(_result, whole)
-        return
+    sent: dict[str, object]
+    if step:
+        sent = {call.id: call for call in step.tool_calls}
+    else:
+        sent = {call.tool_call_id: _as_shown(call) for call in calls if call.is_whole_call}
+    # The user decided on what the page showed, so that is what the agent must check.
+    waiting = {call.tool_call_id: _as_shown(call) for call in decided}
     yield {
         "role": "assistant",
         "content": text,
-        "toolCalls": step.tool_calls,
-        "blocks": step.blocks,
+        "reasoning": _text(parts, "reasoning"),
+        "toolCalls": list((sent | waiting).values()),
+        "blocks": step and step.blocks,
     }
-    call_ids = {call.id for call in step.tool_calls}
-    yield from (_result(call) for call in calls if call.tool_call_id in call_ids)
-    yield from ({"role": "user", "content": notice} for notice in step.notices)
+    answered = {call.tool_call_id: call for call in calls if call.tool_call_id not in waiting}
+    yield from (_result(call) for call_id, call in answered.items() if call_id in sent)
+    if step and not waiting:
+        yield from ({"role": "user", "content": notice} for notice in step.notices)
+
+
+def _as_shown(call: UIPart) -> JsonObject:
+    return {"id": call.tool_call_id, "name": call.name, "input": call.input}
 
 
 def _result(call: UIPart) -> JsonObject:
@@ -118,5 +166,4 @@ def _result(call: UIPart) -> JsonObject:
     result = {"role": "tool", "callId": call.tool_call_id}
     if call.failure is not None:
         return result | {"content": call.failure, "isError": True}
-    is_text = isinstance(call.output, str)
-    return result | {"content": call.output if is_text else jsonio.dumps(call.output).decode()}
+    return result | {"content": outputs.content_of(call.output)}

@@ -8,10 +8,10 @@ from gateway.core.events import (
     AgentCompleted,
     AgentError,
     Done,
+    Ending,
     Error,
     Event,
     NewMessage,
-    Usage,
     WholeCall,
 )
 from gateway.core.jsonio import JsonObject
@@ -30,19 +30,23 @@ _RELEASED = GatewayError(
 
 
 class UIMessageEncoder(Encoder):
-    def __init__(self, stream_id: str, *, is_replay: bool) -> None:
+    def __init__(self, stream_id: str, posted: Prologue | None) -> None:
+        """`posted` is from the request that started the stream. A replay has the log's note."""
         self._stream_id = stream_id
-        self._is_replay = is_replay
+        self._is_replay = posted is None
         self._message = MessageWriter()
         self._earlier_metadata: JsonObject = {}
+        self._need_approval: set[str] = set()
         self._ended = False
+        if posted is not None:
+            self._begin(posted)
 
     def encode(self, batch: list[bytes]) -> bytes:
         for record in batch:
-            if note := note_in(record):
-                self._begin(Prologue(*note.value))
-            else:
+            if (note := note_in(record)) is None:
                 self._on_event(event_of(record))
+            elif self._is_replay:
+                self._begin(Prologue(*note.value))
         return self._take_lines()
 
     def released(self) -> bytes:
@@ -59,6 +63,7 @@ class UIMessageEncoder(Encoder):
         message_id = prologue.message_id or f"msg_{self._stream_id}"
         self._earlier_metadata = prologue.metadata
         self._message.add("start", messageId=message_id)
+        self._message.expect_results(prologue.decisions())
         if self._is_replay and prologue.parts:
             self._message.add("message-metadata", messageMetadata=prologue.metadata)
             self._message.extend(prologue.chunks())
@@ -81,7 +86,7 @@ class UIMessageEncoder(Encoder):
             case "agent.tool.calling":
                 message.run_call(event["callId"], event["name"], event["input"])
             case "agent.tool.called":
-                message.answer_call(event["callId"], event["output"])
+                message.answer_call(event["callId"], event["name"], event["output"])
             case "agent.tool.failed":
                 message.fail_call(event["callId"], event["error"], event["name"])
             case "done":
@@ -93,9 +98,11 @@ class UIMessageEncoder(Encoder):
             case "tool-call" | "usage" | "agent.trip.usage" | "agent.trip.completed":
                 pass  # the ending has the same
             case "start" | "agent.starting":
-                pass  # the note opens the message
-            case "reset" | "agent.trip.reset" | "agent.tool.approval":
-                pass
+                pass  # the prologue opens the message
+            case "reset" | "agent.trip.reset":
+                message.reset_step()
+            case "agent.tool.approval":
+                self._need_approval.add(event["callId"])  # asked at the ending, once it is kept
             case _:
                 skip_newer(event)
 
@@ -112,16 +119,21 @@ class UIMessageEncoder(Encoder):
         message.open_step()
         self._keep_steps(messages)  # first, as the page may answer a call at once
         for call in _unanswered(messages):
-            message.hand_over_call(call["id"], call["name"], call["input"])
+            if call["id"] in self._need_approval:
+                approval_id = f"{self._stream_id}/{call['id']}"  # call ids can repeat in a chat
+                message.ask_approval(call["id"], call["name"], call["input"], approval_id)
+            else:
+                message.hand_over_call(call["id"], call["name"], call["input"])
         reason = _FINISH_REASONS.get(ending["finishReason"], ending["finishReason"])
-        metadata = self._metadata(reason, ending["usage"]) | origin
+        metadata = self._metadata(reason, ending) | origin
         if reason == "cancelled":
             message.close_step("the stream was stopped")
             message.add("message-metadata", messageMetadata=metadata)
             message.add("abort")
         else:
             message.close_step()
-            message.add("finish", finishReason=reason, messageMetadata=metadata)
+            known = "tool-calls" if reason == "approval" else reason  # the SDK refuses any other
+            message.add("finish", finishReason=known, messageMetadata=metadata)
         self._ended = True
 
     def _fail(self, ending: Error | AgentError) -> None:
@@ -130,7 +142,7 @@ class UIMessageEncoder(Encoder):
         if ending["type"] == "agent.error":
             self._keep_steps(ending["messages"])
         error = {key: ending.get(key) for key in ("code", "message", "retryable")}
-        metadata = self._metadata("error", ending.get("usage")) | {"error": error}
+        metadata = self._metadata("error", ending) | {"error": error}
         message.add("message-metadata", messageMetadata=metadata)
         message.add("error", errorText=ending["message"])  # the SDK reads no further
         self._ended = True
@@ -139,12 +151,16 @@ class UIMessageEncoder(Encoder):
         if kept := steps.keep(messages):
             self._message.add("message-metadata", messageMetadata={steps.KEY: kept})
 
-    def _metadata(self, reason: str, usage: Usage | None) -> JsonObject:
+    def _metadata(self, reason: str, ending: Ending) -> JsonObject:
         """The SDK merges this into what the message had, so it is of the whole message."""
         total = _counts(self._earlier_metadata.get("usage"))
-        total.update(_counts(usage))
-        cleared = {"error": None} if "error" in self._earlier_metadata else {}
-        return {"finishReason": reason, "usage": dict(total) or None, **cleared}
+        total.update(_counts(ending.get("usage")))
+        metadata: JsonObject = {"finishReason": reason, "usage": dict(total) or None}
+        metadata |= {key: None for key in ("error", "warnings") if key in self._earlier_metadata}
+        if warnings := ending.get("warnings"):
+            # A position in the unified request means nothing to the page, so the list is named.
+            metadata["warnings"] = [{**w, "field": w["field"].partition("[")[0]} for w in warnings]
+        return metadata
 
 
 def _unanswered(messages: Sequence[NewMessage]) -> list[WholeCall]:

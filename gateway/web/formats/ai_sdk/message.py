@@ -21,6 +21,7 @@ class MessageWriter:
     def __init__(self) -> None:
         self._drafts: dict[str, _Draft] = {}  # calls whose input is still coming
         self._running: set[str] = set()  # calls that the gateway has yet to answer
+        self._decided: dict[str, bool] = {}  # calls of an earlier stream: approved or not
         self._chunks: list[JsonObject] = []
         self._in_step = False
         self._prose: str | None = None  # the type of the open text or reasoning part
@@ -49,6 +50,13 @@ class MessageWriter:
             self._in_step = False
             self.add("finish-step")
 
+    def reset_step(self) -> None:
+        """Takes back all that the open step has shown. The step itself stays open."""
+        if self._in_step:
+            self._prose = None
+            self._drafts.clear()
+            self.add("reset-step")
+
     def write(self, kind: Literal["text", "reasoning"], delta: str) -> None:
         if self._prose != kind:
             self._next_part()
@@ -73,22 +81,41 @@ class MessageWriter:
         """The page is to run it."""
         self._settle("tool-input-available", call_id, name, input=arguments)
 
-    def run_call(self, call_id: str, name: str, arguments: JsonObject) -> None:
+    def ask_approval(
+        self, call_id: str, name: str, arguments: JsonObject, approval_id: str
+    ) -> None:
         self._settle("tool-input-available", call_id, name, input=arguments, **_NOT_FOR_THE_PAGE)
+        self.add("tool-approval-request", toolCallId=call_id, approvalId=approval_id)
+
+    def expect_results(self, decisions: dict[str, bool]) -> None:
+        """For calls that the message already shows, and that the user has approved or denied."""
+        self._decided = decisions
+
+    def run_call(self, call_id: str, name: str, arguments: JsonObject) -> None:
+        if call_id not in self._decided:
+            self._settle(
+                "tool-input-available", call_id, name, input=arguments, **_NOT_FOR_THE_PAGE
+            )
         self._running.add(call_id)
 
     def reject_call(self, call_id: str, name: str, arguments: str, reason: str) -> None:
         fields = {"input": arguments, "errorText": reason, **_NOT_FOR_THE_PAGE}
         self._settle("tool-input-error", call_id, name, **fields)
 
-    def answer_call(self, call_id: str, output: str) -> None:
-        self._running.remove(call_id)
+    def answer_call(self, call_id: str, name: str, output: str) -> None:
+        if call_id not in self._running and call_id not in self._decided:
+            self.run_call(call_id, name, {})  # a replay without the step that asked for approval
+        self._running.discard(call_id)  # a repeated approval gets its result without a run
+        self._decided.pop(call_id, None)
         self.add("tool-output-available", toolCallId=call_id, output=output, **_NOT_FOR_THE_PAGE)
 
     def fail_call(self, call_id: str, error: str, name: str = "") -> None:
         """`name` is for a call that the page has not heard of."""
-        if call_id in self._running:
-            self._running.remove(call_id)
+        is_approved = self._decided.pop(call_id, None)
+        if is_approved is False:
+            self.add("tool-output-denied", toolCallId=call_id)
+        elif is_approved or call_id in self._running:
+            self._running.discard(call_id)
             self.add("tool-output-error", toolCallId=call_id, errorText=error, **_NOT_FOR_THE_PAGE)
         else:
             draft = self._drafts.get(call_id) or _Draft(name)

@@ -3,17 +3,26 @@
 On resume the SDK empties the message and rebuilds it from the replay. But after a tool has run in
 the page, a new stream adds to the same message, so its replay must begin with the earlier steps.
 They are kept as the stream's note, where any replica finds them.
+
+The note is `[message id, metadata, parts]`, which replicas of every release read. An empty one
+makes the replay a message of its own, so a page keeps the steps that were too large for a note.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
+from gateway.core.limits import MIB
 from gateway.streams.records import Note
-from gateway.web.formats.ai_sdk.schema import ChatRequest, UIPart
+from gateway.web.formats.ai_sdk.schema import STEP_BOUNDARIES, ChatRequest, UIPart, decided_calls
 
 LABEL = "ai-sdk"
+MAX_NOTE_BYTES = MIB
 
+_REPLAYED_KEYS = frozenset(
+    {"id", "providerExecuted", *(field.alias for field in UIPart.model_fields.values())}
+)
 _SAME_AS_CHUNKS = (
     "custom",
     "data-",
@@ -37,7 +46,17 @@ class Prologue(NamedTuple):
         return cls(message.id, message.metadata_object, posted["messages"][position]["parts"])
 
     def as_note(self) -> Note:
-        return Note(LABEL, list(self))
+        """With only what `chunks` reads, or empty if that is still too large."""
+        parts = [_replayed(fields) for fields in self.parts]
+        value = [self.message_id, self.metadata, parts]
+        return Note(
+            LABEL, value if len(jsonio.dumps(value)) <= MAX_NOTE_BYTES else list(Prologue())
+        )
+
+    def decisions(self) -> dict[str, bool]:
+        """Whether the user approved each call that this stream is to answer, by its id."""
+        parts = [UIPart.model_validate(fields) for fields in self.parts if _may_decide(fields)]
+        return {call.tool_call_id: not call.is_denied for call in decided_calls(parts)}
 
     def chunks(self) -> Iterator[JsonObject]:
         """Those from which the SDK builds `parts` again."""
@@ -56,12 +75,31 @@ class Prologue(NamedTuple):
                 yield fields
 
 
+def _replayed(fields: JsonObject) -> JsonObject:
+    if fields["type"].startswith(_SAME_AS_CHUNKS):
+        return fields
+    return {key: value for key, value in fields.items() if key in _REPLAYED_KEYS}
+
+
+def _may_decide(fields: JsonObject) -> bool:
+    return "approval" in fields or fields["type"] in STEP_BOUNDARIES
+
+
 def _call_chunks(part: UIPart, fields: JsonObject) -> Iterator[JsonObject]:
     call = {"toolCallId": part.tool_call_id}
     named = {"toolName": part.name, "dynamic": part.type == "dynamic-tool", "input": part.input}
     # `providerExecuted` keeps the page from running the tool again. The result restores it.
     yield {"type": "tool-input-available", **call, **named, "providerExecuted": True}
     result = {**call, "providerExecuted": fields.get("providerExecuted") is True}
+    if (approval := part.approval).approved is not None:
+        reason = {"reason": approval.reason} if approval.reason else {}
+        answer = {"approvalId": approval.id, "approved": approval.approved, **reason}
+        yield {"type": "tool-approval-request", **call, "approvalId": approval.id}
+        yield {"type": "tool-approval-response", **answer}
+        if part.state == "output-denied":
+            yield {"type": "tool-output-denied", **call}
+        if part.is_decided or part.is_denied:
+            return
     if part.failure is None:
         yield {"type": "tool-output-available", **result, "output": part.output}
     else:

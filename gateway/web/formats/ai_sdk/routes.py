@@ -29,20 +29,22 @@ class _Chat(Translation):
         self._http = http
         self._decoder = Decoder(posted, http.query_params)
         self._prologue = Prologue.of(self._decoder.chat, posted)
+        self._note = self._prologue.as_note()
 
     def decode(self) -> JsonObject:
         return self._decoder.decode()
 
     def delivery(self) -> Delivery:
         chat_id = self._decoder.chat.id
-        name = Name(_name(chat_id)) if chat_id else None
-        return Delivery(resumable=bool(chat_id), name=name, note=self._prologue.as_note())
+        if not chat_id:  # nothing can resume it
+            return Delivery(resumable=False)
+        return Delivery(name=Name(_name(chat_id)), note=self._note)
 
     def spell(self, field: FieldPath) -> FieldPath:
         return self._decoder.spell(field)
 
     async def respond(self, log: Log) -> Response:
-        return _response(self._http, log, is_replay=False)
+        return _response(self._http, log, self._prologue)
 
 
 async def _resume_or_stop(http: HttpRequest) -> Response:
@@ -60,11 +62,11 @@ async def _resume_or_stop(http: HttpRequest) -> Response:
     if http.method == "HEAD":
         return short_stream(b"")
     service.observer.stream_resumed()
-    return _response(http, log, is_replay=True)
+    return _response(http, log)
 
 
-def _response(http: HttpRequest, log: Log, *, is_replay: bool) -> Response:
-    encoder = UIMessageEncoder(log.id, is_replay=is_replay)
+def _response(http: HttpRequest, log: Log, posted: Prologue | None = None) -> Response:
+    encoder = UIMessageEncoder(log.id, posted)
     return stream_response(http, Reader(log), encoder, _HEADERS)
 
 

@@ -1,12 +1,17 @@
 """What `useChat` posts."""
 
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from gateway.core.jsonio import JsonObject
+from gateway.core.limits import MAX_MESSAGES, MAX_PARTS
+from gateway.core.validation import ListOf
 from gateway.web.formats.decoding import Tolerant
+
+STEP_BOUNDARIES = ("step-start", "steering-message")
 
 
 class _Camel(Tolerant):
@@ -14,6 +19,8 @@ class _Camel(Tolerant):
 
 
 class Approval(_Camel):
+    id: str = ""
+    approved: bool | None = None
     reason: str = ""
 
 
@@ -24,6 +31,7 @@ class UIPart(_Camel):
     text: str = ""
     url: str = ""
     media_type: str = ""
+    filename: str | None = None
     tool_call_id: str = ""
     tool_name: str = ""
     state: str = ""
@@ -31,8 +39,8 @@ class UIPart(_Camel):
     output: Any = None
     error_text: str = ""
     preliminary: bool = False
-    approval: Approval | None = None
-    parts: list["UIPart"] = Field([], description="Of a steering message.")
+    approval: Approval = Approval.model_construct()
+    parts: ListOf["UIPart"] = Field([], max_length=MAX_PARTS, description="Of a steering message.")
 
     @property
     def is_tool(self) -> bool:
@@ -48,6 +56,16 @@ class UIPart(_Camel):
         return self.is_tool and self.state != "input-streaming" and isinstance(self.input, dict)
 
     @property
+    def is_decided(self) -> bool:
+        """The user has approved or denied it, and the gateway has yet to act on that."""
+        has_answer = self.state == "approval-responded" and self.approval.approved is not None
+        return has_answer and self.is_whole_call
+
+    @property
+    def is_denied(self) -> bool:
+        return self.state == "output-denied" or (self.is_decided and not self.approval.approved)
+
+    @property
     def failure(self) -> str | None:
         """Why this call has no output, if it has none."""
         match self.state:
@@ -55,15 +73,24 @@ class UIPart(_Camel):
                 return None
             case "output-error":
                 return self.error_text or "the tool failed"
-            case "output-denied":
-                return (self.approval and self.approval.reason) or "the user denied the call"
+        if self.is_denied:  # in an agent's own words, so that a later turn has the same prefix
+            reason = self.approval.reason.strip()
+            return "the user denied this call" + (f": {reason}" if reason else "")
+        if self.is_decided:  # the stream that ran it may have been dropped
+            return "the call was approved, but its result is not known"
         return "the call was not run"
+
+
+def decided_calls(parts: list[UIPart]) -> list[UIPart]:
+    """Those of a message's last step. Any earlier ones, the conversation has left behind."""
+    last_step = takewhile(lambda part: part.type not in STEP_BOUNDARIES, reversed(parts))
+    return [part for part in last_step if part.is_decided][::-1]
 
 
 class UIMessage(_Camel):
     id: str | None = None
     role: Literal["system", "user", "assistant"]
-    parts: list[UIPart]
+    parts: ListOf[UIPart] = Field(max_length=MAX_PARTS)
     metadata: Any = None
 
     @property
@@ -75,7 +102,7 @@ class ChatRequest(_Camel):
     """Any field of a request may stand beside these, such as `model`, `agent` or `tools`."""
 
     id: str | None = Field(None, max_length=256, description="The chat's, to resume it by.")
-    messages: list[UIMessage] = Field(min_length=1)
+    messages: ListOf[UIMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
     trigger: str = "submit-message"
     message_id: str | None = None
 

@@ -16,7 +16,9 @@ from gateway.core import jsonio
 from gateway.core.errors import FieldPath, invalid
 from gateway.core.events import NewMessage
 from gateway.core.jsonio import JsonObject
+from gateway.core.limits import MAX_PARTS
 from gateway.core.messages import ToolCall
+from gateway.core.validation import ListOf
 from gateway.web.formats.ai_sdk.schema import UIPart
 from gateway.web.formats.decoding import Tolerant
 
@@ -24,9 +26,9 @@ KEY = "gatewaySteps"
 
 
 class Step(Tolerant):
-    tool_calls: list[ToolCall] = Field([], alias="toolCalls")
+    tool_calls: ListOf[ToolCall] = Field([], max_length=MAX_PARTS, alias="toolCalls")
     blocks: JsonObject | None = None
-    notices: list[str] = []
+    notices: ListOf[str] = Field([], max_length=MAX_PARTS)
 
 
 def keep(messages: Iterable[NewMessage]) -> dict[str, list[str]]:

@@ -2,62 +2,62 @@
 
 import mimetypes
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gateway.core import jsonio
 from gateway.core.errors import FieldPath, invalid
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
-from gateway.web.formats.decoding import media
+from gateway.web.formats.decoding import as_data_url, media
 from gateway.web.formats.openai import schema
 from gateway.web.formats.openai.schema import ChatCompletionRequest
+from gateway.web.formats.openai.thinking import wish_in
 
-_FIELDS = {
-    "toolChoice": "tool_choice",
-    "topP": "top_p",
-    "responseSchema": "response_format",
-    "providerOptions": "provider_options",
-    **dict.fromkeys(("content", "url", "mediaType"), "messages"),
-}
-_MESSAGE_FIELDS = {
-    "toolCalls": ("tool_calls",),
-    "callId": ("tool_call_id",),
-    "blocks": ("extra_content", "gateway", "blocks"),
-}
+_TTL_SECONDS = {"5m": 300, "1h": 3600}
 
 
 def decode(body: ChatCompletionRequest) -> JsonObject:
-    effort, choice = body.reasoning_effort, body.tool_choice
-    if body.tools and choice in (None, "auto", "required") and not body.parallel_tool_calls:
-        why = "not every provider can honour false; leave it out, or name a tool in `tool_choice`"
-        raise invalid("parallel_tool_calls", why)
+    choice = body.tool_choice
     return {
         "model": body.model,
         "messages": [_message(m, ("messages", at)) for at, m in enumerate(body.messages)],
-        "tools": [dict(tool.function) for tool in body.tools],
+        "tools": [_tool(tool) for tool in body.tools],
         "toolChoice": {"name": choice["function"]["name"]} if isinstance(choice, dict) else choice,
-        "reasoning": effort != "none" and {"effort": effort},
+        "parallelToolCalls": body.parallel_tool_calls if body.tools else None,
+        "reasoning": wish_in(body).reasoning,
         "maxTokens": getattr(body, body.limit_field),
         "temperature": body.temperature,
         "topP": body.top_p,
+        # Many clients always send these three, with the value that turns them off.
+        "topK": None if body.top_k in (0, -1) else body.top_k,
+        "frequencyPenalty": body.frequency_penalty or None,
+        "presencePenalty": body.presence_penalty or None,
+        "seed": body.seed,
+        "verbosity": body.verbosity,
         "stop": body.stop,
         "responseSchema": _response_schema(body.response_format),
+        "cache": _cache(body),
         "providerOptions": body.provider_options,
     }
 
 
-def spell(field: FieldPath, body: ChatCompletionRequest) -> FieldPath:
-    match field:
-        case ("messages", position, str(key), *rest) if key in _MESSAGE_FIELDS:
-            return "messages", position, *_MESSAGE_FIELDS[key], *rest
-        case ("tools", position, *rest) if rest:
-            return "tools", position, "function", *rest
-        case ("reasoning", *_):
-            return ("reasoning_effort",)
-        case ("maxTokens",):
-            return (body.limit_field,)
-        case (str(key), *rest):
-            return _FIELDS.get(key, key), *rest
-    return field
+def _cache(*marked: schema.Markable | ChatCompletionRequest) -> JsonObject | None:
+    """The first marker on any of these."""
+    marker = next((each.cache_control for each in marked if each.cache_control), None)
+    if marker is None:
+        return None
+    return {"ttlSeconds": _TTL_SECONDS[marker.ttl]} if marker.ttl else {}
+
+
+def _tool(tool: schema.FunctionTool) -> JsonObject:
+    function = tool.function
+    return {
+        "name": function.name,
+        "description": function.description,
+        "parameters": function.parameters,
+        "strict": function.strict,
+        "cache": _cache(tool, function),
+    }
 
 
 def _message(
@@ -65,66 +65,85 @@ def _message(
 ) -> JsonObject:
     match message:
         case schema.Instruction():
-            return {"role": "system", "content": _text(message.content)}
+            cache = _cache(message, *message.content)
+            return {"role": "system", "content": _text(message.content), "cache": cache}
         case schema.Question():
-            parts = [_part(p, (*field, "content", at)) for at, p in enumerate(message.content)]
-            return {"role": "user", "content": parts}
+            return {"role": "user", "content": _parts(message, field)}
         case schema.Answer():
-            return _turn(message, field)
+            return _turn(message)
         case schema.Result():
-            text = _text(message.content)
-            return {"role": "tool", "callId": message.tool_call_id, "content": text}
+            result = {"role": "tool", "callId": message.tool_call_id}
+            texts = [part for part in message.content if isinstance(part, schema.Text)]
+            if len(texts) < len(message.content):
+                return result | {"content": _parts(message, field)}
+            return result | {"content": _text(texts), "cache": _cache(message, *texts)}
 
 
 def _text(parts: Sequence[schema.Text | schema.RefusalText]) -> str:
     return "\n".join(part.text for part in parts)
 
 
-def _part(
-    part: schema.Text | schema.Image | schema.File | schema.Audio, field: FieldPath
-) -> JsonObject | MediaPart:
+def _parts(
+    message: schema.Question | schema.Result, field: FieldPath
+) -> list[JsonObject | MediaPart]:
+    """A marker on the message stands for one on its last part."""
+    last = len(message.content) - 1
+    return [
+        _part(part, (*field, "content", at), _cache(part, message) if at == last else _cache(part))
+        for at, part in enumerate(message.content)
+    ]
+
+
+def _part(part: schema.Part, field: FieldPath, cache: JsonObject | None) -> JsonObject | MediaPart:
     match part:
         case schema.Text():
-            return dict(part)
+            return {"type": "text", "text": part.text, "cache": cache}
         case schema.Image(image_url=image):
             # This format gives no type with an address, and some providers want one.
             guess = _guess_type(image.url.partition("?")[0])
             media_type = guess if guess.startswith("image/") else "image/jpeg"
-            return media((*field, "image_url", "url"), image.url, media_type)
+            return media((*field, "image_url", "url"), image.url, media_type, cache=cache)
         case schema.File(file=file):
-            return media((*field, "file"), _data_url(file.file_data), _guess_type(file.filename))
+            url, name = as_data_url(file.file_data), file.filename
+            return media(
+                (*field, "file"), url, _guess_type(name), filename=name or None, cache=cache
+            )
         case schema.Audio(input_audio=audio):
-            return media((*field, "input_audio"), _data_url(audio.data), f"audio/{audio.format}")
+            url = as_data_url(audio.data)
+            return media((*field, "input_audio"), url, f"audio/{audio.format}", cache=cache)
 
 
 def _guess_type(name: str) -> str:
     return mimetypes.guess_type(f"file.{name.rpartition('.')[2][:16]}", strict=False)[0] or ""
 
 
-def _data_url(data: str) -> str:
-    return data if data.startswith("data:") else f"data:;base64,{data}"
-
-
-def _turn(message: schema.Answer, field: FieldPath) -> JsonObject:
+def _turn(message: schema.Answer) -> JsonObject:
     extras = [message.extra_content, *(call.extra_content for call in message.tool_calls)]
-    calls = [_call(c, (*field, "tool_calls", at)) for at, c in enumerate(message.tool_calls)]
+    reasoning = message.reasoning_content or message.reasoning
     return {
         "role": "assistant",
         "content": _text(message.content) or message.refusal,
-        "toolCalls": calls,
+        "reasoning": reasoning if isinstance(reasoning, str) else None,
+        "toolCalls": [_call(call) for call in message.tool_calls],
         "blocks": next((e.gateway.blocks for e in extras if e and e.gateway), None),
+        "cache": _cache(message, *message.content, *message.tool_calls),
     }
 
 
-def _call(call: schema.Call, field: FieldPath) -> JsonObject:
-    field = (*field, "function", "arguments")
-    try:
-        arguments = jsonio.loads(call.function.arguments.strip() or "null")
-    except ValueError as error:
-        raise invalid(field, f"not valid JSON: {error}") from None
-    if not isinstance(arguments, dict | None):
-        raise invalid(field, "should hold a JSON object")
-    return {"id": call.id, "name": call.function.name, "input": arguments}
+def _call(call: schema.Call) -> JsonObject:
+    function = call.function
+    return {"id": call.id, "name": function.name or "unnamed", "input": _input(function.arguments)}
+
+
+def _input(arguments: object) -> JsonObject:
+    """Providers want an object, so arguments that a model once broke go back wrapped in one."""
+    parsed = arguments
+    if isinstance(arguments, str):
+        with suppress(ValueError):
+            parsed = jsonio.loads(arguments.strip() or "null")
+    if parsed is None:
+        return {}
+    return parsed if isinstance(parsed, dict) else {"INVALID_JSON": arguments}
 
 
 def _response_schema(wanted: schema.ResponseFormat | None) -> JsonObject | None:

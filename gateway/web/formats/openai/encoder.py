@@ -15,12 +15,12 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.kinds import skip_newer
 from gateway.streams.log import Log
 from gateway.web.formats.encoding import DONE, data_lines, event_of
-from gateway.web.formats.openai import failures
+from gateway.web.formats.openai import failures, fields
 from gateway.web.formats.openai.schema import ChatCompletionRequest
 from gateway.web.streaming import Encoder
 
 
-def completion(log: Log, model: str, done: Done) -> JsonObject:
+def completion(log: Log, body: ChatCompletionRequest, done: Done) -> JsonObject:
     turn = done["message"]
     calls = [_call(c["id"], c["name"], _arguments(c)) for c in turn.get("toolCalls", ())]
     message: JsonObject = {"role": "assistant", "content": turn["content"], "refusal": None}
@@ -31,7 +31,7 @@ def completion(log: Log, model: str, done: Done) -> JsonObject:
         message |= {"content": turn["content"] or None, "tool_calls": calls}
     (calls[0] if calls else message).update(_signed(turn))
     choice = {"index": 0, "message": message, "logprobs": None, **_finish(done)}
-    envelope = _envelope("chat.completion", log.id, model)
+    envelope = _envelope("chat.completion", log.id, body.model) | _warned(done, body)
     return envelope | {"choices": [choice], "usage": _usage(done["usage"])}
 
 
@@ -103,7 +103,7 @@ class ChunkEncoder(Encoder):
             signed = {} if index else _signed(turn)
             yield self._call_chunk(index, {"function": {"arguments": rest}, **signed})
         choice = {"index": 0, "delta": {} if calls else _signed(turn), **_finish(done)}
-        yield self._envelope | {"choices": [choice]}
+        yield self._envelope | {"choices": [choice]} | _warned(done, self._body)
         if "usage" in self._envelope:
             yield self._envelope | {"choices": [], "usage": _usage(done["usage"])}
         self._finished = True
@@ -111,8 +111,8 @@ class ChunkEncoder(Encoder):
     def _chunk(self, delta: JsonObject) -> JsonObject:
         return self._envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
 
-    def _call_chunk(self, index: int, fields: JsonObject) -> JsonObject:
-        return self._chunk({"tool_calls": [{"index": index, **fields}]})
+    def _call_chunk(self, index: int, call: JsonObject) -> JsonObject:
+        return self._chunk({"tool_calls": [{"index": index, **call}]})
 
 
 def _envelope(kind: str, stream_id: str, model: str) -> JsonObject:
@@ -138,6 +138,11 @@ def _finish(done: Done) -> JsonObject:
     if "invalidToolCalls" in done:
         finish["invalid_tool_calls"] = done["invalidToolCalls"]
     return finish
+
+
+def _warned(done: Done, body: ChatCompletionRequest) -> JsonObject:
+    warnings = fields.warnings(done, body)
+    return {"warnings": warnings} if warnings else {}
 
 
 def _usage(usage: Usage | None) -> JsonObject | None:

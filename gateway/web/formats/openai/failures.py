@@ -10,9 +10,8 @@ from gateway.web.formats.openai.schema import ChatCompletionRequest
 from gateway.web.responses import refusal_headers
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_CODES = {
-    Code.CONTEXT_LENGTH: "context_length_exceeded"
-}  # the code on which frameworks trim a history
+# Frameworks trim a history when they see OpenAI's own code for a full context.
+_CODES = {Code.CONTEXT_LENGTH: "context_length_exceeded"}
 
 
 class OpenAIError(TypedDict):
@@ -84,7 +83,9 @@ def of_done(
         if not accounted_for or call["id"] == begun_call_id:
             message = f"the model's call of {call['name'][:80]!r} is unusable: {call['reason']}"
             return ErrorReply(502, "invalid_tool_call", message)
-    if (count := len(done["message"].get("toolCalls", ()))) > 1 and not body.parallel_tool_calls:
+    # Frameworks force one call to get a structured answer, and would drop a second unseen.
+    wants_one = body.parallel_tool_calls is False and isinstance(body.tool_choice, dict)
+    if wants_one and (count := len(done["message"].get("toolCalls", ()))) > 1:
         message = f"the model made {count} calls, but parallel_tool_calls is false"
         return ErrorReply(502, "invalid_tool_call", message)
     return None

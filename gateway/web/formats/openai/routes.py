@@ -16,7 +16,7 @@ from gateway.core.request import parse
 from gateway.service import Delivery
 from gateway.streams.log import Log, Reader
 from gateway.web.description import JSON, ok, operation
-from gateway.web.formats.openai import decoder, encoder, failures
+from gateway.web.formats.openai import decoder, encoder, failures, fields
 from gateway.web.formats.openai.schema import ChatCompletionRequest
 from gateway.web.formats.seam import Format, Translation
 from gateway.web.responses import EVENT_STREAM, json_response
@@ -40,10 +40,13 @@ class _ChatCompletion(Translation):
         return decoder.decode(self._body)
 
     def delivery(self) -> Delivery:
-        return Delivery(_STREAMED if self._body.stream else _WHOLE, resumable=False)
+        event_types = _STREAMED if self._body.stream else _WHOLE
+        if self._body.reasoning and self._body.reasoning.exclude:
+            event_types -= {"reasoning"}
+        return Delivery(event_types, resumable=False)
 
     def spell(self, field: FieldPath) -> FieldPath:
-        return decoder.spell(field, self._body)
+        return fields.spell(field, self._body)
 
     async def respond(self, log: Log) -> Response:
         return await (self._streamed if self._body.stream else self._whole)(log)
@@ -54,7 +57,7 @@ class _ChatCompletion(Translation):
             return Response(status_code=204)  # the client has left
         if reply := failures.of_event(ending, self._body):
             return _failed(reply)
-        return json_response(encoder.completion(log, self._body.model, cast(Done, ending)))
+        return json_response(encoder.completion(log, self._body, cast(Done, ending)))
 
     async def _streamed(self, log: Log) -> Response:
         with suppress(TimeoutError):

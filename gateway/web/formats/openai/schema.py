@@ -5,29 +5,39 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from gateway.core.jsonio import JsonObject
+from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount
-from gateway.core.validation import Model
+from gateway.core.validation import ListOf, Model
 from gateway.web.formats.decoding import Tolerant
 
 # The values with which these parameters ask for nothing. No other can be honoured.
 _NEUTRAL: dict[str, object] = {
     "n": 1,
-    "frequency_penalty": 0,
-    "presence_penalty": 0,
     "logit_bias": {},
     "logprobs": False,
     "top_logprobs": 0,
     "modalities": ["text"],
-    "verbosity": "medium",
 }
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
-class Text(Tolerant):
+
+class CacheControl(Tolerant):
+    ttl: Literal["5m", "1h"] | None = None
+
+
+class Markable(Tolerant):
+    """Can have Anthropic's cache marker, which OpenRouter and LiteLLM brought to this format."""
+
+    cache_control: CacheControl | None = None
+
+
+class Text(Markable):
     type: Literal["text"]
     text: str
 
 
-class RefusalText(Tolerant):
+class RefusalText(Markable):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
@@ -36,7 +46,7 @@ class ImageUrl(Tolerant):
     url: str
 
 
-class Image(Tolerant):
+class Image(Markable):
     type: Literal["image_url"]
     image_url: ImageUrl
 
@@ -46,7 +56,7 @@ class FileData(Tolerant):
     filename: str = ""
 
 
-class File(Tolerant):
+class File(Markable):
     type: Literal["file"]
     file: FileData
 
@@ -56,12 +66,15 @@ class AudioData(Tolerant):
     format: Literal["wav", "mp3"]
 
 
-class Audio(Tolerant):
+class Audio(Markable):
     type: Literal["input_audio"]
     input_audio: AudioData
 
 
-class _HasContent(Tolerant):
+Part = Annotated[Text | Image | File | Audio, Field(discriminator="type")]
+
+
+class _HasContent(Markable):
     @field_validator("content", mode="before", check_fields=False, json_schema_input_type=Any)
     @classmethod
     def _as_parts(cls, content: Any) -> Any:
@@ -72,12 +85,12 @@ class _HasContent(Tolerant):
 
 class Instruction(_HasContent):
     role: Literal["system", "developer"]
-    content: list[Text]
+    content: ListOf[Text] = Field([], max_length=MAX_PARTS)
 
 
 class Question(_HasContent):
     role: Literal["user"]
-    content: list[Annotated[Text | Image | File | Audio, Field(discriminator="type")]]
+    content: ListOf[Part] = Field([], max_length=MAX_PARTS)
 
 
 class Carried(Tolerant):
@@ -89,11 +102,11 @@ class ExtraContent(Tolerant):
 
 
 class FunctionCall(Tolerant):
-    name: str = Field(min_length=1)
-    arguments: str = ""
+    name: str = ""
+    arguments: Any = Field("", description="JSON in a string, or the object itself.")
 
 
-class Call(Tolerant):
+class Call(Markable):
     id: str
     function: FunctionCall
     extra_content: ExtraContent | None = None
@@ -101,9 +114,13 @@ class Call(Tolerant):
 
 class Answer(_HasContent):
     role: Literal["assistant"]
-    content: list[Annotated[Text | RefusalText, Field(discriminator="type")]] = []
+    content: ListOf[Annotated[Text | RefusalText, Field(discriminator="type")]] = Field(
+        [], max_length=MAX_PARTS
+    )
     refusal: str = ""
-    tool_calls: list[Call] = []
+    reasoning_content: str = ""
+    reasoning: Any = Field(None, description="As text, the same as `reasoning_content`.")
+    tool_calls: ListOf[Call] = Field([], max_length=MAX_PARTS)
     extra_content: ExtraContent | None = None
     audio: None = None
     function_call: None = None
@@ -117,16 +134,17 @@ class Answer(_HasContent):
 class Result(_HasContent):
     role: Literal["tool"]
     tool_call_id: str
-    content: list[Text] = []
+    content: ListOf[Part] = Field([], max_length=MAX_PARTS)
 
 
-class Function(Tolerant):
+class Function(Markable):
     name: str
     description: str | None = None
     parameters: JsonObject | None = None
+    strict: bool = False
 
 
-class FunctionTool(Tolerant):
+class FunctionTool(Markable):
     type: Literal["function"]
     function: Function
 
@@ -145,22 +163,48 @@ class StreamOptions(Tolerant):
     include_usage: bool = False
 
 
+class RouterReasoning(Tolerant):
+    """OpenRouter's."""
+
+    enabled: bool | None = None
+    effort: Effort | None = None
+    max_tokens: TokenCount | None = None
+    exclude: bool = False
+
+
+class Thinking(Tolerant):
+    """Anthropic's, which DeepSeek, Kimi and GLM also take."""
+
+    type: Literal["enabled", "adaptive", "disabled"] = "enabled"
+    budget_tokens: TokenCount | None = None
+
+
 class ChatCompletionRequest(Model):
     model: str = Field(description="`provider/model-id`, or an alias.")
-    messages: list[
+    messages: ListOf[
         Annotated[Instruction | Question | Answer | Result, Field(discriminator="role")]
-    ] = Field(min_length=1)
+    ] = Field(min_length=1, max_length=MAX_MESSAGES)
     stream: bool = False
     stream_options: StreamOptions | None = None
-    tools: list[FunctionTool] = []
+    tools: ListOf[FunctionTool] = Field([], max_length=MAX_TOOLS)
     tool_choice: str | JsonObject | None = None
-    parallel_tool_calls: bool = True
+    parallel_tool_calls: bool | None = None
     response_format: ResponseFormat | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] = "none"
+    reasoning_effort: Effort | None = None
+    reasoning: RouterReasoning | None = None
+    thinking: Thinking | None = None
+    chat_template_kwargs: JsonObject = Field({}, description="Its switch for thinking is read.")
     max_completion_tokens: TokenCount | None = None
     max_tokens: TokenCount | None = None
     temperature: float | None = None
     top_p: float | None = None
+    top_k: float | None = None
+    min_p: float | None = Field(None, description="Left out, with a warning.")
+    seed: Any = Field(None, description="An integer.")
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    verbosity: str | None = None
+    cache_control: CacheControl | None = None
     stop: Any = Field(None, description="A string, or a list of them.")
     provider_options: JsonObject | None = Field(None, description="As `providerOptions`.")
 
@@ -177,7 +221,6 @@ class ChatCompletionRequest(Model):
 
     # Refused, unless they have their neutral value.
     audio: Any = None
-    frequency_penalty: Any = None
     function_call: Any = None
     functions: Any = None
     logit_bias: Any = None
@@ -185,13 +228,10 @@ class ChatCompletionRequest(Model):
     modalities: Any = None
     moderation: Any = None
     n: Any = None
-    presence_penalty: Any = None
-    seed: Any = None
     top_logprobs: Any = None
-    verbosity: Any = None
     web_search_options: Any = None
 
-    @field_validator(*_NEUTRAL, "audio", "moderation", "seed", "web_search_options")
+    @field_validator(*_NEUTRAL, "audio", "moderation", "web_search_options")
     @classmethod
     def _asks_for_nothing(cls, value: object, info: ValidationInfo) -> object:
         if value != _NEUTRAL.get(info.field_name or ""):
@@ -202,6 +242,11 @@ class ChatCompletionRequest(Model):
     @classmethod
     def _superseded(cls, _: object) -> None:
         raise ValueError("this older form is not read; use `tools` and `tool_choice`")
+
+    @field_validator("reasoning", mode="before", json_schema_input_type=bool | RouterReasoning)
+    @classmethod
+    def _reasoning_switch(cls, value: object) -> object:
+        return {"enabled": value} if isinstance(value, bool) else value
 
     @field_validator("tool_choice", mode="before")
     @classmethod

@@ -1,5 +1,5 @@
-// Renders the JSX component on stdin with React, clicks its first button, and prints its
-// paragraphs once they include the text given as an argument.
+// Renders the JSX component on stdin with React, and prints its paragraphs at the end. The arguments
+// are its token, and then pairs: the label of a button to click, and a text to wait for.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { transformSync } from "esbuild";
@@ -15,19 +15,24 @@ const example = { exports: {} };
 const { code } = transformSync(readFileSync(0, "utf8"), options);
 new Function("require", "module", code)(require, example);
 
-const until = (selector, text = "") =>
+const until = (selector, text) =>
   new Promise((resolve) => {
     const check = () => {
-      const element = document.querySelector(selector);
-      if (element?.textContent.includes(text)) resolve(element);
+      const found = [...document.querySelectorAll(selector)];
+      const element = found.find(({ textContent }) => textContent.includes(text));
+      if (element) resolve(element);
     };
     const changes = { childList: true, characterData: true, subtree: true };
     new window.MutationObserver(check).observe(document, changes);
+    check();
   });
 
-const component = require("react").createElement(example.exports.default, { id: "chat-1" });
+const [token, ...steps] = process.argv.slice(2);
+const component = require("react").createElement(example.exports.default, { id: "chat-1", token });
 require("react-dom/client").createRoot(document.querySelector("div")).render(component);
-(await until("button")).click();
-await until("main", process.argv[2]);
+while (steps.length) {
+  (await until("button", steps.shift())).click();
+  await until("main", steps.shift());
+}
 console.log(JSON.stringify([...document.querySelectorAll("p")].map((p) => p.textContent)));
 process.exit();

@@ -142,6 +142,30 @@ def test_parts_of_every_kind_and_state_make_a_history(gateway, provider):
     assert [c["function"]["name"] for c in turn["tool_calls"]] == list("ffffffgf")
     not_run = "Error: the call was not run"
     assert [message["content"] for message in rest] == [
-        *(not_run, not_run, "Error: Not now.", "Error: Broke.", "null", not_run, "Text."),
+        *(
+            not_run,
+            not_run,
+            "Error: the user denied this call: Not now.",
+            "Error: Broke.",
+            "null",
+            not_run,
+            "Text.",
+        ),
         *("Error: the tool failed", "Hi", "Steered.", "Hi"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_image"),
+    [
+        ([{"type": "image", "mediaType": "image/png", "data": "aGk="}], True),
+        ({"content": [{"type": "image", "mimeType": "image/png", "data": "aGk="}]}, True),
+        ([{"type": "image", "mediaType": "image/png", "data": "not base64!"}], False),
+    ],
+)
+def test_a_tools_image_reaches_the_model_as_one(open_page, gateway, provider, output, is_image):
+    provider.script(THINKS_AND_CALLS, Answer("Grey."))
+
+    open_page(gateway, model="anthropic/m", **WITH_TOOL | {"outputs": {"weather": output}}).send()
+
+    assert ('"media_type":"image/png"' in provider.request(1).raw.decode()) == is_image

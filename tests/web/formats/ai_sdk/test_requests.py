@@ -46,7 +46,6 @@ def test_a_refusal_names_the_field_that_was_posted(gateway, provider):
     cases = {
         "messages[0].parts": [{"role": "user", "content": "The older shape."}],
         "messages[0].parts[0].url": [{"role": "user", "parts": [blob]}],
-        "messages[1].parts[0]": [QUESTION, {"role": "assistant", "parts": [blob]}],
         "messages[1].metadata.gatewaySteps": [QUESTION, answer | {"metadata": {"gatewaySteps": 1}}],
         "messages[2].parts": [QUESTION, answer, {"role": "user", "parts": []}],
     }
@@ -56,3 +55,32 @@ def test_a_refusal_names_the_field_that_was_posted(gateway, provider):
         assert response.status_code == 400
         assert response.json()["error"]["message"].startswith(f"{field}: ")
     assert provider.requests == []
+
+
+def test_tools_can_be_a_map_by_name(gateway, provider):
+    city = {"type": "object", "properties": {"city": {"type": "string"}}}
+    tools = {"a": {"description": "A.", "parameters": city, "type": "frontend"}}
+
+    post(gateway, QUESTION, tools=tools | {"b": {"inputSchema": city}})
+    refused = post(gateway, QUESTION, tools=tools | {"b": {"parameters": 1}})
+
+    sent = [(tool["name"], tool["input_schema"]) for tool in provider.request().body["tools"]]
+    assert sent == [("a", city), ("b", city)]
+    assert refused.json()["error"]["message"].startswith("tools.b.parameters: ")
+    assert post(gateway, QUESTION, model=None, agent="helper", tools={}).status_code == 200
+
+
+def test_a_file_that_cannot_be_sent_does_not_block_later_messages(gateway, provider):
+    blob = {"type": "file", "mediaType": "image/png", "url": "blob:https://example.com/1"}
+    answer = {"role": "assistant", "parts": [blob, {"type": "text", "text": "Drawn."}]}
+
+    post(gateway, {"role": "user", "parts": [blob]}, answer, QUESTION).raise_for_status()
+
+    first, second, _ = (m["content"][0]["text"] for m in provider.request().body["messages"])
+    assert ("could not be sent" in first, second) == (True, "Drawn.")
+
+
+def test_an_adapted_hint_is_in_the_messages_metadata(open_page, gateway):
+    page = open_page(gateway, model="anthropic/m", seed=7).send()
+
+    assert [warning["field"] for warning in metadata(page)["warnings"]] == ["seed"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.web.formats.ai_sdk.prologue import MAX_NOTE_BYTES
 from tests.support.provider import Held
 from tests.support.servers import KEYS, eventually
 from tests.support.wires import Answer
@@ -96,3 +97,18 @@ def test_the_same_stream_can_be_read_as_plain_events(gateway):
     events = gateway.replay(stream_id)
 
     assert [e["type"] for e in events if e["type"] != "usage"] == ["start", *["delta"] * 2, "done"]
+
+
+def test_earlier_steps_too_large_to_keep_stay_in_the_page(open_page, gateway, provider):
+    provider.script(THINKS_AND_CALLS, Answer("Grey."))
+    large = {**WITH_TOOL, "outputs": {"weather": "x" * MAX_NOTE_BYTES}}
+    page = open_page(gateway, model="anthropic/m", **large).send()
+    assert (len(page.messages), metadata(page)["usage"]["total"]) == (2, 36)
+    saved = page.messages
+    saved[-1]["parts"] = saved[-1]["parts"][:-2]  # as when the tool's output was sent
+
+    reloaded = open_page(gateway, messages=saved).call("resumeStream")
+
+    assert reloaded.messages[:2] == saved
+    assert shown(reloaded) == [STEP, ("text", "done", "Grey.")]
+    assert len(gateway.get(RESUME).content) < 2000

@@ -72,6 +72,7 @@ def test_every_parameter_reaches_the_provider(client, provider):
     assert body["contents"][0]["parts"] == [
         {"inlineData": {"mimeType": "image/png", "data": "aGk="}},
         {"fileData": {"mimeType": "image/webp", "fileUri": "https://example.com/a.webp?v=2"}},
+        {"text": '<file name="a.pdf"/>'},
         {"inlineData": {"mimeType": "application/pdf", "data": "aGk="}},
         {"inlineData": {"mimeType": "audio/wav", "data": "aGk="}},
     ]
@@ -120,7 +121,7 @@ def test_parameters_that_change_nothing_are_accepted(client, provider):
     notes = {"user": "u", "metadata": {"a": "b"}, "store": True, "parallel_tool_calls": False}
 
     ask(client)
-    ask(client, reasoning_effort="none", response_format={"type": "text"}, **neutral, **notes)
+    ask(client, extra_body={"top_k": -1}, response_format={"type": "text"}, **neutral, **notes)
 
     assert provider.request(1).body == provider.request(0).body
 
@@ -129,8 +130,8 @@ def test_a_refusal_names_the_field_as_the_client_spelled_it(gateway, provider):
     def says(*parts):
         return {"messages": [{"role": "user", "content": list(parts)}]}
 
-    def called(arguments="{}", **more):
-        call = {"id": "call_1", "function": {"name": "f", "arguments": arguments}, **more}
+    def called(**more):
+        call = {"id": "call_1", "function": {"name": "f", "arguments": "{}"}, **more}
         return {"role": "assistant", "tool_calls": [call]}
 
     linked = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
@@ -138,11 +139,13 @@ def test_a_refusal_names_the_field_as_the_client_spelled_it(gateway, provider):
     future = {"gateway": {"blocks": {"version": 9, "origin": "", "data": ""}}}
     cases = {
         "n": {"n": 2},
-        "seed": {"seed": 0},
-        "frequency_penalty": {"frequency_penalty": 0.5},
+        "seed": {"seed": 0.5},
+        "frequency_penalty": {"frequency_penalty": 3},
+        "top_k": {"top_k": 0.5},
+        "thinking.budget_tokens": {"thinking": {"budget_tokens": 0}},
         "logprobs": {"logprobs": True},
         "functions": {"functions": [{"name": "f"}]},
-        "parallel_tool_calls": {"tools": [WEATHER], "parallel_tool_calls": False},
+        "parallel_tool_calls": {"parallel_tool_calls": "no"},
         "top_p": {"top_p": 2},
         "max_tokens": {"max_tokens": 0},
         "stop": {"model": "openai-responses/m", "stop": ["x"]},
@@ -158,7 +161,6 @@ def test_a_refusal_names_the_field_as_the_client_spelled_it(gateway, provider):
         "messages[0].content[0].file.file_data": says({"type": "file", "file": {"file_id": "f"}}),
         "messages[1].tool_call_id": {"messages": [QUESTION, results()[0]]},
         "messages[1].tool_calls": {"messages": [QUESTION, called()]},
-        "messages[1].tool_calls[0].function.arguments": {"messages": [QUESTION, called("{")]},
         "messages[1].extra_content.gateway.blocks.version": {
             "messages": [QUESTION, called(extra_content=future), results()[0]]
         },
