@@ -1,5 +1,6 @@
 """The `gateway` command."""
 
+import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from gateway import server
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.core.errors import ConfigError
+from gateway.probe import report
+from gateway.probe.run import Result, run_checks
 from gateway.providers.registry import adapter_for
 
 _config_option = click.option(
@@ -60,6 +63,31 @@ def check(file: Path | None, config: Path | None) -> None:
     """Validate a configuration, and list what it offers."""
     with _one_line_errors():
         click.echo("\n".join(_describe(load_config(file or config, os.environ))))
+
+
+@main.command()
+@click.argument("model")
+@_config_option
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+def probe(model: str, config: Path | None, as_json: bool) -> None:
+    """Try MODEL with a few small requests, and print what works.
+
+    MODEL is `provider/model-id` or an alias. The provider charges for the requests.
+    """
+    with _one_line_errors():
+        results = asyncio.run(_probe(load_config(config, os.environ), model, as_json))
+    if any(result.status == "failed" for result in results):
+        raise SystemExit(1)
+
+
+async def _probe(config: Config, model: str, as_json: bool) -> list[Result]:
+    results: list[Result] = []
+    async for result in run_checks(config, model):
+        if not as_json:
+            click.echo(report.row(result, with_heading=not results))
+        results.append(result)
+    click.echo(report.as_json(model, results) if as_json else report.summary(results))
+    return results
 
 
 @contextmanager

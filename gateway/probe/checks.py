@@ -1,0 +1,133 @@
+"""The checks. Each returns a remark, which may be empty, or raises `CheckError`."""
+
+import base64
+import re
+import struct
+import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from gateway.core import jsonio
+from gateway.core.events import Done
+from gateway.probe.session import CheckError, Session
+
+_SUM = "What is 17 + 26? Answer briefly."
+_CITY = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+_WEATHER = {"name": "weather", "description": "The weather in a city", "parameters": _CITY}
+
+
+async def _text(session: Session) -> str:
+    _answer(await session.ask({"prompt": "Say hello in one short sentence."}))
+    return ""
+
+
+async def _thinking_on(session: Session) -> str:
+    done = await session.ask({"prompt": _SUM, "reasoning": True})
+    _answer(done)
+    # A model may decide that a question needs no thought, so that is no failure.
+    return "" if _thought(session, done) else "the model answered without thinking"
+
+
+async def _thinking_off(session: Session) -> str:
+    done = await session.ask({"prompt": _SUM, "reasoning": {"effort": "none"}})
+    _answer(done)
+    if _thought(session, done) and not any(
+        w["field"].startswith("reasoning") for w in session.warnings
+    ):
+        raise CheckError("the model thought anyway")
+    return ""
+
+
+async def _tool_loop(session: Session) -> str:
+    """With thinking, since a replay of signed thinking is what providers refuse most often."""
+    question = {"role": "user", "content": "What is the weather in London?"}
+    options = {"tools": [_WEATHER], "reasoning": True}
+    done = await session.ask({"messages": [question], **options})
+    turn = done["message"]
+    for invalid in done.get("invalidToolCalls", ()):
+        raise CheckError(f"the model's call is unusable: {invalid['reason']}")
+    if "toolCalls" not in turn:
+        raise CheckError(f"the model called no tool, and said {_quoted(turn['content'])}")
+    results = [
+        {"role": "tool", "callId": call["id"], "content": "It is raining in London."}
+        for call in turn["toolCalls"]
+    ]
+    done = await session.ask({"messages": [question, turn, *results], **options})
+    if "toolCalls" in done["message"]:
+        return "the model took the result, but called a tool again"
+    _answer(done)
+    return ""
+
+
+async def _structured(session: Session) -> str:
+    prompt = "What is the capital of France?"
+    text = _answer(await session.ask({"prompt": prompt, "responseSchema": _CITY}))
+    with suppress(ValueError):
+        match jsonio.loads(text):
+            case {"city": str(), **others} if not others:
+                return ""
+    raise CheckError(f"the answer does not fit the schema: {_quoted(text)}")
+
+
+async def _image(session: Session) -> str:
+    content = [
+        {"type": "text", "text": "What colour is this image? Answer in one word."},
+        {"type": "image", "mediaType": "image/png", "data": _red_square()},
+    ]
+    text = _answer(await session.ask({"messages": [{"role": "user", "content": content}]}))
+    if session.is_sandbox:
+        return "accepted, though the sandbox is a script and cannot see"
+    if not re.search(r"\bred\b", text, re.IGNORECASE):  # a host may drop an image and still answer
+        raise CheckError(f"the image is red, but the model said {_quoted(text)}")
+    return ""
+
+
+async def _stop(session: Session) -> str:
+    done = await session.ask({"prompt": "Write a long story about a dragon."}, stop_early=True)
+    if done["finishReason"] == "cancelled":
+        return ""
+    raise CheckError("the answer ended before Stop could act; is a proxy buffering the stream?")
+
+
+CHECKS: dict[str, Callable[[Session], Awaitable[str]]] = {
+    "text": _text,
+    "thinking on": _thinking_on,
+    "thinking off": _thinking_off,
+    "tool loop": _tool_loop,
+    "structured": _structured,
+    "image": _image,
+    "stop": _stop,
+}
+
+
+def _answer(done: Done) -> str:
+    text, reason = done["message"]["content"], done["finishReason"]
+    if reason != "stop":
+        raise CheckError(f"the answer ended with {reason}, after {_quoted(text)}")
+    if not text.strip():
+        raise CheckError("the answer is empty")
+    return text
+
+
+def _thought(session: Session, done: Done) -> bool:
+    usage = done["usage"]
+    return session.saw_reasoning or bool(usage and usage.get("reasoningTokens"))
+
+
+def _quoted(text: str) -> str:
+    return repr(text if len(text) <= 80 else text[:80] + "...")
+
+
+def _red_square(side: int = 64) -> str:
+    """A PNG, as base64. Some hosts refuse an image of only a few pixels."""
+    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    pixels = zlib.compress((b"\0" + b"\xff\0\0" * side) * side)
+    png = b"\x89PNG\r\n\x1a\n"
+    for chunk in b"IHDR" + header, b"IDAT" + pixels, b"IEND":
+        png += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return base64.b64encode(png).decode()

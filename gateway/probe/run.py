@@ -1,0 +1,76 @@
+"""Runs the checks in turn, on a service of their own."""
+
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+import structlog
+
+from gateway.config.schema import Config
+from gateway.core.errors import ConfigError, GatewayError
+from gateway.core.events import RequestWarning
+from gateway.probe.checks import CHECKS
+from gateway.probe.session import CheckError, Session
+from gateway.service import Service
+
+
+class Result(NamedTuple):
+    check: str
+    status: Literal["ok", "adapted", "failed", "skipped"]
+    notes: list[str]
+    code: str | None = None
+    warnings: list[RequestWarning] = []
+    first_token_seconds: float | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+async def run_checks(config: Config, model: str) -> AsyncIterator[Result]:
+    """If the first check cannot get an answer at all, the others would only repeat its error."""
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the results say it all
+    service = Service(_standalone(config))
+    async with service.running():
+        try:
+            service.snapshot.router.targets(model)
+        except GatewayError as error:
+            raise ConfigError(error.reason) from None
+        first, *others = CHECKS
+        yield (basic := await _run(first, Session(service, model)))
+        for name in others:
+            if basic.code:
+                yield Result(name, "skipped", [])
+            else:
+                yield await _run(name, Session(service, model))
+
+
+def _standalone(config: Config) -> Config:
+    """A probe needs neither a deployment's Redis nor its tools, and is not held to its rate."""
+    changes = {
+        "streams": type(config.streams)(),
+        "limits": config.limits.model_copy(update={"requests_per_minute": None}),
+        "agents": {},
+        "tools": {},
+    }
+    return config.model_copy(update=changes)
+
+
+async def _run(name: str, session: Session) -> Result:
+    try:
+        remark = await CHECKS[name](session)
+        result = Result(name, "adapted" if session.warnings else "ok", [remark] if remark else [])
+    except CheckError as error:
+        result = Result(name, "failed", [str(error)], error.code)
+    except GatewayError as error:  # refused before any request was sent
+        result = Result(name, "failed", [error.message], str(error.code))
+    for ending in session.endings:  # or an alias's fallback would hide a broken first target
+        result.notes.extend(
+            f"an attempt on {attempt['provider']}/{attempt['model']} failed with {attempt['code']}"
+            for attempt in ending.get("attempts", ())
+            if ending["type"] == "done"
+        )
+    usages = [usage for ending in session.endings if (usage := ending.get("usage"))]
+    return result._replace(
+        warnings=session.warnings,
+        first_token_seconds=session.first_token_seconds,
+        input_tokens=sum(usage["input"] for usage in usages),
+        output_tokens=sum(usage["output"] for usage in usages),
+    )
