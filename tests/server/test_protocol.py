@@ -81,7 +81,7 @@ def test_a_client_may_leave_with_a_request_pipelined_behind_its_stream(spawn, pr
     assert "Traceback" not in gateway.log
 
 
-@pytest.mark.parametrize("route", ["/v1/complete", "/v1/chat/completions"])
+@pytest.mark.parametrize("route", ["/v1/complete", "/v1/chat/completions", "/v1/ai-sdk/chat"])
 def test_too_many_messages_are_refused_by_their_number(serve, route):
     message = {"role": "user", "content": "a"} | ({"parts": []} if "ai-sdk" in route else {})
 
