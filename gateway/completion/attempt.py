@@ -151,6 +151,7 @@ class Attempt:
             done["responseModel"] = self.accumulator.response_model
         if self.accumulator.invalid_calls:
             done["invalidToolCalls"] = self.accumulator.invalid_calls
+        self._parser.products.add_to(done)
         return done
 
 

@@ -22,6 +22,7 @@ ProviderType = Literal[
 ]
 ChoiceMode = Literal["auto", "none", "required"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+ProviderToolName = Literal["web_search", "web_fetch", "code_execution", "image_generation"]
 TokenCount = Annotated[int, Field(gt=0, lt=2**31), WHOLE]
 
 MIN_THINKING_BUDGET = 1024  # the least that Claude takes
@@ -52,6 +53,49 @@ def portable_name(name: str) -> str:
 
 class NamedTool(CamelModel):
     name: str
+
+
+class UserLocation(CamelModel):
+    city: str | None = None
+    region: str | None = None
+    country: str | None = Field(None, pattern="^[A-Za-z]{2}$", description="Such as `PT`.")
+    timezone: str | None = Field(None, description="Such as `Europe/Lisbon`.")
+
+    @field_validator("country")
+    @classmethod
+    def _in_capitals(cls, country: str) -> str:
+        return country.upper()
+
+
+class ProviderTool(CamelModel):
+    """A tool that the provider runs itself."""
+
+    type: ProviderToolName
+    allowed_domains: ListOf[str] = Field([], max_length=MAX_PARTS)
+    blocked_domains: ListOf[str] = Field([], max_length=MAX_PARTS)
+    max_uses: TokenCount | None = None
+    user_location: UserLocation | None = None
+    optional: bool = Field(False, description="Leave it out, with a warning, if it is lacking.")
+
+    @field_validator("allowed_domains", "blocked_domains")
+    @classmethod
+    def _without_scheme(cls, domains: list[str]) -> list[str]:
+        """People paste addresses, and providers refuse them."""
+        bare = [re.sub(r"(?i)^https?://", "", domain.strip()).rstrip("/") for domain in domains]
+        if not all(bare):
+            raise ValueError("each should be a domain, such as example.com")
+        return bare
+
+    @model_validator(mode="after")
+    def _has_its_own_options(self) -> Self:
+        has_domains = self.allowed_domains or self.blocked_domains
+        if has_domains and self.type not in ("web_search", "web_fetch"):
+            raise ValueError("only web_search and web_fetch take domains")
+        if self.user_location and self.type != "web_search":
+            raise ValueError("only web_search takes `userLocation`")
+        if self.allowed_domains and self.blocked_domains:
+            raise ValueError("give `allowedDomains` or `blockedDomains`, not both")
+        return self
 
 
 class Reasoning(CamelModel):
@@ -106,7 +150,7 @@ class Request(CamelModel):
     response_schema: JsonObject | None = None
     cache: CacheSwitch = None
     provider_options: Annotated[dict[ProviderType, ProviderOptions], Field(fail_fast=True)] = {}
-    provider_tools: ListOf[JsonObject] = []
+    provider_tools: ListOf[ProviderTool] = Field([], max_length=MAX_PARTS)
     estimate_usage: bool = Field(False, description="Running `usage` events on every provider.")
     user: str | None = Field(None, description="With an API key: the end user, as a `subject`.")
     context: str | None = Field(None, description="Added after an agent's system prompt.")
@@ -153,6 +197,24 @@ class Request(CamelModel):
         if isinstance(value, bool):
             return dict.fromkeys(keys_of(StreamChunks), value)
         return value
+
+    @field_validator(
+        "provider_tools",
+        mode="before",
+        json_schema_input_type=list[ProviderToolName | ProviderTool],
+    )
+    @classmethod
+    def _provider_tools_by_name(cls, value: Any) -> Any:
+        if not isinstance(value, list) or len(value) > MAX_PARTS:
+            return value
+        return [{"type": tool} if isinstance(tool, str) else tool for tool in value]
+
+    @field_validator("provider_tools")
+    @classmethod
+    def _each_once(cls, tools: list[ProviderTool]) -> list[ProviderTool]:
+        if len({tool.type for tool in tools}) < len(tools):
+            raise ValueError("give each tool once")
+        return tools
 
     @field_validator("tool_choice", mode="before")
     @classmethod

@@ -19,6 +19,7 @@ class Outcome:
     blocks: list | None
     content: str
     model: str | None
+    produced: dict
 
     def joined(self, kind):
         pieces = (event for event in self.events if event["type"] == kind)
@@ -35,6 +36,8 @@ def replay(wire, *chunks, **options):
         finish, blocks = parser.finish(), parser.blocks()
     except GatewayError as error:
         finish, blocks = f"error: {error.code}", None
+    produced = {}
+    parser.products.add_to(produced)
     return Outcome(
         accumulator.take_events(),
         finish,
@@ -44,6 +47,7 @@ def replay(wire, *chunks, **options):
         blocks,
         accumulator.turn()["content"],
         accumulator.response_model,
+        produced,
     )
 
 

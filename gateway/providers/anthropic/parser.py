@@ -4,12 +4,14 @@ from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError
 from gateway.core.jsonio import JsonObject
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, block_of, sendable
-from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.anthropic.products import AnthropicProducts
+from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
+from gateway.providers.parsing.usage import count_usage
 
 _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
 
@@ -32,6 +34,7 @@ class AnthropicParser(Parser[bytes]):
         self._counts: JsonObject = {}
         self._message_id: str | None = None
         self._container_id: str | None = None
+        self._reader = AnthropicProducts(self.products, accumulator)
 
     def read(self, frame: bytes) -> None:
         event = jsonio.loads_frame(frame)
@@ -55,11 +58,15 @@ class AnthropicParser(Parser[bytes]):
             case "error" | None if "error" in event or is_error(event):
                 raise stream_error(event)
 
+    @property
+    def tools_go_on(self) -> bool:
+        return self.raw_finish_reason in ("pause_turn", "tool_use")
+
     def blocks(self) -> list[JsonObject] | None:
         if self.raw_finish_reason in self.voiding_reasons:
             return None
         blocks = [block for part in self.parts if (block := block_of(part))]
-        goes_on = self.raw_finish_reason in ("pause_turn", "tool_use")
+        goes_on = self.tools_go_on
         blocks = sendable(blocks, None if goes_on else answered_ids(blocks))
         plain = all(b["type"] in ("text", "tool_use") and b.keys() <= _PLAIN_KEYS for b in blocks)
         if plain and not self.needs_tagged_thinking_back:
@@ -76,12 +83,12 @@ class AnthropicParser(Parser[bytes]):
                 Code.INCOMPLETE, "the provider began a second answer inside the first"
             )
         self._message_id = message.get("id")
-        self._on_progress(message, message.get("usage"))
         self.accumulator.set_response_model(message.get("model"))
         # A call made by server-side code comes whole, in the message itself.
         for index, start in enumerate(message.get("content") or ()):
             self._open(index, start)
             self._close(index)
+        self._on_progress(message, message.get("usage"))
 
     def _open(self, index: int, start: JsonObject) -> None:
         # The token limit closes a block too, so only the next block shows that a call was whole.
@@ -120,7 +127,10 @@ class AnthropicParser(Parser[bytes]):
 
     def _close(self, index: int) -> None:
         for part in self.parts.named(index):
+            was_closed = part.closed
             part.closed = bool(part.fields)  # a part without a start has no form to go back in
+            if not was_closed:
+                self._reader.on_block(part)
             if isinstance(part, Call) and not part.size and (whole := part.fields.get("input")):
                 self.accumulator.add_arguments(part, jsonio.dumps(whole).decode())
 
@@ -131,6 +141,7 @@ class AnthropicParser(Parser[bytes]):
             return
         # Counts are running totals, and null where they have not changed.
         self._counts |= {key: count for key, count in counts.items() if count is not None}
+        self._reader.on_counts(counts)
         cached = self._counts.get("cache_read_input_tokens", 0)
         cache_write = self._counts.get("cache_creation_input_tokens", 0)
         usage = count_usage(

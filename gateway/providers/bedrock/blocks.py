@@ -26,10 +26,12 @@ def _block_of(part: Part, parts: Parts) -> JsonObject | None:
         return None if part.input is None else {"toolUse": use}
     if isinstance(part, TextPart):
         text = str(part.text)
+        if text.strip() and (citations := part.fields.get("citations")):
+            return {"citationsContent": {"content": [{"text": text}], "citations": citations}}
         return {"text": text} if text.strip() else None
     if not part.closed and not parts.find(TextPart, part.key):  # it was cut short
         return None
-    return _reasoning(part) if isinstance(part, ReasoningPart) else _server_tool(part)
+    return _reasoning(part) if isinstance(part, ReasoningPart) else server_tool(part)
 
 
 def _reasoning(part: ReasoningPart) -> JsonObject | None:
@@ -42,7 +44,7 @@ def _reasoning(part: ReasoningPart) -> JsonObject | None:
     return None
 
 
-def _server_tool(part: Part) -> JsonObject | None:
+def server_tool(part: Part) -> JsonObject | None:
     if "toolResult" in part.fields:
         content = part.fields.get("content", [])
         return {"toolResult": part.fields["toolResult"] | {"content": content}}

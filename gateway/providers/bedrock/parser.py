@@ -3,12 +3,14 @@
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
 from gateway.providers.bedrock.blocks import sendable
-from gateway.providers.parsing.accumulator import count_usage
+from gateway.providers.bedrock.products import BedrockProducts
+from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.eventstream import EventStreamFramer, Frame
 from gateway.providers.parsing.parser import Parser
-from gateway.providers.parsing.parts import OpaquePart, ReasoningPart
+from gateway.providers.parsing.parts import OpaquePart, ReasoningPart, TextPart
+from gateway.providers.parsing.usage import count_usage
 
 
 class BedrockParser(Parser[Frame]):
@@ -24,6 +26,10 @@ class BedrockParser(Parser[Frame]):
     }
     voiding_reasons = frozenset({"malformed_model_output", "malformed_tool_use"})
 
+    def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
+        super().__init__(accumulator, max_frame_bytes)
+        self._reader = BedrockProducts(self.products)
+
     def read(self, frame: Frame) -> None:
         headers = frame.headers
         if headers.get(":message-type") == "error":
@@ -38,7 +44,9 @@ class BedrockParser(Parser[Frame]):
                 self._on_start(index, event["start"])
             case "contentBlockStop":
                 for part in self.parts.named(index):
-                    part.closed = True
+                    if not part.closed:
+                        part.closed = True
+                        self._reader.on_block(part)
             case "messageStop":
                 self.raw_finish_reason = event["stopReason"]
                 self.complete = self.accumulator.usage is not None
@@ -79,6 +87,11 @@ class BedrockParser(Parser[Frame]):
         elif "toolResult" in delta:
             fields = self.parts.find_or_open(OpaquePart, index).fields
             fields.setdefault("content", []).extend(delta["toolResult"])
+        elif "citation" in delta:
+            fields = self.parts.find_or_open(TextPart, index).fields
+            fields.setdefault("citations", []).append(delta["citation"])
+        elif "image" in delta:
+            self._reader.on_image(self.parts.find_or_open(OpaquePart, index), delta["image"])
 
     def _on_arguments(self, index: int, piece: str) -> None:
         if call := self.parts.find(Call, index):

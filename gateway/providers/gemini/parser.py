@@ -10,12 +10,14 @@ from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError
 from gateway.core.jsonio import JsonObject
 from gateway.providers.gemini.partial_args import PartialArguments
-from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.gemini.products import GeminiProducts
+from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
+from gateway.providers.parsing.usage import count_usage
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "JAILBREAK"),
@@ -44,6 +46,7 @@ class GeminiParser(Parser[bytes]):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
         self._streaming: tuple[Call, PartialArguments] | None = None
+        self._reader = GeminiProducts(self.products, accumulator)
 
     def read(self, frame: bytes) -> None:
         chunk = jsonio.loads(frame) if b'"functionCall"' in frame else jsonio.loads_frame(frame)
@@ -60,6 +63,8 @@ class GeminiParser(Parser[bytes]):
             if not candidate.get("index"):
                 for part in (candidate.get("content") or {}).get("parts") or ():
                     self._on_part(part)
+                if "groundingMetadata" in candidate or "urlContextMetadata" in candidate:
+                    self._reader.on_metadata(candidate)
                 self.raw_finish_reason = candidate.get("finishReason") or self.raw_finish_reason
                 if self.raw_finish_reason == "MALFORMED_FUNCTION_CALL":
                     self._on_unreadable_call(candidate.get("finishMessage") or "")
@@ -77,6 +82,9 @@ class GeminiParser(Parser[bytes]):
     def flush(self) -> None:
         self._end_streamed_call(closed=self.raw_finish_reason == "STOP")
 
+    def add_citations(self) -> None:
+        self._reader.finish()
+
     def blocks(self) -> list[JsonObject] | None:
         parts = list(_rendered(self.parts))
         answers = any(not part.get("thought") and part.get("text") != "" for part in parts)
@@ -88,6 +96,7 @@ class GeminiParser(Parser[bytes]):
             self._on_call(part, part["functionCall"])
         elif text is None:
             self.parts.open(OpaquePart(part))
+            self._reader.on_part(part)
         elif "thoughtSignature" in part:
             self._on_signed_text(part, text)
         elif part.get("thought"):

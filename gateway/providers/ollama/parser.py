@@ -2,11 +2,11 @@
 
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
-from gateway.providers.parsing.accumulator import count_usage
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.lines import LineFramer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import ReasoningPart
+from gateway.providers.parsing.usage import count_usage
 
 
 class OllamaParser(Parser[bytes]):

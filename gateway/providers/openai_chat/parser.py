@@ -5,17 +5,19 @@ from typing import Any
 from gateway.core import jsonio
 from gateway.core.events import Usage
 from gateway.core.jsonio import JsonObject
+from gateway.providers.openai_chat.products import ChatProducts
 from gateway.providers.openai_chat.reasoning import (
     read_reasoning,
     read_summary_part,
     read_thinking_part,
     reasoning_blocks,
 )
-from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.sse import SseFramer
+from gateway.providers.parsing.usage import count_usage, with_cost
 
 _FAILURES = ("error", "insufficient_system_resource", "network_error", "abort")
 _USUAL_CALL_KEYS = {"index", "id", "type", "function"}
@@ -39,6 +41,7 @@ class ChatParser(Parser[bytes]):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
         self._has_answered = self._counts_run = False
+        self._reader = ChatProducts(self.products, accumulator)
 
     def read(self, frame: bytes) -> None:
         if frame.startswith(b"[DONE]"):
@@ -55,12 +58,14 @@ class ChatParser(Parser[bytes]):
         counts = chunk.get("usage")
         if groq := chunk.get("x_groq"):
             failure, counts = failure or groq.get("error"), counts or groq.get("usage")
+        if "citations" in chunk or "search_results" in chunk:
+            self._reader.on_source_list(chunk)
         for choice in chunk.get("choices") or ():
             if not choice.get("index"):
                 self._on_choice(choice, frame)
                 failure, counts = failure or choice.get("error"), counts or choice.get("usage")
         if counts:
-            self._on_usage(_usage(counts), beside_content=bool(chunk.get("choices")))
+            self._on_usage(counts, beside_content=bool(chunk.get("choices")))
         if failure or self.raw_finish_reason in _FAILURES:
             raise stream_error(failure or {"code": self.raw_finish_reason})
 
@@ -69,6 +74,9 @@ class ChatParser(Parser[bytes]):
 
     def flush(self) -> None:
         self.accumulator.release_placeholders()
+
+    def add_citations(self) -> None:
+        self._reader.finish()
 
     def blocks(self) -> list[JsonObject] | None:
         if not self.accumulator.calls and not str(self.accumulator.answer).strip():
@@ -109,6 +117,8 @@ class ChatParser(Parser[bytes]):
             self._on_parts(content)
         elif content:
             self.accumulator.add_text(content)
+        if "annotations" in delta or "images" in delta or "executed_tools" in delta:
+            self._reader.on_delta(delta)
         if fragments := delta.get("tool_calls"):
             for position, fragment in enumerate(fragments):
                 if fragment.get("index") is None and len(fragments) > 1:
@@ -141,10 +151,12 @@ class ChatParser(Parser[bytes]):
             if extras:
                 call.metadata.setdefault("extras", {}).update(extras)
 
-    def _on_usage(self, usage: Usage, *, beside_content: bool) -> None:
+    def _on_usage(self, counts: JsonObject, *, beside_content: bool) -> None:
         # Only a server that sends counts before its finish reason has running totals to stream.
         self._counts_run |= beside_content and self.raw_finish_reason is None
-        changed = usage != self.accumulator.usage
+        self._reader.on_counts(counts)
+        usage = with_cost(_usage(counts), counts)
+        changed = not usage.items() <= (self.accumulator.usage or {}).items()
         self.accumulator.set_usage(usage, live=self._counts_run and changed)
 
 

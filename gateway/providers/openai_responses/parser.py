@@ -10,12 +10,14 @@ from contextlib import suppress
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
 from gateway.providers.openai_responses.items import replayable
-from gateway.providers.parsing.accumulator import Accumulator, count_usage
+from gateway.providers.openai_responses.products import TOOL_NAMES, ResponsesProducts
+from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
 from gateway.providers.parsing.sse import SseFramer
+from gateway.providers.parsing.usage import count_usage, with_cost
 
 _Key = float | str
 _KINDS: dict[str, type[Part]] = {
@@ -43,6 +45,7 @@ class ResponsesParser(Parser[bytes]):
         super().__init__(accumulator, max_frame_bytes)
         # Of each reasoning part: the event type and the summary index that are being streamed.
         self._sections: dict[Part, tuple[str, int]] = {}
+        self._reader = ResponsesProducts(self.products, accumulator)
 
     def read(self, frame: bytes) -> None:
         if frame == b"[DONE]":  # borrowed from Chat Completions; it proves nothing here
@@ -69,6 +72,10 @@ class ResponsesParser(Parser[bytes]):
             case "response.output_item.done":
                 whole = jsonio.loads(frame)["item"]
                 self._on_whole_item(self._part(_key(event), whole), whole)
+            case "response.output_text.annotation.added":
+                self._reader.on_annotation(self.parts.find(TextPart, _key(event)), event)
+            case "response.reasoning.search_results" | "response.reasoning.fetch_url_results":
+                self.products.add_results(event.get("results") or event.get("contents"))
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._on_end(event["type"].removeprefix("response."), event["response"])
             case "error":
@@ -83,6 +90,9 @@ class ResponsesParser(Parser[bytes]):
             if isinstance(part, Call) and not part.size:
                 self._complete_arguments(part, part.fields.get("arguments"))
         self._report_other_client_calls()
+
+    def add_citations(self) -> None:
+        self._reader.cite_streamed()
 
     def blocks(self) -> list[JsonObject] | None:
         return replayable(self._in_output_order())
@@ -116,7 +126,10 @@ class ResponsesParser(Parser[bytes]):
     def _on_added(self, key: _Key, item: JsonObject) -> None:
         if any(part.closed for part in self.parts.named(key)):
             self.parts.release(key)  # some servers use one index for every item
-        _describe(self._part(key, item), item)
+        part = self._part(key, item)
+        _describe(part, item)
+        if isinstance(part, OpaquePart):
+            self._reader.on_announced(part)
 
     def _add_reasoning(self, part: Part, section: tuple[str, int], text: str) -> None:
         streaming = self._sections.get(part)
@@ -148,6 +161,9 @@ class ResponsesParser(Parser[bytes]):
                 text = "".join(c.get("text") or c.get("refusal") or "" for c in content)
                 if text.startswith(streamed := str(part.text)):
                     self.accumulator.add_text(text.removeprefix(streamed), part.key)
+                self._reader.on_message(part, whole)
+            case OpaquePart():
+                self._reader.on_item(part)
             case ReasoningPart() if part not in self._sections:
                 for index, section in enumerate(whole.get("summary") or whole.get("content") or ()):
                     self._add_reasoning(part, ("whole", index), section.get("text") or "")
@@ -163,10 +179,11 @@ class ResponsesParser(Parser[bytes]):
                 cache_write=inputs.get("cache_write_tokens"),
                 reasoning=(counts.get("output_tokens_details") or {}).get("reasoning_tokens"),
             )
-            self.accumulator.set_usage(usage)
+            self.accumulator.set_usage(with_cost(usage, counts))
         if "failed" in (status, response.get("status")):
             raise stream_error(response.get("error"))
         self._on_final_output(response.get("output") or [])
+        self._reader.on_counts(response)
         if response.get("status") == "incomplete":
             status = "incomplete"
         self.raw_finish_reason = (response.get("incomplete_details") or {}).get("reason") or status
@@ -174,14 +191,16 @@ class ResponsesParser(Parser[bytes]):
 
     def _on_final_output(self, output: list[JsonObject]) -> None:
         """Neither ids nor positions here need match the stream's, so kinds are matched in order."""
-        for item_type, kind in _KINDS.items():
-            streamed = [part for part in self.parts if isinstance(part, kind)]
+        for item_type, kind in (dict.fromkeys(TOOL_NAMES, OpaquePart) | _KINDS).items():
+            streamed = [part for part in self.parts if _is_item(part, kind, item_type)]
             final = [(at, whole) for at, whole in enumerate(output) if whole["type"] == item_type]
             if len(final) < len(streamed):
                 continue
             for part, (_, whole) in zip(streamed, final, strict=False):
                 if _adds_to(part, whole):
                     self._on_whole_item(part, whole)
+                elif isinstance(part, TextPart):  # some servers give annotations only here
+                    self._reader.on_message(part, whole)
             # Text that was streamed as one item may be several here, so more items need not mean
             # more text. More calls do mean calls that were never streamed.
             if kind is Call or not streamed:
@@ -195,6 +214,10 @@ def _key(event: JsonObject) -> _Key:
     if index is None:
         return event.get("item_id") or event.get("item", {}).get("id") or ""
     return index
+
+
+def _is_item(part: Part, kind: type[Part], item_type: str) -> bool:
+    return part.fields.get("type") == item_type if kind is OpaquePart else isinstance(part, kind)
 
 
 def _describe(part: Part, item: JsonObject) -> None:

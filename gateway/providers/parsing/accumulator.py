@@ -59,6 +59,7 @@ class Accumulator:
         self._index = CallIndex()
         self._ids: set[str] = set()
         self._tags = ThinkTags()
+        self._uses: dict[str, int] = {}  # of the provider's own tools, by name
 
     @property
     def tagged_thinking(self) -> str:
@@ -98,9 +99,30 @@ class Accumulator:
             self.response_model = jsonio.whole_characters(model)
 
     def set_usage(self, usage: Usage, *, live: bool = False) -> None:
+        if self._uses:
+            usage["providerToolUses"] = self._uses.copy()
         self.usage = usage
         if live:
             self._events.append({"type": "usage", "usage": usage})
+
+    def count_use(self, name: str) -> None:
+        self.set_uses(name, self._uses.get(name, 0) + 1)
+
+    def set_uses(self, name: str, count: object) -> None:
+        """A provider's own count of a tool's uses is what it bills, so it replaces ours."""
+        if not isinstance(count, int) or count < 0 or count == self._uses.get(name, 0):
+            return
+        self._uses[name] = count
+        if not count:
+            del self._uses[name]
+        if self.usage:
+            usage = self.usage.copy()  # an event may hold the old one
+            usage.pop("providerToolUses", None)
+            self.set_usage(usage)
+
+    def send(self, event: LiveEvent) -> None:
+        """Queue an event of `Products`."""
+        self._events.append(event)
 
     def open_call(self, provider_id: str | None, name: str | None, key: Hashable = None) -> Call:
         """For wires that say when a call begins."""
@@ -200,23 +222,3 @@ class Accumulator:
         call.call_id = call_id
         self._ids.add(call_id)
         return call_id
-
-
-def count_usage(
-    input_tokens: int | None,
-    output_tokens: int | None,
-    *,
-    cached: int | None = None,
-    cache_write: int | None = None,
-    reasoning: int | None = None,
-) -> Usage:
-    """Providers leave out or null the counts that are zero."""
-    tokens_in, tokens_out = max(0, int(input_tokens or 0)), max(0, int(output_tokens or 0))
-    usage = Usage(input=tokens_in, output=tokens_out, total=tokens_in + tokens_out)
-    if cached:
-        usage["cachedTokens"] = int(cached)
-    if cache_write:
-        usage["cacheWriteTokens"] = int(cache_write)
-    if reasoning:
-        usage["reasoningTokens"] = int(reasoning)
-    return usage

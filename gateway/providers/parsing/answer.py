@@ -1,9 +1,16 @@
 """The whole answer, as a view of the text parts that hold it."""
 
+import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
 from gateway.providers.parsing.parts import TextPart
+
+Span = tuple[int, int]
+"""A start and an end in the answer, in UTF-16 code units, as JavaScript indexes it."""
+
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")  # one character here, and two in JavaScript
 
 
 @dataclass(slots=True)
@@ -11,9 +18,11 @@ class _Run:
     """Text that went to one part, with none for another part in between."""
 
     part: TextPart
-    offset: int  # where it stands in all that was written, in UTF-16 code units
-    first_byte: int  # where it stands in the part
-    end_byte: int | None = None  # None while it may grow
+    offset: int  # where it stands in all that was written, in characters
+    first_character: int  # where it stands in the part
+    first_byte: int
+    end_byte: int  # this and `length` are as of the last `Answer._measure`
+    length: int = 0
 
     def __str__(self) -> str:
         return self.part.text.utf8[self.first_byte : self.end_byte].decode()
@@ -30,15 +39,22 @@ class Answer:
         self._runs: list[_Run] = []
         self._runs_of: defaultdict[TextPart, list[_Run]] = defaultdict(list)
         self._writing: TextPart | None = None
-        self._preamble_length = 0  # in UTF-16 code units
+        self._astral: list[int] = []  # where such characters stand in all that was written
+        self._preamble_length = 0  # in characters
+
+    @property
+    def written(self) -> str:
+        """The preamble and the answer, which is what a provider's own offsets count."""
+        self._measure()
+        return "".join(map(str, self._runs))
 
     @property
     def preamble(self) -> str:
-        return self._written()[: 2 * self._preamble_length].decode("utf-16-le")
+        return self.written[: self._preamble_length]
 
     def withhold(self, written: str, shown: str) -> None:
         """Of the `written` characters that are new, all but `shown` belong to the preamble."""
-        self._preamble_length += _utf16_length(written) - _utf16_length(shown)
+        self._preamble_length += len(written) - len(shown)
 
     def add(self, part: TextPart, piece: str) -> str:
         """Keep `piece` in `part`, and return the whole characters that are new."""
@@ -46,37 +62,52 @@ class Answer:
             self._begin_run(part)
         return part.text.add(piece)
 
-    def locate(self, part: TextPart, start: int, end: int) -> tuple[int, int] | None:
-        """Where `str(part.text)[start:end]` stands in the answer, as JavaScript indexes it.
+    def locate(self, part: TextPart, start: int, end: int) -> Span | None:
+        """Where `str(part.text)[start:end]` stands in the answer.
 
         None if the part has no such span, or if another part's text came in the middle of it.
         """
-        for run in self._runs_of[part]:
-            text = str(run)
-            if 0 <= start < end <= len(text):
-                begins = run.offset + _utf16_length(text[:start]) - self._preamble_length
-                return (begins, begins + _utf16_length(text[start:end])) if begins >= 0 else None
-            start, end = start - len(text), end - len(text)
-        return None
+        self._measure()
+        runs = self._runs_of[part]
+        if not (found := bisect_right(runs, start, key=lambda run: run.first_character)):
+            return None
+        run = runs[found - 1]
+        if end > run.first_character + run.length:
+            return None
+        shift = run.offset - run.first_character
+        return self.locate_written(start + shift, end + shift)
+
+    def locate_written(self, start: int, end: int) -> Span | None:
+        """Where `written[start:end]` stands in the answer. None if it has no such span."""
+        length = self._measure()
+        if not self._preamble_length <= start < end <= length:
+            return None
+        hidden = self._in_utf16(self._preamble_length)
+        return self._in_utf16(start) - hidden, self._in_utf16(end) - hidden
 
     def __str__(self) -> str:
-        return self._written()[2 * self._preamble_length :].decode("utf-16-le")
+        return self.written[self._preamble_length :]
 
-    def _written(self) -> bytes:
-        return "".join(map(str, self._runs)).encode("utf-16-le")
+    def _in_utf16(self, position: int) -> int:
+        return position + bisect_left(self._astral, position)
+
+    def _measure(self) -> int:
+        """Count what is new, which `add` leaves undone to stay quick. Returns the whole length."""
+        if not self._runs:
+            return 0
+        run = self._runs[-1]
+        new = run.part.text.utf8[run.end_byte :].decode()
+        if not new.isascii():
+            self._astral += (run.offset + run.length + at.start() for at in _ASTRAL.finditer(new))
+        run.end_byte, run.length = len(run.part.text.utf8), run.length + len(new)
+        return run.offset + run.length
 
     def _begin_run(self, part: TextPart) -> None:
-        offset = 0
-        if self._runs:
-            last = self._runs[-1]
-            last.end_byte = len(last.part.text.utf8)
-            offset = last.offset + _utf16_length(str(last))
-            part.text.follow(last.part.text)
-        run = _Run(part, offset, len(part.text.utf8))
+        offset, earlier = self._measure(), self._runs_of[part]
+        if self._writing:
+            part.text.follow(self._writing.text)
+        first_character = earlier[-1].first_character + earlier[-1].length if earlier else 0
+        run = _Run(part, offset, first_character, len(part.text.utf8), len(part.text.utf8))
         self._runs.append(run)
-        self._runs_of[part].append(run)
+        earlier.append(run)
         self._writing = part
-
-
-def _utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2

@@ -1,8 +1,11 @@
 """Lines, which are the frames of NDJSON and the raw material of SSE."""
 
+import re
 from collections.abc import Iterator
 
 from gateway.providers.parsing.framing import frame_too_large
+
+_EMPTY_LINES = re.compile(rb"[\r\n]{4,}")  # at least two line ends, which say all that more would
 
 
 class LineFramer:
@@ -20,6 +23,8 @@ class LineFramer:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
         lines = chunk.splitlines()
+        if 4 * len(lines) > len(chunk):  # a flood of line ends must not cost a step for each
+            lines = _EMPTY_LINES.sub(b"\n\n", chunk).splitlines()
         rest = lines.pop() if lines and chunk[-1] not in b"\r\n" else b""
         if self._unfinished and lines:
             self._unfinished += lines[0]

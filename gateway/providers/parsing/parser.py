@@ -9,6 +9,7 @@ from gateway.core.errors import Code, GatewayError
 from gateway.core.events import FinishReason
 from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.products import Products
 
 FrameT = TypeVar("FrameT")
 _FrameT_co = TypeVar("_FrameT_co", covariant=True)
@@ -42,6 +43,7 @@ class Parser(ABC, Generic[FrameT]):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         self.accumulator = accumulator
         self.parts = accumulator.parts
+        self.products = Products(accumulator)
         self.raw_finish_reason: str | None = None
         self.complete = False  # the terminal marker came, so nothing more counts
         self.refused = False  # the text is the model's refusal, although it ends like an answer
@@ -73,6 +75,7 @@ class Parser(ABC, Generic[FrameT]):
     def cancel(self) -> None:
         """End the turn where it stands."""
         self.flush()
+        self.products.abandon_tools("the stream was stopped")
         self.accumulator.finish(void="the stream was stopped")
 
     @abstractmethod
@@ -93,12 +96,20 @@ class Parser(ABC, Generic[FrameT]):
         """A model that thinks in tags reads that thinking again within a tool loop."""
         return bool(self.accumulator.calls and self.accumulator.tagged_thinking)
 
+    @property
+    def tools_go_on(self) -> bool:
+        """Whether a provider's tool that has no result yet will have one in the next turn."""
+        return False
+
     def may_end_here(self) -> bool:
         """Whether the end of the body can stand in for a terminal marker."""
         return False
 
     def flush(self) -> None:
         """Report whatever was held back, because the turn is about to end."""
+
+    def add_citations(self) -> None:
+        """Report those that had to wait for the whole text."""
 
     def _settle(self) -> FinishReason:
         raw = self.raw_finish_reason
@@ -109,6 +120,9 @@ class Parser(ABC, Generic[FrameT]):
         is_natural = raw is not None and reason in ("stop", "tool_calls")
         self.flush()
         self.accumulator.release_text()
+        self.add_citations()
+        if not self.tools_go_on:
+            self.products.abandon_tools(f"{ended_with} before this tool's result")
         self.accumulator.finish(
             interruption=None if is_natural else f"cut short: {ended_with}",
             void=ended_with if reason == "content_filter" or raw in self.voiding_reasons else None,

@@ -2,15 +2,17 @@
 
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
 from gateway.providers.sandbox.examples import example
+from gateway.providers.sandbox.research import Page, use_tools
 
-MODELS = ("demo", "cut", "overloaded", "nameless-call", "endless-tools")
+MODELS = ("demo", "search", "cut", "overloaded", "nameless-call", "endless-tools")
 
 _QUOTE_LENGTH = 200
+_BUILT_INTO_SEARCH = ({"name": "web_search"}, {"name": "image_generation"})
 
 
 @dataclass
@@ -18,6 +20,8 @@ class Reply:
     thinking: str = ""
     text: str = ""
     call: JsonObject | None = None
+    tool_blocks: list[JsonObject] = field(default_factory=list)  # these come before the text
+    cited: list[Page] = field(default_factory=list)  # their claims follow it
 
 
 def reply_to(request: JsonObject) -> Reply:
@@ -32,6 +36,8 @@ def reply_to(request: JsonObject) -> Reply:
     elif schema := request.get("output_config", {}).get("format"):
         text = jsonio.dumps(example(schema["schema"])).decode()
         reply = Reply("The answer has to fit a schema, so I will fill one in.", text)
+    elif not results and (own_tools := _own_tools(request)):
+        reply = _research(own_tools, prompt)
     else:
         reply = _report(results) if results else _greet(prompt)
     if "thinking" not in request:
@@ -40,7 +46,7 @@ def reply_to(request: JsonObject) -> Reply:
 
 
 def _choose_tool(request: JsonObject, prompt: str, *, answered: bool) -> JsonObject | None:
-    tools: list[JsonObject] = request.get("tools", [])
+    tools: list[JsonObject] = [t for t in request.get("tools", []) if "input_schema" in t]
     choice = request.get("tool_choice", {"type": "auto"})
     if request["model"] == "nameless-call":
         return {"name": "", "input_schema": {"properties": {"city": {}}}}
@@ -54,6 +60,24 @@ def _choose_tool(request: JsonObject, prompt: str, *, answered: bool) -> JsonObj
         return None
     words = _words(prompt)
     return max(tools, key=lambda tool: len(words & _words(tool["name"])))
+
+
+def _own_tools(request: JsonObject) -> list[JsonObject]:
+    if request.get("tool_choice", {}).get("type") == "none":
+        return []
+    built_in = _BUILT_INTO_SEARCH if request["model"] == "search" else ()
+    asked = (tool for tool in request.get("tools", []) if "input_schema" not in tool)
+    return list({tool["name"]: tool for tool in (*built_in, *asked)}.values())
+
+
+def _research(tools: list[JsonObject], prompt: str) -> Reply:
+    blocks, pages = use_tools(tools, _quote(prompt))
+    return Reply(
+        "I have tools of my own, so I will use each once.",
+        "This is the sandbox 🔎, so the results are scripted.",
+        tool_blocks=blocks,
+        cited=pages,
+    )
 
 
 def _words(text: str) -> set[str]:

@@ -9,10 +9,12 @@ import httpx
 
 from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
+from gateway.providers.sandbox.research import citation_of
 from gateway.providers.sandbox.script import Reply, reply_to
 
 _FRAGMENT_LENGTH = 4
 _MAX_FRAGMENTS = 300  # so that no schema makes a call take minutes
+_TOKENS_A_TOOL_TAKES = 12  # so that a page can be seen to wait for it
 _TOKENS_BEFORE_CUT = 12  # of the answer, after any thinking
 
 
@@ -36,6 +38,8 @@ class SandboxTransport(httpx.AsyncBaseTransport):
         for event in events:
             if event["type"] == "content_block_delta":
                 await asyncio.sleep(self._pause_seconds)
+            elif "tool_use_id" in event.get("content_block", ()):
+                await asyncio.sleep(self._pause_seconds * _TOKENS_A_TOOL_TAKES)
             yield b"event: %b\ndata: %b\n\n" % (event["type"].encode(), jsonio.dumps(event))
 
 
@@ -72,20 +76,27 @@ class _Writer:
             signature = hashlib.sha256(reply.thinking.encode()).hexdigest()
             deltas.append({"type": "signature_delta", "signature": signature})
             yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
+        yield from ((block, []) for block in reply.tool_blocks)
         if self._cuts:
             self._limit = min(self._limit, self._tokens + _TOKENS_BEFORE_CUT)
-        end = min((at for stop in self._stops if (at := reply.text.find(stop)) >= 0), default=None)
-        deltas = [{"type": "text_delta", "text": word} for word in _words(reply.text[:end])]
-        yield {"type": "text", "text": ""}, deltas
-        if self._stop_reason == "max_tokens":
-            return
-        if end is not None:
-            self._stop_reason = "stop_sequence"
-        elif reply.call:
+        yield from self._text(reply.text)
+        for page in reply.cited:
+            yield from self._text(" ")
+            yield from self._text(page.claim, citations=[citation_of(page)])
+        if reply.call and self._stop_reason == "end_turn":
             self._stop_reason = "tool_use"
             pieces = _fragments(jsonio.dumps(reply.call["input"]).decode())
             deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
             yield {"type": "tool_use", **reply.call, "input": {}}, deltas
+
+    def _text(self, text: str, **fields: object) -> Iterator[tuple[JsonObject, list[JsonObject]]]:
+        if self._stop_reason != "end_turn":
+            return
+        end = min((at for stop in self._stops if (at := text.find(stop)) >= 0), default=None)
+        deltas = [{"type": "text_delta", "text": word} for word in _words(text[:end])]
+        yield {"type": "text", "text": "", **fields}, deltas
+        if end is not None and self._stop_reason == "end_turn":
+            self._stop_reason = "stop_sequence"
 
     def _block(self, start: JsonObject, deltas: list[JsonObject]) -> Iterator[JsonObject]:
         allowed = deltas[: self._limit - self._tokens]
