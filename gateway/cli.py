@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.config.variables import likely_typos
 from gateway.core.errors import ConfigError
