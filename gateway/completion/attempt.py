@@ -96,7 +96,7 @@ class Attempt:
         adapter = self.provider.adapter
         url, body = self._outgoing.url, self._outgoing.body
         self._credentials = await adapter.credentials(url, body)
-        response = await self.provider.post(url, self._credentials, body)
+        response = await self.provider.post(self._outgoing, self._credentials)
         self.request_id = response.headers.get(adapter.request_id_header)
         return response
 

@@ -61,9 +61,11 @@ class Provider:
         url, parser = self.adapter.endpoint(draft)
         return Outgoing(draft, url, jsonio.dumps(body), parser)
 
-    async def post(self, url: str, credentials: dict[str, str], body: bytes) -> httpx.Response:
+    async def post(self, outgoing: Outgoing, credentials: dict[str, str]) -> httpx.Response:
         headers = self._usual_headers | credentials | self._configured_headers
-        request = httpx.Request("POST", _parsed(url), headers=headers, content=body)
+        headers |= self.adapter.headers(outgoing.draft)
+        url = _parsed(outgoing.url)
+        request = httpx.Request("POST", url, headers=headers, content=outgoing.body)
         # An httpx client would add only cookies and redirects, and a redirect could take the key
         # to another host.
         return await self._transport.handle_async_request(request)

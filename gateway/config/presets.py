@@ -22,6 +22,7 @@ _NOT_OPTIONS = {
     "messages",
     "prompt",
     "approvals",
+    "verbatim",
     "user",
     "context",
     "stream_chunks",

@@ -110,6 +110,7 @@ class Delta(TypedDict):
 class ReasoningDelta(TypedDict):
     type: Literal["reasoning"]
     delta: str
+    native: NotRequired[JsonObject]  # only for the Messages format: see `anthropic/relay.py`
 
 
 class ToolArgs(TypedDict):

@@ -3,7 +3,8 @@
 import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, InstanceOf, ValidationError, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from gateway.core.errors import FieldError, invalid
 from gateway.core.jsonio import JsonObject
@@ -16,6 +17,7 @@ from gateway.core.messages import (
     check_tool_results,
 )
 from gateway.core.validation import WHOLE, ListOf, Model, explain, keys_of, refusal_of, unknown
+from gateway.core.verbatim import Verbatim
 
 ProviderType = Literal[
     "anthropic", "openai-responses", "openai-chat", "gemini", "bedrock", "ollama", "sandbox"
@@ -160,6 +162,8 @@ class Request(CamelModel):
     stream_chunks: StreamChunks = StreamChunks.model_construct(
         None, **dict.fromkeys(StreamChunks.model_fields, True)
     )
+    verbatim: SkipJsonSchema[InstanceOf[Verbatim] | None] = None
+    """Only the Messages format can give this, since no JSON is an instance."""
 
     @property
     def history(self) -> list[Message]:

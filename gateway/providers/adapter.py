@@ -7,8 +7,10 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import Request
+from gateway.core.verbatim import Verbatim
 from gateway.providers.draft import Draft
 from gateway.providers.fitting import fit
 from gateway.providers.history import Conversation, prepare
@@ -27,6 +29,7 @@ class Adapter(ABC, Generic[SettingsT]):
     default_base_url: ClassVar[str]
     request_id_header: ClassVar[str] = "x-request-id"
     wire_headers: ClassVar[dict[str, str]] = {}
+    takes_verbatim: ClassVar[bool] = False
     blocks_hold_calls: ClassVar[bool] = True
     """Whether a turn's blocks stand in for its calls, so that no call can be added beside them."""
 
@@ -69,6 +72,8 @@ class Adapter(ABC, Generic[SettingsT]):
     def draft(self, request: Request, model: str, profile: Profile) -> Draft:
         """Raises `unsupported` for whatever the model cannot honour."""
         draft = Draft(request, model, profile)
+        if request.verbatim and not self.takes_verbatim:
+            _do_without(request.verbatim, draft)
         fit(draft)
         return draft
 
@@ -78,6 +83,10 @@ class Adapter(ABC, Generic[SettingsT]):
     def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
         """Where to send it, and what reads the answer."""
         return self.url(draft.model), self.parser
+
+    def headers(self, draft: Draft) -> dict[str, str]:
+        """Those of this request alone. They replace any others of their names."""
+        return {}
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
         """The headers that say who is asking."""
@@ -95,6 +104,14 @@ class Adapter(ABC, Generic[SettingsT]):
     @abstractmethod
     def is_inline(block: JsonObject) -> bool:
         """Whether a block is of a kind that cannot point at stored or remote content."""
+
+
+def _do_without(verbatim: Verbatim, draft: Draft) -> None:
+    if verbatim.essential:
+        raise unsupported(("verbatim", *verbatim.essential), "only Anthropic's API takes this")
+    if verbatim.has_extras:
+        draft.warn("model", "fields and tools that only Anthropic's API takes were left out")
+    draft.change(verbatim=None)
 
 
 def given(**fields: Any) -> JsonObject:

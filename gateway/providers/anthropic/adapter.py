@@ -1,6 +1,7 @@
 """Requests to Anthropic's Messages API."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
@@ -10,7 +11,9 @@ from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
+from gateway.providers.anthropic.relay import RelayingParser
 from gateway.providers.anthropic.settings import AnthropicSettings
+from gateway.providers.anthropic.verbatim import beta_header, laid_over
 from gateway.providers.caching import SYSTEM, TOOLS, with_cache_control
 from gateway.providers.draft import Draft
 from gateway.providers.history import (
@@ -22,6 +25,7 @@ from gateway.providers.history import (
     alternate,
     text_of,
 )
+from gateway.providers.parsing.parser import Parser
 from gateway.providers.profile import Profile
 
 _BINARY_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
@@ -35,9 +39,17 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
     request_id_header = "request-id"
     # The newer version, 2026-10-21, refuses `temperature` and `top_p` on every model.
     wire_headers = {"anthropic-version": "2023-06-01"}
+    takes_verbatim = True
 
     def url(self, model: str) -> str:
         return f"{self.base_url.removesuffix('/v1')}/v1/messages"
+
+    def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
+        return self.url(draft.model), RelayingParser if draft.request.verbatim else self.parser
+
+    def headers(self, draft: Draft) -> dict[str, str]:
+        verbatim = draft.request.verbatim
+        return beta_header(verbatim, self.settings.headers) if verbatim else {}
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
         key = self.settings.api_key
@@ -56,7 +68,7 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         eager = self.settings.eager_tool_streaming
         eager &= "eager_input_streaming" not in draft.profile.unknown_fields
         tools = [_tool(tool, eager=eager) for tool in request.tools]
-        return given(
+        body = given(
             model=draft.model,
             stream=True,
             max_tokens=claude.output_limit(draft, self.settings.default_max_tokens),
@@ -71,6 +83,9 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
             container=_container(conversation),
             **extras,
         )
+        if request.verbatim:
+            return laid_over(body, request.verbatim, draft, self.origin(draft.model))
+        return body
 
     @staticmethod
     def is_inline(block: JsonObject) -> bool:

@@ -15,6 +15,7 @@ class SandboxAdapter(AnthropicAdapter):
     settings: SandboxSettings
     settings_type = SandboxSettings
     default_base_url = "http://sandbox.invalid"
+    takes_verbatim = False
 
     def own_transport(self) -> httpx.AsyncBaseTransport:
         return SandboxTransport(self.settings.tokens_per_second)

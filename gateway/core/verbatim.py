@@ -1,0 +1,27 @@
+"""A request as its client wrote it in Anthropic's format, for a provider that speaks that too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.core.errors import FieldPath
+from gateway.core.jsonio import JsonObject
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """It has all the power of `providerOptions`, so only an API key's request may carry one."""
+
+    system: list[JsonObject]
+    messages: list[JsonObject]
+    """Each with a list of blocks. The assistant's are the unified request's, one for one."""
+    tools: list[JsonObject]
+    tool_choice: JsonObject | None
+    thinking: JsonObject | None
+    output_config: JsonObject
+    other_fields: JsonObject
+    """Those that the unified request has no place for."""
+    betas: Sequence[str]
+    essential: FieldPath
+    """Where the client asked for something that no other provider can do without, if it did."""
+    has_extras: bool
+    """Whether another provider would be spared a field or a tool that may affect the answer."""

@@ -1,0 +1,160 @@
+"""A client's own Messages request, laid over the body that was fitted to the model.
+
+Content, tools and unknown fields go as they were written. The fitted body still decides the hints
+that a model may refuse, and holds whatever an alias adds.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from gateway.core.jsonio import JsonObject
+from gateway.core.messages import AssistantMessage
+from gateway.core.verbatim import Verbatim
+from gateway.providers.adapter import given
+from gateway.providers.anthropic.blocks import sendable
+from gateway.providers.draft import Draft
+from gateway.providers.history import CONTINUE, alternate, open_blocks
+
+_THINKING = ("thinking", "redacted_thinking")
+_CALL_ID_KEYS = {"tool_use": "id", "tool_result": "tool_use_id"}
+_NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
+_BUDGET_MODEL_WITH_EFFORT = re.compile(r"opus-4[.-]5")
+
+
+def beta_header(verbatim: Verbatim, configured: Mapping[str, str]) -> dict[str, str]:
+    """The client's betas beside the operator's."""
+    values = (value for name, value in configured.items() if name.lower() == "anthropic-beta")
+    betas = [*(beta.strip() for value in values for beta in value.split(",")), *verbatim.betas]
+    return {"anthropic-beta": ",".join(dict.fromkeys(betas))} if betas else {}
+
+
+def laid_over(fitted: JsonObject, verbatim: Verbatim, draft: Draft, origin: str) -> JsonObject:
+    request = draft.request
+    added = [_text(request.system)] if request.system else []
+    system = _sendable([*added, *verbatim.system], draft)
+    messages = _messages(verbatim, draft, origin)
+    if fitted["messages"][-1]["role"] == "user" and messages[-1:] and _is_assistant(messages[-1]):
+        messages.append({"role": "user", "content": [_text(CONTINUE)]})
+    tools = _tools(fitted.get("tools", []), verbatim, draft)
+    body = fitted | verbatim.other_fields
+    body |= {
+        "system": system,
+        "messages": messages or fitted["messages"],
+        "tools": tools,
+        "tool_choice": _tool_choice(fitted, verbatim) if tools else None,
+        "thinking": _thinking(fitted.get("thinking"), verbatim, draft),
+        "output_config": _output_config(fitted.get("output_config", {}), verbatim, draft),
+    }
+    blocks = (*system, *tools, *(block for message in messages for block in message["content"]))
+    if draft.profile.cache is None:
+        body.pop("cache_control", None)
+    elif request.cache and not any(block.get("cache_control") for block in blocks):
+        ttl = "1h" if (request.cache.ttl_seconds or 0) > 300 else None
+        body.setdefault("cache_control", given(type="ephemeral", ttl=ttl))  # an alias asked
+    return given(**body)
+
+
+def _messages(verbatim: Verbatim, draft: Draft, origin: str) -> list[JsonObject]:
+    messages: list[JsonObject] = []
+    run: list[tuple[str, list[JsonObject]]] = []
+    turns = _replayed_blocks(draft, origin)
+    for message in verbatim.messages:
+        role, blocks = message["role"], message["content"]
+        if role == "assistant":
+            replayed = next(turns)
+            if replayed and not any(block["type"] in _THINKING for block in blocks):
+                blocks = _with_marker_of(blocks, replayed)
+        if role != "system":
+            run.append((role, _sendable(blocks, draft)))
+        elif message.keys() == {"role", "content"} and all(b["type"] == "text" for b in blocks):
+            # Older models refuse this role among the messages, and Sonnet 5 ignores it.
+            said = _sendable(blocks, draft)
+            run.append(("user", [b | _text(f"<system>\n{b['text']}\n</system>") for b in said]))
+        else:
+            messages += [*alternate(run, "content"), message]
+            run = []
+    return messages + alternate(run, "content")
+
+
+def _replayed_blocks(draft: Draft, origin: str) -> Iterator[list[JsonObject]]:
+    """For each of the assistant's turns, what the gateway carried or restored for this origin."""
+    for position, message in enumerate(draft.request.messages):
+        if isinstance(message, AssistantMessage):
+            blocks = message.blocks
+            is_own = blocks and blocks.origin == origin
+            yield sendable(open_blocks(blocks, position), None) if blocks and is_own else []
+
+
+def _with_marker_of(written: list[JsonObject], replayed: list[JsonObject]) -> list[JsonObject]:
+    marker = written[-1].get("cache_control") if written else None
+    return [*replayed[:-1], replayed[-1] | given(cache_control=marker)]
+
+
+def _sendable(blocks: list[JsonObject], draft: Draft) -> list[JsonObject]:
+    kept = []
+    for block in blocks:
+        kind = block.get("type")
+        if kind == "text" and not str(block.get("text")).strip():
+            continue
+        if kind in _THINKING and not draft.profile.takes_blocks:
+            draft.warn("messages", "earlier thinking was left out, since it was refused")
+            continue
+        if key := _CALL_ID_KEYS.get(str(kind)):  # another target of the alias may have made it
+            block = block | {key: _NOT_IN_AN_ID.sub("_", str(block.get(key)))}
+        if draft.profile.cache is None:
+            block = {key: value for key, value in block.items() if key != "cache_control"}
+        kept.append(block)
+    return kept
+
+
+def _tools(fitted: list[JsonObject], verbatim: Verbatim, draft: Draft) -> list[JsonObject]:
+    by_name = {tool.get("name"): tool for tool in fitted}
+    tools = []
+    for written in verbatim.tools:
+        name = written.get("name")
+        ours = by_name.pop(draft.sent_names.get(str(name), name), {})
+        if written.get("type") in (None, "custom"):
+            # The name, the schema and `strict` are as the model takes them.
+            tool = {key: value for key, value in written.items() if key != "strict"}
+            tool |= {key: value for key, value in ours.items() if key != "cache_control"}
+            if "eager_input_streaming" in ours:
+                tool |= given(eager_input_streaming=written.get("eager_input_streaming"))
+            tools.append(tool)
+        else:
+            tools.append(written)
+    return _sendable([*tools, *by_name.values()], draft)
+
+
+def _tool_choice(fitted: JsonObject, verbatim: Verbatim) -> JsonObject | None:
+    """The unified request cannot force one of Anthropic's own tools."""
+    ours, written = fitted.get("tool_choice"), verbatim.tool_choice
+    return ours if ours and (not written or written["type"] == ours["type"]) else written
+
+
+def _thinking(fitted: JsonObject | None, verbatim: Verbatim, draft: Draft) -> JsonObject | None:
+    written = verbatim.thinking
+    if written is None:  # to Claude, an effort alone does not turn thinking on
+        return None if verbatim.output_config.get("effort") else fitted
+    if fitted is None or fitted["type"] not in ("adaptive", "enabled"):
+        return fitted
+    ours = {"type", "budget_tokens", *draft.profile.unknown_fields}
+    return fitted | given(**{key: value for key, value in written.items() if key not in ours})
+
+
+def _output_config(fitted: JsonObject, verbatim: Verbatim, draft: Draft) -> JsonObject:
+    """Claude takes an effort beside any form of thinking, which the unified request does not."""
+    written, profile = verbatim.output_config, draft.profile
+    takes_effort = profile.thinking in ("adaptive", "between_tools")
+    takes_effort |= bool(_BUDGET_MODEL_WITH_EFFORT.search(draft.model))
+    config = {key: value for key, value in written.items() if key not in ("effort", "format")}
+    if takes_effort and written.get("effort") in profile.efforts:
+        config["effort"] = written["effort"]
+    return config | fitted
+
+
+def _is_assistant(message: JsonObject) -> bool:
+    return bool(message["role"] == "assistant")
+
+
+def _text(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
