@@ -1,131 +1,106 @@
 """Runs the benchmark: `python -m benchmarks`. Markdown goes to stdout and progress to stderr.
 
-A fake provider and a load client share one core, and the subject has another; all traffic is on
-loopback. Each run starts every subject afresh. Subjects take turns at each case, in an order that
-rotates from run to run, so that a noisy minute falls on all alike.
+The provider and the clients share one core, and the subject has another; all traffic is on
+loopback. Each run starts every subject afresh. Subjects take turns, so that a noisy minute falls
+on all alike.
 """
 
-import gc
-import time
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import click
 import uvloop
 
-from benchmarks import chart, report
-from benchmarks.processes import BenchmarkError, prepare_this_process
-from benchmarks.provider import Provider, fake_provider
+from benchmarks import capacity, chart, report, scenarios
+from benchmarks.processes import BenchmarkError, prepare_this_process, uncollected
+from benchmarks.provider import fake_provider
 from benchmarks.results import Results
-from benchmarks.scenarios import CASES, SCENARIOS, Case, Trial, warm_up
-from benchmarks.subjects import SUBJECTS
-from benchmarks.wires import Content, Wire
+from benchmarks.subjects import SUBJECTS, Upstream
+from benchmarks.tls import temporary_certificate
 
-Turn = tuple[str, Case, str]  # scenario, case and subject
-
-
-@dataclass(frozen=True)
-class Plan:
-    scenarios: Sequence[str]
-    cases: Sequence[Case]
-    subjects: Sequence[str]
-    by_name: bool  # both scenarios and subjects were named, so no pair is skipped
-
-    def rounds(self, run: int) -> list[list[Turn]]:
-        """A run's turns, grouped by those that share a process."""
-        first = run % len(self.subjects)
-        subjects = [*self.subjects[first:], *self.subjects[:first]]
-        apart = [name for name in self.scenarios if SCENARIOS[name].needs_fresh_process]
-        together = [name for name in self.scenarios if name not in apart]
-        return [self._turns(names, subjects) for names in (together, *([name] for name in apart))]
-
-    def _turns(self, scenarios: Sequence[str], subjects: Sequence[str]) -> list[Turn]:
-        return [
-            (name, case, subject)
-            for name in scenarios
-            for case in SCENARIOS[name].cases
-            for subject in subjects
-            if case in self.cases and SCENARIOS[name].includes(subject, case, by_name=self.by_name)
-        ]
+PARTS = ("streams", "first-token", "memory")
 
 
-async def _take_turns(provider: Provider, turns: Sequence[Turn], results: Results) -> None:
-    async with AsyncExitStack() as stack:
-        servers = {}
-        for subject in dict.fromkeys(subject for _, _, subject in turns):
-            servers[subject] = await stack.enter_async_context(
-                SUBJECTS[subject].start(provider.port)
-            )
-            await warm_up(provider, servers[subject])
-        for name, case, subject in turns:
-            gc.collect()
-            began = time.monotonic()
-            sample = await SCENARIOS[name].measure(Trial(provider, servers[subject], case))
-            results.add(name, case, subject, sample)
-            figures = " ".join(f"{key}={value:.4g}" for key, value in sample.items())
-            seconds = time.monotonic() - began
-            click.echo(f"  {name}, {case}, {subject} ({seconds:.0f} s): {figures}", err=True)
+async def _climb(name: str, counts: Sequence[int], seconds: float, results: Results) -> None:
+    with temporary_certificate() as certificate, capacity.paced_provider(certificate) as pacer:
+        async with SUBJECTS[name].start(Upstream(pacer.url, certificate.authority)) as server:
+            steps = capacity.climb(pacer, [server], counts, seconds)
+    results.climbs[name].append(steps)
+    results.add(name, {"start_s": server.start_seconds})
+    for step in steps:
+        click.echo(f"  {name}, {step}", err=True)
 
 
-async def _measure(plan: Plan, runs: int) -> Results:
-    results = Results()
-    gc.freeze()
-    gc.disable()  # a collection in the load's process would pass for the subject's delay
-    async with fake_provider() as provider:
-        for run in range(runs):
-            click.echo(f"run {run + 1} of {runs}", err=True)
-            for turns in plan.rounds(run):
-                await _take_turns(provider, turns, results)
-    return results
+async def _measure_once(name: str, parts: Sequence[str], results: Results) -> None:
+    subject = SUBJECTS[name]
+    async with fake_provider() as provider, subject.start(Upstream(provider.url)) as server:
+        figures = {"start_s": server.start_seconds} | await scenarios.at_rest(provider, server)
+        with uncollected():
+            if "first-token" in parts:
+                figures |= await scenarios.first_token(provider, server)
+    if "memory" in parts and subject.open_counts:
+        # Memory that the long histories took is seldom given back, and would hide the growth.
+        async with fake_provider() as provider, subject.start(Upstream(provider.url)) as server:
+            await scenarios.at_rest(provider, server)
+            figures |= await scenarios.memory_a_stream(provider, server, subject.open_counts)
+    results.add(name, figures)
+    click.echo(f"  {name}: {', '.join(f'{k} {v:.3g}' for k, v in figures.items())}", err=True)
 
 
-@click.command()
-@click.option("-s", "--scenario", "scenarios", multiple=True, type=click.Choice(list(SCENARIOS)))
+@click.command(context_settings={"show_default": True})
 @click.option("-u", "--subject", "subjects", multiple=True, type=click.Choice(list(SUBJECTS)))
-@click.option("-w", "--wire", type=click.Choice(get_args(Wire)))
-@click.option("-c", "--content", type=click.Choice(get_args(Content)))
-@click.option("-r", "--runs", default=3, show_default=True, type=click.IntRange(1, 25))
+@click.option("-p", "--part", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS)
+@click.option(
+    "-n",
+    "--streams",
+    "counts",
+    multiple=True,
+    type=click.IntRange(1, 5000),
+    help="A number of streams to try, in place of each subject's own.",
+)
+@click.option("-r", "--runs", default=3, type=click.IntRange(1, 25), help="Of streams carried.")
+@click.option(
+    "--window",
+    default=capacity.WINDOW_SECONDS,
+    type=click.IntRange(1, 60),
+    help="Seconds measured at each number of streams.",
+)
 @click.option("--chart", "chart_path", type=click.Path(dir_okay=False, path_type=Path))
 def main(
-    scenarios: Sequence[str],
     subjects: Sequence[str],
-    wire: Wire | None,
-    content: Content | None,
+    parts: Sequence[str],
+    counts: Sequence[int],
     runs: int,
+    window: int,
     chart_path: Path | None,
 ) -> None:
     """Measures the gateway beside its peers: everything, unless options narrow it.
 
-    -s and -u may be repeated. The default skips some slow pairs of scenario and subject; naming
-    both runs them.
+    -u, -p and -n may be repeated.
 
     \b
     One figure, quickly:
-      python -m benchmarks -s paced -u gateway -u nginx -w openai-chat -c text -r 1
+      python -m benchmarks -p streams -u gateway -n 300 -n 600 -r 1
     """
-    plan = Plan(
-        [name for name in SCENARIOS if name in (scenarios or SCENARIOS)],
-        [case for case in CASES if wire in (None, case.wire) and content in (None, case.content)],
-        [name for name in SUBJECTS if name in (*(subjects or SUBJECTS), "direct")],
-        by_name=bool(scenarios and subjects),
-    )
-    subjects = [subject for turns in plan.rounds(0) for _, _, subject in turns]
-    if not subjects:
-        raise click.UsageError("those scenarios do not run with that subject, wire and content")
+    subjects = [name for name in SUBJECTS if name in (subjects or SUBJECTS)]
     for name in subjects:
         if peer := SUBJECTS[name].peer:
             peer.install()
+    results = Results()
     try:
         prepare_this_process()
-        results = uvloop.run(_measure(plan, runs))
+        for run in range(runs if "streams" in parts else 0):
+            click.echo(f"streams carried, run {run + 1} of {runs}", err=True)
+            for name in subjects:
+                uvloop.run(_climb(name, counts or SUBJECTS[name].counts, window, results))
+        for name in subjects if set(parts) != {"streams"} else ():
+            uvloop.run(_measure_once(name, parts, results))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from None
-    click.echo(report.markdown(results, subjects, runs))
+    finally:  # what was measured before a failure took minutes, and still holds
+        click.echo(report.markdown(results, subjects, runs))
     if chart_path:
-        chart_path.write_text(chart.svg(results))
+        chart_path.write_text(chart.svg(results, subjects))
 
 
 if __name__ == "__main__":

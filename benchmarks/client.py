@@ -5,6 +5,7 @@ so a subject's output format costs the measurement nothing.
 """
 
 import asyncio
+import re
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, closing
@@ -14,7 +15,9 @@ from typing import cast
 import httptools
 
 from benchmarks.provider import LOOPBACK
-from benchmarks.wires import now
+from benchmarks.wires import elapsed_ms, now
+
+_ID = re.compile(rb"^id: (.+)$", re.MULTILINE)
 
 
 def http_request(method: str, path: str, headers: Mapping[str, str], body: bytes = b"") -> bytes:
@@ -60,6 +63,26 @@ class Exchange(asyncio.Protocol):
     @property
     def raw(self) -> bytes:
         return b"".join(data for _, data in self.reads)
+
+    @property
+    def status(self) -> int | None:
+        return int(self.reads[0][1].split(maxsplit=2)[1]) if self.reads else None
+
+    @property
+    def wait_ms(self) -> float:
+        """From the request to the first byte of the response."""
+        return elapsed_ms(self.sent, self.reads[0][0])
+
+    def has_header(self, name: str) -> bool:
+        head, _, _ = self.raw.partition(b"\r\n\r\n")
+        return f"\r\n{name}:".encode() in head.lower()
+
+    @property
+    def last_event_id(self) -> str | None:
+        """That of the last whole event, without the cost of decoding them all."""
+        whole, _, _ = self.body.rpartition(b"\n\n")
+        ids = _ID.findall(whole)
+        return ids[-1].decode() if ids else None
 
     @property
     def body(self) -> bytes:

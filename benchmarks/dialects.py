@@ -1,21 +1,24 @@
-"""The three APIs that the load client speaks: how to ask, and how to read the answer."""
+"""The two APIs that the load client speaks: how to ask, and how to read the answer."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import orjson
 
 from benchmarks.client import Event
-from benchmarks.wires import TOOL, Content, elapsed_ms
+from benchmarks.wires import TOOL, Content
 
 Json = dict[str, Any]
 Ending = Literal["done", "error"]
 
-_TOKEN = re.compile(r" ([0-9a-f]{8})")
 _SCHEMA = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
-_ABOUT = {"name": TOOL, "description": "Keeps a note."}
+_TOOL = {"name": TOOL, "description": "Keeps a note.", "parameters": _SCHEMA}
+_TURN = ('A turn of an earlier conversation, with "quotes", a line break and café.\n' * 14)[:1000]
+
+
+def history(kilobytes: int) -> list[Json]:
+    return [{"role": role, "content": _TURN} for role in ("user", "assistant") * (kilobytes // 2)]
 
 
 @dataclass
@@ -33,23 +36,16 @@ class Answer:
     def ends_in(self, ending: Ending) -> bool:
         return self.endings == [ending] and self.ended_last
 
-    def delays_ms(self) -> list[float]:
-        return [
-            elapsed_ms(int(sent, 16), arrived)
-            for arrived, piece in self.pieces
-            for sent in _TOKEN.findall(piece)
-        ]
-
 
 @dataclass(frozen=True)
 class Dialect:
     options: Json
-    tool: Json
     piece: Callable[[Json], str | None]
     endings: dict[str, Ending]  # by the event's type
 
-    def body(self, model: str, messages: list[Json], content: Content) -> bytes:
-        tools = {"tools": [self.tool]} if content == "tool" else {}
+    def body(self, model: str, messages: Sequence[Json], content: Content) -> bytes:
+        """Only this gateway is asked for tool calls, so the tool is in its form."""
+        tools = {"tools": [_TOOL]} if content == "tool" else {}
         return orjson.dumps({"model": model, "messages": messages, **self.options, **tools})
 
     def read(self, events: Iterable[Event]) -> Answer:
@@ -71,31 +67,16 @@ def _gateway_piece(event: Json) -> str | None:
 
 
 def _openai_piece(chunk: Json) -> str | None:
-    delta: Json = chunk["choices"][0]["delta"] if chunk["choices"] else {}
-    calls = delta.get("tool_calls") or []
-    return delta.get("content") or "".join(c["function"].get("arguments") or "" for c in calls)
-
-
-def _anthropic_piece(event: Json) -> str | None:
-    delta: Json = event.get("delta", {})
-    return delta.get("text") or delta.get("partial_json")
+    return chunk["choices"][0]["delta"].get("content") if chunk["choices"] else None
 
 
 GATEWAY = Dialect(
     options={"maxTokens": 4096},
-    tool={**_ABOUT, "parameters": _SCHEMA},
     piece=_gateway_piece,
     endings={"done": "done", "error": "error"},
 )
 OPENAI = Dialect(
     options={"max_tokens": 4096, "stream": True, "stream_options": {"include_usage": True}},
-    tool={"type": "function", "function": {**_ABOUT, "parameters": _SCHEMA}},
     piece=_openai_piece,
     endings={"[DONE]": "done", "error": "error"},
-)
-ANTHROPIC = Dialect(
-    options={"max_tokens": 4096, "stream": True},
-    tool={**_ABOUT, "input_schema": _SCHEMA},
-    piece=_anthropic_piece,
-    endings={"message_stop": "done", "error": "error"},
 )

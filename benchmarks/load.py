@@ -1,26 +1,19 @@
-"""Streams from the fake provider through a subject, and checks what arrives."""
+"""Streams from the scripted provider through a subject, and checks what arrives."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import cached_property
 
-from benchmarks.client import Exchange, http_request, sending
+from benchmarks.client import Exchange, fetch, sending
 from benchmarks.dialects import Answer, Dialect, Json
+from benchmarks.processes import BenchmarkError
 from benchmarks.provider import Generation, Provider, Script
-from benchmarks.subjects import AUTHORIZATION, Server
+from benchmarks.subjects import Server
 
-LOAD_SECONDS = 60  # to open a load's streams, and again to finish them; the rest are not whole
+PATIENCE_SECONDS = 60
 OPENING_AT_ONCE = 25
-
-
-@dataclass(frozen=True)
-class Load:
-    script: Script
-    streams: int = 1
-    history: Sequence[Json] = ()
-    arrival_seconds: float = 0  # over which streams arrive; if 0, as fast as they are taken
 
 
 @dataclass
@@ -32,11 +25,9 @@ class Stream:
     @classmethod
     def of(cls, server: Server, generation: Generation, history: Sequence[Json] = ()) -> "Stream":
         script = generation.script
-        route = server.routes[script.wire]
         messages = [*history, {"role": "user", "content": generation.prompt}]
-        body = route.dialect.body(route.model, messages, script.content)
-        request = http_request("POST", route.path, AUTHORIZATION, body)
-        return cls(generation, Exchange(request), route.dialect)
+        request = server.request(messages, script.wire, script.content)
+        return cls(generation, Exchange(request), server.dialect)
 
     @cached_property
     def answer(self) -> Answer:
@@ -44,54 +35,44 @@ class Stream:
 
     @property
     def whole(self) -> bool:
-        return self.is_whole(self.answer)
-
-    def is_whole(self, answer: Answer) -> bool:
-        """Every token that was sent arrived, in order, and then exactly one good ending."""
-        return (
-            self.generation.tokens_left == 0
-            and answer.text == self.generation.answer
-            and answer.ends_in("done")
-        )
+        return is_whole(self.answer, self.generation)
 
 
-@asynccontextmanager
+def is_whole(answer: Answer, generation: Generation) -> bool:
+    """Every token that was sent arrived, in order, and then exactly one good ending."""
+    all_arrived = generation.tokens_left == 0 and answer.text == generation.answer
+    return all_arrived and answer.ends_in("done")
+
+
+async def read_whole(
+    provider: Provider, server: Server, script: Script, history: Sequence[Json] = ()
+) -> Stream:
+    with provider.expecting(script) as generation:
+        stream = Stream.of(server, generation, history)
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            stream.exchange = await fetch(server.port, stream.exchange.request)
+    if not stream.whole:
+        raise BenchmarkError(f"a stream did not arrive whole: {stream.exchange.raw[-1000:]!r}")
+    return stream
+
+
 async def open_streams(
-    provider: Provider, server: Server, load: Load
-) -> AsyncIterator[list[Stream]]:
-    """Opens the load's streams, and on the way out lets them finish."""
-    opening = asyncio.Semaphore(load.streams if load.arrival_seconds else OPENING_AT_ONCE)
-    opened: list[Stream] = []
+    provider: Provider, server: Server, script: Script, count: int, stack: AsyncExitStack
+) -> list[Stream]:
+    """Opens streams as fast as they are taken. `stack` hangs up on them."""
+    opening = asyncio.Semaphore(OPENING_AT_ONCE)
 
-    async def open_one(stream: Stream, after_seconds: float) -> None:
-        await asyncio.sleep(after_seconds)
-        async with opening:
+    async def open_one() -> Stream:
+        async with opening, asyncio.timeout(PATIENCE_SECONDS):
+            stream = Stream.of(server, stack.enter_context(provider.expecting(script)))
             await stack.enter_async_context(sending(server.port, stream.exchange))
-            opened.append(stream)
-            await _first_of(stream.generation.started, stream.exchange.closed)
+            await first_of(stream.generation.started, stream.exchange.closed)
+            return stream
 
-    async with AsyncExitStack() as stack:
-        streams = [
-            Stream.of(server, stack.enter_context(provider.expecting(load.script)), load.history)
-            for _ in range(load.streams)
-        ]
-        with suppress(TimeoutError):
-            async with asyncio.timeout(LOAD_SECONDS), asyncio.TaskGroup() as group:
-                for index, stream in enumerate(streams):
-                    group.create_task(open_one(stream, load.arrival_seconds * index / load.streams))
-        yield streams
-        with suppress(TimeoutError):
-            async with asyncio.timeout(LOAD_SECONDS):
-                for stream in opened:
-                    await stream.exchange.closed.wait()
+    return await asyncio.gather(*(open_one() for _ in range(count)))
 
 
-async def run_streams(provider: Provider, server: Server, load: Load) -> list[Stream]:
-    async with open_streams(provider, server, load) as streams:
-        return streams
-
-
-async def _first_of(*events: asyncio.Event) -> None:
+async def first_of(*events: asyncio.Event) -> None:
     waits = [asyncio.create_task(event.wait()) for event in events]
     try:
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)

@@ -1,6 +1,7 @@
 """Starts a server on one core, and reads what its whole process tree uses. Linux only."""
 
 import asyncio
+import gc
 import os
 import resource
 import signal
@@ -35,6 +36,32 @@ def prepare_this_process() -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """A garbage collection in the load's process would pass for the subject's delay."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+class CoreMeter:
+    """How busy the load's core has been since this was made, with whatever ran there."""
+
+    def __init__(self) -> None:
+        self._began, self._idle = time.monotonic(), self._idle_seconds()
+
+    def busy(self) -> float:
+        return max(0, 1 - (self._idle_seconds() - self._idle) / (time.monotonic() - self._began))
+
+    @staticmethod
+    def _idle_seconds() -> float:
+        rows = map(str.split, Path("/proc/stat").read_text().splitlines())
+        idle, waiting = next(row[4:6] for row in rows if row[0] == f"cpu{LOAD_CORE}")
+        return (int(idle) + int(waiting)) / os.sysconf("SC_CLK_TCK")
+
+
 def free_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as sock:
         return int(sock.getsockname()[1])
@@ -57,6 +84,9 @@ class ProcessTree:
         if (status := self.root.poll()) is not None:
             tail = self.log.read_text(errors="replace")[-2000:]
             raise BenchmarkError(f"{self.log.stem} exited with status {status}:\n{tail}")
+
+    def tracebacks(self) -> int:
+        return self.log.read_text().count("Traceback (most recent call last)")
 
     def cpu_seconds(self) -> float:
         """User and system time of every thread, from the scheduler's nanosecond clock."""

@@ -1,4 +1,4 @@
-"""The fake provider: answers each request with the script that its prompt names.
+"""The scripted provider: answers each request with the script that its prompt names.
 
 It shares a process with the load client, so both read one clock and the client can compare what
 arrived with what was sent. Paced streams keep to a fixed schedule and are spread evenly over the
@@ -24,11 +24,11 @@ GOLDEN_RATIO = 0.6180339887  # its multiples spread evenly over [0, 1), however 
 
 _PROMPT = re.compile(rb"Play script (\d+)")
 _TAIL_BYTES = 4096  # the prompt is the last message, so a long history need not be searched
-_OK = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+OK = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\ncontent-length: 0\r\n\r\n"
-_END_OF_BODY = b"0\r\n\r\n"
+END_OF_BODY = b"0\r\n\r\n"
 
-Fault = Literal["cut", "reset", "stall", "5xx", "5xx once"]
+Mishap = Literal["cut", "reset", "stall", "5xx", "5xx once"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Script:
     content: Content = "text"
     tokens_a_write: int = 1
     linger_seconds: float = 0  # between the last token and the closing frames
-    fault: Fault | None = None  # a cut, reset or stall takes the place of the closing frames
+    mishap: Mishap | None = None  # a cut, reset or stall takes the place of the closing frames
 
 
 @dataclass
@@ -66,12 +66,9 @@ class Generation:
             ARGUMENTS_OPEN + tokens + ARGUMENTS_CLOSE if self.script.content == "tool" else tokens
         )
 
-    def wrap_up(self) -> None:
-        self.tokens_left = min(self.tokens_left, 1)
-
 
 class Provider:
-    port: int
+    url: str
 
     def __init__(self) -> None:
         self.generations: dict[int, Generation] = {}
@@ -98,7 +95,7 @@ async def fake_provider() -> AsyncIterator[Provider]:
     provider = Provider()
     loop = asyncio.get_running_loop()
     server = await loop.create_server(lambda: _Connection(provider), LOOPBACK, 0, backlog=4096)
-    provider.port = server.sockets[0].getsockname()[1]
+    provider.url = f"http://{LOOPBACK}:{server.sockets[0].getsockname()[1]}"
     try:
         yield provider
     finally:
@@ -150,8 +147,8 @@ class _Connection(asyncio.Protocol):
             self._end_response(_UNAVAILABLE)
             return
         generation.requests += 1
-        fault = generation.script.fault
-        if fault == "5xx" or (fault == "5xx once" and generation.requests == 1):
+        mishap = generation.script.mishap
+        if mishap == "5xx" or (mishap == "5xx once" and generation.requests == 1):
             self._end_response(_UNAVAILABLE)
         else:
             self._start(generation)
@@ -161,7 +158,7 @@ class _Connection(asyncio.Protocol):
         self.busy = True
         self._generation = generation
         self._frames = FRAMES[script.wire, script.content]
-        self.transport.write(_OK + self._frames.opening)
+        self.transport.write(OK + self._frames.opening)
         generation.started.set()
         self._due = self._loop.time()
         if interval := script.interval_seconds:
@@ -196,18 +193,18 @@ class _Connection(asyncio.Protocol):
     def _finish(self) -> None:
         if self.transport.is_closing():
             return
-        match self._generation.script.fault:
+        match self._generation.script.mishap:
             case "stall":
                 pass
             case "cut":
-                self._end_response(_END_OF_BODY)
+                self._end_response(END_OF_BODY)
             case "reset":
                 no_linger = struct.pack("ii", 1, 0)
                 sock = self.transport.get_extra_info("socket")
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
                 self.transport.abort()
             case _:
-                self._end_response(self._frames.closing + _END_OF_BODY)
+                self._end_response(self._frames.closing + END_OF_BODY)
 
     def _end_response(self, last_bytes: bytes) -> None:
         self.busy = False

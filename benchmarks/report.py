@@ -1,125 +1,98 @@
-"""The results as Markdown: targets, a table for each scenario, then versions and hardware."""
+"""The results as Markdown, in the tables that `docs/performance.md` has."""
 
 import os
 import platform
 import re
 import subprocess
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks import targets
+from benchmarks.capacity import Step
+from benchmarks.markdown import checklist, number, table
 from benchmarks.processes import PATH
 from benchmarks.results import Results
-from benchmarks.scenarios import SCENARIOS, Case
 from benchmarks.subjects import SUBJECTS
-from benchmarks.targets import TARGETS
 
-# Each metric's heading and unit.
-COLUMNS = {
-    "cpu_us": ("CPU a token", "µs"),
-    "added_p50_ms": ("Added delay, p50", "ms"),
-    "added_p99_ms": ("Added delay, p99", "ms"),
-    "added_first_ms": ("Added to first token", "ms"),
-    "tokens_a_second": ("Tokens a second", ""),
-    "subject_busy": ("Its core", "%"),
-    "load_busy": ("Load's core", "%"),
-    "stream_kb": ("Memory a stream", "KB"),
-    "rss_mb": ("Memory", "MB"),
-    "start_s": ("Ready in", "s"),
-    "whole": ("Streams whole", ""),
-}
 LIBRARIES = ("uvicorn", "uvloop", "starlette", "httpx", "aiohttp")
+FIGURES = {
+    "first_short_ms": "First token of a short request, ms",
+    "first_history_ms": "First token after a 200 KB history, ms",
+    "open_500_kb": "KB a stream, 500 open",
+    "open_5000_kb": "KB a stream, 5,000 open",
+    "rest_mb": "MB at rest",
+    "start_s": "Seconds until ready",
+}
 
 
-def number(value: float) -> str:
-    size = abs(value)
-    return f"{value:,.{0 if size >= 100 else 1 if size >= 10 else 2}f}"
-
-
-def quantity(metric: str, value: float) -> str:
-    unit = COLUMNS[metric][1]
-    return f"{value:.0%}" if unit == "%" else f"{number(value)} {unit}".strip()
-
-
-def markdown(results: Results, subjects: Collection[str], runs: int) -> str:
+def markdown(results: Results, subjects: Sequence[str], runs: int) -> str:
     sections = {
-        "Targets": table(
-            ["Load", "Target", "Worst case", "Allowed", "Result"],
-            [*_target_rows(results), *_wholeness_rows(results)],
-        ),
-        **{each.title: _scenario_table(results, name) for name, each in SCENARIOS.items()},
+        "Streams carried": _headline(results, subjects),
+        "At each number of streams": _steps(results, subjects),
+        "First token, memory and start-up": _figures(results, subjects),
+        "Targets": checklist("Target", targets.checks(results)),
         "Versions and hardware": _setting(subjects, runs),
     }
     return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections.items() if body)
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    if not rows:
-        return ""
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    lines = [headings, ["-" * width for width in widths], *rows]
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+def streams_carried(results: Results, subject: str) -> str:
+    """The count, marked as a lower bound where the subject's own limit was not seen."""
+    steps = results.steps(subject)
+    most = results.most_carried(subject)
+    if most is None:
+        return f"under {min(steps):,}" if steps[min(steps)].load_fitted else "unknown"
+    above = [step for count, step in steps.items() if count > most.streams]
+    return f"{most.streams:,}" if above and above[0].load_fitted else f"{most.streams:,} or more"
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def _target_rows(results: Results) -> Iterator[list[str]]:
-    for target in TARGETS:
-        scenario = SCENARIOS[target.scenario]
-        if readings := list(target.readings(results)):
-            case, figure, allowed = min(readings, key=lambda each: each[2] / max(each[1], 1e-9))
-            where = f" ({case})" if len(scenario.cases) > 1 else ""
-            yield [
-                scenario.title,
-                target.wording,
-                quantity(target.metric, figure) + where,
-                quantity(target.metric, allowed),
-                verdict(figure <= allowed),
-            ]
-
-
-def _wholeness_rows(results: Results) -> Iterator[list[str]]:
-    counts = [
-        results.whole(name, case, subject)
-        for name, scenario in SCENARIOS.items()
-        for case in scenario.cases
-        for subject in ("gateway", "gateway-redis")
-    ]
-    whole, streams = map(sum, zip(*counts, strict=True))
-    if streams:
-        lost = f"{streams - whole:,} broken of {streams:,}"
-        yield ["Every load", "All streams whole", lost, "0", verdict(whole == streams)]
-
-
-def _scenario_table(results: Results, name: str) -> str:
-    scenario = SCENARIOS[name]
+def _headline(results: Results, subjects: Sequence[str]) -> str:
     rows = []
-    for case in scenario.cases:
-        label = str(case)
-        for subject in SUBJECTS:
-            # Going direct adds nothing, but its tail shows the noise in the others'.
-            shown = subject != "direct" or "added_p99_ms" in scenario.columns
-            if shown and results.has(name, case, subject):
-                cells = [_cell(results, name, case, subject, each) for each in scenario.columns]
-                rows.append([label, SUBJECTS[subject].title, *cells])
-                label = ""
-    headings = ["Stream", "Through", *(COLUMNS[each][0] for each in scenario.columns)]
-    first = 0 if len(scenario.cases) > 1 else 1
-    return table(headings[first:], [row[first:] for row in rows])
+    for name in filter(results.steps, subjects):
+        most = results.most_carried(name)
+        costs = [number(most.cpu_us), number(most.p99_ms)] if most else ["", ""]
+        rows.append([SUBJECTS[name].title, streams_carried(results, name), *costs])
+    return table(["", "Streams carried", "CPU a token there, µs", "p99 added delay, ms"], rows)
 
 
-def _cell(results: Results, scenario: str, case: Case, subject: str, metric: str) -> str:
-    if metric == "whole":
-        return "{:,} of {:,}".format(*results.whole(scenario, case, subject))
-    figure = results.median(scenario, case, subject, metric)
-    if not figure:
-        return "-"
-    values = results.values(scenario, case, subject, metric)
-    if metric == "cpu_us" and len(values) > 1:
-        return f"{quantity(metric, figure)} ({number(min(values))} to {number(max(values))})"
-    return quantity(metric, figure)
+def _steps(results: Results, subjects: Sequence[str]) -> str:
+    steps = [(name, step) for name in subjects for step in results.steps(name).values()]
+    steps.sort(key=lambda pair: pair[1].streams)
+    headings = [
+        *("Streams", "Through", "Tokens carried", "CPU a token, µs", "Added delay, p50 / p99, ms"),
+        *("Memory, MB", "Refused / broken", "Load's core"),
+    ]
+    text = table(headings, [_step_row(name, step) for name, step in steps])
+    if all(step.load_fitted for _, step in steps):
+        return text
+    return (
+        f"{text}\n\nWhere the load **did not fit** on its core, the share carried and the delays "
+        "may be its limit and not the subject's."
+    )
+
+
+def _step_row(subject: str, step: Step) -> list[str]:
+    unfit = "" if step.load_fitted else f", {number(step.load_late_ms)} ms late: **did not fit**"
+    return [
+        f"{step.streams:,}",
+        SUBJECTS[subject].title,
+        f"{step.share:.0%}",
+        number(step.cpu_us),
+        f"{number(step.p50_ms)} / {number(step.p99_ms)}",
+        number(step.rss_mb),
+        f"{step.refused:,} / {step.broken:,}",
+        f"{step.load_busy:.0%}{unfit}",
+    ]
+
+
+def _figures(results: Results, subjects: Sequence[str]) -> str:
+    rows = []
+    for metric, title in FIGURES.items():
+        figures = [results.figure(name, metric) for name in subjects]
+        if any(figures):
+            rows.append([title, *("" if each is None else number(each) for each in figures)])
+    return table(["", *(SUBJECTS[name].title for name in subjects)], rows)
 
 
 def _program_version(program: str) -> str:
@@ -143,5 +116,5 @@ def _setting(subjects: Collection[str], runs: int) -> str:
         f"- {'; '.join(versions)}.\n"
         f"- Python {platform.python_version()} on Linux {platform.release().partition('-')[0]}; "
         f"{cpu[1] if cpu else platform.machine()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB.\n"
-        f"- Runs: {runs}. Figures are medians, with the range in brackets; stream counts are sums."
+        f"- Runs of streams carried: {runs}. Figures are medians; refused and broken are sums."
     )

@@ -3,41 +3,27 @@
 import statistics
 from collections import defaultdict
 
-from benchmarks.scenarios import Case, Sample
-
-# An added time is what was measured, less the median of going direct. (One p99 less another is not
-# a percentile of anything, and can be negative.)
-_ADDED = {
-    "added_p50_ms": ("p50_ms", "p50_ms"),
-    "added_p99_ms": ("p99_ms", "p50_ms"),
-    "added_first_ms": ("first_ms", "first_ms"),
-}
+from benchmarks.capacity import Step
 
 
 class Results:
     def __init__(self) -> None:
-        self._samples: dict[tuple[str, Case, str], list[Sample]] = defaultdict(list)
+        self.climbs: dict[str, list[list[Step]]] = defaultdict(list)  # by subject, one a run
+        self._samples: dict[tuple[str, str], list[float]] = defaultdict(list)
 
-    def add(self, scenario: str, case: Case, subject: str, sample: Sample) -> None:
-        self._samples[scenario, case, subject].append(sample)
+    def add(self, subject: str, figures: dict[str, float]) -> None:
+        for metric, value in figures.items():
+            self._samples[subject, metric].append(value)
 
-    def has(self, scenario: str, case: Case, subject: str) -> bool:
-        return (scenario, case, subject) in self._samples
-
-    def values(self, scenario: str, case: Case, subject: str, metric: str) -> list[float]:
-        samples = self._samples.get((scenario, case, subject), [])
-        return [sample[metric] for sample in samples if metric in sample]
-
-    def median(self, scenario: str, case: Case, subject: str, metric: str) -> float | None:
-        if metric in _ADDED:
-            own_metric, direct_metric = _ADDED[metric]
-            own = self.median(scenario, case, subject, own_metric)
-            direct = self.median(scenario, case, "direct", direct_metric)
-            return None if own is None or direct is None else own - direct
-        values = self.values(scenario, case, subject, metric)
+    def figure(self, subject: str, metric: str) -> float | None:
+        values = self._samples.get((subject, metric))
         return statistics.median(values) if values else None
 
-    def whole(self, scenario: str, case: Case, subject: str) -> tuple[int, int]:
-        """Whole streams and all streams, summed over the runs: a median would hide a bad run."""
-        whole, streams = (self.values(scenario, case, subject, m) for m in ("whole", "streams"))
-        return int(sum(whole)), int(sum(streams))
+    def steps(self, subject: str) -> dict[int, Step]:
+        """Over all runs, by the number of streams."""
+        steps = map(Step.over, zip(*self.climbs.get(subject, []), strict=True))
+        return {step.streams: step for step in steps}
+
+    def most_carried(self, subject: str) -> Step | None:
+        carried = [step for step in self.steps(subject).values() if step.carried]
+        return carried[-1] if carried else None

@@ -9,32 +9,37 @@ import asyncio
 import secrets
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import dialects
 from benchmarks.client import fetch, http_request
-from benchmarks.dialects import Dialect
-from benchmarks.peers import LITELLM, TENSORZERO, Peer
+from benchmarks.dialects import GATEWAY, OPENAI, Dialect, Json
+from benchmarks.peers import LITELLM, ROOT, TENSORZERO, Peer
 from benchmarks.processes import LOAD_CORE, BenchmarkError, ProcessTree, free_port, spawn
 from benchmarks.provider import LOOPBACK
-from benchmarks.wires import MODELS, Wire
+from benchmarks.wires import MODELS, Content, Wire
 
 START_SECONDS = 90
 KEY = f"sk-{secrets.token_hex(24)}"
 AUTHORIZATION = {"authorization": f"Bearer {KEY}"}
 CONFIGS = Path(__file__).resolve().parent / "configs"
-_MODEL_IDS = {"gpt": MODELS["openai-chat"], "claude": MODELS["anthropic"]}
+MODEL = MODELS["openai-chat"]
 
 
 @dataclass(frozen=True)
-class Route:
-    path: str
-    model: str
-    dialect: Dialect
+class Upstream:
+    """The provider, as a subject is told of it."""
+
+    url: str
+    authority: Path | None = None  # of its certificate
+
+    @property
+    def env(self) -> dict[str, str]:
+        trust = {"SSL_CERT_FILE": str(self.authority)} if self.authority else {}
+        return {"PROVIDER_KEY": "fake-provider-key", **trust}
 
 
 @dataclass(frozen=True)
@@ -42,26 +47,31 @@ class Server:
     """A subject that is ready for requests."""
 
     port: int
-    routes: dict[Wire, Route]
-    tree: ProcessTree | None = None  # going direct has none
-    start_seconds: float = 0
+    tree: ProcessTree
+    start_seconds: float
+    path: str = "/v1/chat/completions"
+    model: str = "{id}"
+    dialect: Dialect = OPENAI
+
+    def request(
+        self,
+        messages: Sequence[Json],
+        wire: Wire = "openai-chat",
+        content: Content = "text",
+        headers: Mapping[str, str] | None = None,
+    ) -> bytes:
+        body = self.dialect.body(self.model.format(wire=wire, id=MODELS[wire]), messages, content)
+        return http_request("POST", self.path, {**AUTHORIZATION, **(headers or {})}, body)
 
 
 @dataclass(frozen=True)
 class Subject:
     title: str
-    start: Callable[[int], AbstractAsyncContextManager[Server]]  # given the provider's port
+    start: Callable[[Upstream], AbstractAsyncContextManager[Server]]
+    # Each number of streams takes time, so a subject is tried only where that tells something.
+    counts: Sequence[int]
+    open_counts: Sequence[int] = ()  # for memory a stream
     peer: Peer | None = None
-
-
-def _same_route(path: str, model: str, dialect: Dialect) -> dict[Wire, Route]:
-    return {w: Route(path, model.format(wire=w, id=MODELS[w]), dialect) for w in MODELS}
-
-
-_PROVIDER_ROUTES: dict[Wire, Route] = {
-    "openai-chat": Route("/v1/chat/completions", MODELS["openai-chat"], dialects.OPENAI),
-    "anthropic": Route("/v1/messages", MODELS["anthropic"], dialects.ANTHROPIC),
-}
 
 
 @contextmanager
@@ -94,37 +104,34 @@ async def _seconds_until(
 
 
 @asynccontextmanager
-async def _direct(provider: int) -> AsyncIterator[Server]:
-    yield Server(provider, _PROVIDER_ROUTES)
-
-
-@asynccontextmanager
-async def _nginx(provider: int) -> AsyncIterator[Server]:
+async def _nginx(upstream: Upstream) -> AsyncIterator[Server]:
     port = free_port()
-    with _configured("nginx.conf", provider=provider, port=port) as config:
+    scheme, _, address = upstream.url.partition("://")
+    with _configured("nginx.conf", scheme=scheme, address=address, port=port) as config:
         command = ["nginx", "-e", "stderr", "-p", str(config.parent), "-c", str(config)]
         with spawn(command, config.with_name("nginx.log")) as tree:
-            seconds = await _seconds_until(tree, lambda: port, "/ready")
-            yield Server(port, _PROVIDER_ROUTES, tree, seconds)
+            yield Server(port, tree, await _seconds_until(tree, lambda: port, "/ready"))
 
 
 @asynccontextmanager
 async def gateway(
-    provider: int, store: str = "memory", config_name: str = "gateway.toml"
+    upstream: Upstream,
+    store: str = "memory",
+    config_name: str = "gateway.toml",
+    key_variable: str = "GATEWAY_API_KEYS",
 ) -> AsyncIterator[Server]:
     port = free_port()
-    env = {"GATEWAY_API_KEYS": KEY, "PROVIDER_KEY": "fake-provider-key"}
-    with _configured(config_name, provider=provider, store=store) as config:
+    env = {**upstream.env, key_variable: KEY, "PYTHONPATH": str(ROOT)}
+    with _configured(config_name, provider=upstream.url, store=store) as config:
         options = ["--config", str(config), "--host", LOOPBACK, "--port", str(port)]
         command = [sys.executable, "-m", "gateway", "serve", *options]
         with spawn(command, config.with_name("gateway.log"), env) as tree:
             seconds = await _seconds_until(tree, lambda: port, "/readyz")
-            routes = _same_route("/v1/stream", "{wire}/{id}", dialects.GATEWAY)
-            yield Server(port, routes, tree, seconds)
+            yield Server(port, tree, seconds, "/v1/stream", "{wire}/{id}", GATEWAY)
 
 
 @asynccontextmanager
-async def _redis_url() -> AsyncIterator[str]:
+async def redis_url() -> AsyncIterator[str]:
     """Redis shares the load's core, as if on another machine, and its own cost is not counted."""
     port = free_port()
     with (
@@ -140,8 +147,8 @@ async def _redis_url() -> AsyncIterator[str]:
 
 
 @asynccontextmanager
-async def _gateway_on_redis(provider: int) -> AsyncIterator[Server]:
-    async with _redis_url() as url, gateway(provider, url) as server:
+async def _gateway_on_redis(upstream: Upstream) -> AsyncIterator[Server]:
+    async with redis_url() as url, gateway(upstream, url) as server:
         yield server
 
 
@@ -160,15 +167,14 @@ _LITELLM_ENV = {
 
 
 @asynccontextmanager
-async def _litellm(provider: int) -> AsyncIterator[Server]:
+async def _litellm(upstream: Upstream) -> AsyncIterator[Server]:
     port = free_port()
-    with _configured("litellm.yaml", provider=provider, **_MODEL_IDS) as config:
+    with _configured("litellm.yaml", provider=upstream.url, model=MODEL) as config:
         options = ["--config", str(config), "--host", LOOPBACK, "--port", str(port)]
         command = [str(LITELLM.program("litellm")), *options, "--num_workers", "1"]
-        with spawn(command, config.with_name("litellm.log"), _LITELLM_ENV) as tree:
+        with spawn(command, config.with_name("litellm.log"), _LITELLM_ENV | upstream.env) as tree:
             seconds = await _seconds_until(tree, lambda: port, "/health/liveliness")
-            routes = _same_route("/v1/chat/completions", "{wire}", dialects.OPENAI)
-            yield Server(port, routes, tree, seconds)
+            yield Server(port, tree, seconds)
 
 
 # The embedded gateway picks its own port, so it is passed back in a file.
@@ -187,23 +193,22 @@ signal.pause()
 
 
 @asynccontextmanager
-async def _tensorzero(provider: int) -> AsyncIterator[Server]:
-    env = {"TENSORZERO_DISABLE_PSEUDONYMOUS_USAGE_ANALYTICS": "1", "PROVIDER_KEY": "fake"}
-    with _configured("tensorzero.toml", provider=provider, **_MODEL_IDS) as config:
+async def _tensorzero(upstream: Upstream) -> AsyncIterator[Server]:
+    env = {"TENSORZERO_DISABLE_PSEUDONYMOUS_USAGE_ANALYTICS": "1", **upstream.env}
+    with _configured("tensorzero.toml", provider=upstream.url, model=MODEL) as config:
         command = [str(TENSORZERO.program("python")), "-c", _SERVE_TENSORZERO, str(config)]
         with spawn(command, config.with_name("tensorzero.log"), env) as tree:
             port_file = config.with_name("port")
             path = "/openai/v1/chat/completions"  # this build has no health route
             seconds = await _seconds_until(tree, lambda: int(port_file.read_text()), path, 405)
-            routes = _same_route(path, "tensorzero::model_name::{wire}-model", dialects.OPENAI)
-            yield Server(int(port_file.read_text()), routes, tree, seconds)
+            port = int(port_file.read_text())
+            yield Server(port, tree, seconds, path, "tensorzero::model_name::chat")
 
 
 SUBJECTS = {
-    "direct": Subject("No gateway", _direct),
-    "nginx": Subject("nginx, relaying bytes", _nginx),
-    "gateway": Subject("This gateway", gateway),
-    "gateway-redis": Subject("This gateway, Redis store", _gateway_on_redis),
-    "tensorzero": Subject("TensorZero", _tensorzero, TENSORZERO),
-    "litellm": Subject("LiteLLM", _litellm, LITELLM),
+    "nginx": Subject("nginx", _nginx, (100, 300, 600, 700, 1000), (500, 5000)),
+    "gateway": Subject("This gateway", gateway, (100, 300, 600, 700, 800, 1000), (500, 5000)),
+    "gateway-redis": Subject("On Redis", _gateway_on_redis, (100, 300, 450, 600)),
+    "tensorzero": Subject("TensorZero", _tensorzero, (100, 300, 400, 600), (500, 5000), TENSORZERO),
+    "litellm": Subject("LiteLLM", _litellm, (10, 20), (500,), LITELLM),
 }

@@ -1,8 +1,9 @@
 """What the fake provider says: two wire formats, with the fields and sizes of the real services.
 
-The frames are written, not recorded. A token is a space and its send time, as eight hex digits.
+The frames are written, not recorded. A token is a tilde and its send time, as eight hex digits.
 """
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,7 +13,8 @@ import orjson
 Wire = Literal["openai-chat", "anthropic"]
 Content = Literal["text", "tool"]
 
-TOKEN = " %08x"
+TOKEN = "~%08x"
+STAMP = re.compile(rb"~([0-9a-f]{8})")
 CLOCK_WRAPS_AT = 2**32
 TOOL = "take_note"
 ARGUMENTS_OPEN, ARGUMENTS_CLOSE = '{"note": "', '"}'

@@ -1,13 +1,8 @@
 model_list:
-  - model_name: openai-chat
+  - model_name: @model@
     litellm_params:
-      model: openai/@gpt@
-      api_base: http://127.0.0.1:@provider@/v1
-      api_key: fake
-  - model_name: anthropic
-    litellm_params:
-      model: anthropic/@claude@
-      api_base: http://127.0.0.1:@provider@
+      model: openai/@model@
+      api_base: @provider@/v1
       api_key: fake
 
 litellm_settings:

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 from benchmarks.client import Event, fetch, http_request, sending
-from benchmarks.load import Stream
+from benchmarks.load import Stream, is_whole
 from benchmarks.provider import Script
 from benchmarks.subjects import AUTHORIZATION
 
@@ -52,7 +52,7 @@ async def _resume(visit: Visit, events: list[Event]) -> bool:
     headers = {**AUTHORIZATION, "last-event-id": events[-1].id}
     rest = await fetch(visit.port, http_request("GET", f"/v1/streams/{events[-1].id}", headers))
     answer = visit.stream.dialect.read([*events, *rest.events()])
-    return visit.stream.generation.requests == 1 and visit.stream.is_whole(answer)
+    return visit.stream.generation.requests == 1 and is_whole(answer, visit.stream.generation)
 
 
 async def _drop_and_resume(visit: Visit) -> bool:
@@ -122,9 +122,9 @@ VISITORS = (
     Visitor("Client never reads", 2, LONG, _never_read),
     Visitor("Client stalls, then resumes", 3, LARGE, _stall_and_resume),
     Visitor("Client stalls for ever", 1, LARGE, _freeze),
-    Visitor("Provider cuts the body short", 5, replace(USUAL, fault="cut"), _see_failure),
-    Visitor("Provider resets the connection", 5, replace(USUAL, fault="reset"), _see_failure),
-    Visitor("Provider falls silent", 5, replace(USUAL, fault="stall"), _see_failure),
-    Visitor("Provider answers 503 every time", 3, replace(USUAL, fault="5xx"), _see_failure),
-    Visitor("Provider answers 503 once", 3, replace(USUAL, fault="5xx once"), _read),
+    Visitor("Provider cuts the body short", 5, replace(USUAL, mishap="cut"), _see_failure),
+    Visitor("Provider resets the connection", 5, replace(USUAL, mishap="reset"), _see_failure),
+    Visitor("Provider falls silent", 5, replace(USUAL, mishap="stall"), _see_failure),
+    Visitor("Provider answers 503 every time", 3, replace(USUAL, mishap="5xx"), _see_failure),
+    Visitor("Provider answers 503 once", 3, replace(USUAL, mishap="5xx once"), _read),
 )

@@ -1,4 +1,4 @@
-"""The soak: `python -m benchmarks.soak`. Exits 1 on growing memory, a leak or a broken promise.
+"""The steady part of the soak, which looks for growing memory, a leak or a broken promise.
 
 Streams arrive at a steady rate from a seeded mix of well- and ill-behaved clients and providers.
 Memory is flat if, once retention has filled, its median over the last third of the time is within
@@ -15,17 +15,15 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 
 import click
-import uvloop
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.client import fetch, http_request
-from benchmarks.load import Stream
-from benchmarks.processes import BenchmarkError, ProcessTree, prepare_this_process
-from benchmarks.provider import Provider, fake_provider
-from benchmarks.report import table, verdict
-from benchmarks.scenarios import CASES, warm_up
-from benchmarks.subjects import AUTHORIZATION, Server, gateway
-from benchmarks.visitors import VISITORS, Visit, Visitor
+from benchmarks.load import Stream, read_whole
+from benchmarks.markdown import Check
+from benchmarks.provider import Provider, Script, fake_provider
+from benchmarks.soak.visitors import VISITORS, Visit, Visitor
+from benchmarks.subjects import AUTHORIZATION, Server, Upstream, gateway
+from benchmarks.wires import FRAMES
 
 STREAMS_A_SECOND = 20
 VISIT_SECONDS = 45  # a stream that nobody has read is cancelled after 30 s
@@ -33,8 +31,6 @@ FILLED_SECONDS = 60  # the longest visit, and then its retention
 QUIET_SECONDS = 40  # for retention to empty, at most
 SAMPLE_SECONDS = 2
 GROWTH_TOLERANCE_MB = 3
-
-Check = tuple[str, str, bool]  # what was checked, what was seen, and whether it held
 
 
 @dataclass(frozen=True)
@@ -54,13 +50,12 @@ class Held:
 class Soak:
     provider: Provider
     server: Server
-    tree: ProcessTree
     until_the_end: AsyncExitStack
     visits: Counter[str] = field(default_factory=Counter)
     broken: Counter[str] = field(default_factory=Counter)
 
     async def held(self) -> Held:
-        sockets = self.tree.open_sockets()
+        sockets = self.server.tree.open_sockets()
         async with asyncio.timeout(10):
             response = await fetch(self.server.port, http_request("GET", "/metrics", AUTHORIZATION))
         gauges = {
@@ -94,8 +89,8 @@ class Soak:
         return sampling.result()
 
     async def _visit(self, visitor: Visitor, rng: random.Random) -> None:
-        case = rng.choice(CASES)
-        script = replace(visitor.script, wire=case.wire, content=case.content)
+        wire, content = rng.choice(list(FRAMES))
+        script = replace(visitor.script, wire=wire, content=content)
         kept = False
         with self.provider.expecting(script) as generation, suppress(TimeoutError, ConnectionError):
             stream = Stream.of(self.server, generation)
@@ -107,7 +102,7 @@ class Soak:
     async def _sample(self, seconds: int) -> list[float]:
         megabytes = []
         for second in range(0, seconds, SAMPLE_SECONDS):
-            megabytes.append(self.tree.rss_bytes() / 1e6)
+            megabytes.append(self.server.tree.rss_bytes() / 1e6)
             if second % 10 == 0:
                 click.echo(f"{second:4} s {megabytes[-1]:6.1f} MB  {await self.held()}", err=True)
             await asyncio.sleep(SAMPLE_SECONDS)
@@ -119,55 +114,35 @@ def _flatness(megabytes: list[float]) -> Check:
     third = len(filled) // 3
     early, late = statistics.median(filled[:third]), statistics.median(filled[-third:])
     seen = f"{early:.1f} MB, then {late:.1f} MB; peak {max(megabytes):.1f} MB"
-    return (
+    return Check(
         f"Memory grows by under {GROWTH_TOLERANCE_MB} MB",
         seen,
         late - early < GROWTH_TOLERANCE_MB,
     )
 
 
-async def _soak(seconds: int) -> list[Check]:
+async def run(seconds: int) -> list[Check]:
     async with (
         fake_provider() as provider,
-        gateway(provider.port, config_name="soak.toml") as server,
+        gateway(Upstream(provider.url), config_name="soak.toml") as server,
         AsyncExitStack() as until_the_end,
     ):
-        assert server.tree
-        soak = Soak(provider, server, server.tree, until_the_end)
-        await warm_up(provider, server)
+        soak = Soak(provider, server, until_the_end)
+        for wire, content in FRAMES:  # so that no lazy import passes for growth
+            await read_whole(provider, server, Script(20, wire=wire, content=content))
         before = await soak.held_once_quiet(Held(sys.maxsize, sys.maxsize, 0, 0))
         megabytes = await soak.run(seconds)
         after = await soak.held_once_quiet(before)
-        tracebacks = server.tree.log.read_text().count("Traceback (most recent call last)")
+        tracebacks = server.tree.tracebacks()
     return [
         _flatness(megabytes),
         *(
-            (f"No leak: {name.replace('_', ' ')}", f"{was:,} before, {now:,} after", now <= was)
+            Check(f"No leak: {name.replace('_', ' ')}", f"{was:,}, then {now:,}", now <= was)
             for (name, was), now in zip(asdict(before).items(), asdict(after).values(), strict=True)
         ),
-        ("No traceback in the log", f"{tracebacks:,} found", not tracebacks),
+        Check("No traceback in the log", f"{tracebacks:,} found", not tracebacks),
         *(
-            (name, f"{soak.broken[name]:,} wrong of {count:,}", not soak.broken[name])
+            Check(name, f"{soak.broken[name]:,} wrong of {count:,}", not soak.broken[name])
             for name, count in sorted(soak.visits.items())
         ),
     ]
-
-
-@click.command()
-@click.option(
-    "--seconds", default=600, show_default=True, type=click.IntRange(FILLED_SECONDS + 12, 3600)
-)
-def main(seconds: int) -> None:
-    """Soaks the gateway in disconnects, stalled readers and provider failures."""
-    try:
-        prepare_this_process()
-        checks = uvloop.run(_soak(seconds))
-    except BenchmarkError as error:
-        raise click.ClickException(str(error)) from None
-    rows = [[name, seen, verdict(held)] for name, seen, held in checks]
-    click.echo(table([f"Soak of {seconds} s", "Seen", "Result"], rows))
-    sys.exit(0 if all(held for _, _, held in checks) else 1)
-
-
-if __name__ == "__main__":
-    main()
