@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 import click
+import orjson
 
 from benchmarks.capacity import climb, paced_provider, percentiles
 from benchmarks.crowd import ANSWER_SECONDS, ANSWER_TOKENS
@@ -53,9 +54,9 @@ async def find_capacity() -> int:
 async def run(capacity: int, seconds: int) -> list[Check]:
     async with fake_provider() as provider, _replicas(provider.url) as replicas:
         with uncollected():
-            load_core = CoreMeter()
             visits = await _offer(provider, replicas, TIMES_CAPACITY * capacity, seconds)
-            click.echo(f"the load's core was {load_core.busy():.0%} busy", err=True)
+        for warning, count in _warnings(replicas).most_common():
+            click.echo(f"logged {count:,} times: {warning}", err=True)
         tracebacks = sum(replica.tree.tracebacks() for replica in replicas)
     return [
         *_check_accepted(visits),
@@ -63,6 +64,16 @@ async def run(capacity: int, seconds: int) -> list[Check]:
         *_check_refusals([roamer for _, roamer in visits if not roamer.was_accepted]),
         Check("No traceback in the logs", f"{tracebacks:,} found", not tracebacks),
     ]
+
+
+def _warnings(replicas: Sequence[Server]) -> Counter[str]:
+    lines = (line for replica in replicas for line in replica.tree.log.read_bytes().splitlines())
+    entries = (orjson.loads(line) for line in lines if line.startswith(b"{"))
+    return Counter(
+        f"{entry['event']} {entry.get('reason') or entry.get('code') or ''}"
+        for entry in entries
+        if entry["level"] != "info"
+    )
 
 
 async def _offer(
@@ -73,16 +84,19 @@ async def _offer(
     habits = random.Random(0).choices(HABITS, shares, k=round(rate * seconds))
     loop = asyncio.get_running_loop()
     began = loop.time()
-    visits = []
+    visits, late_ms, load_core = [], [], CoreMeter()
     with ExitStack() as expected:  # to the end, so that a late second generation is counted
         async with asyncio.TaskGroup() as group:
             for index, habit in enumerate(habits):
                 if (early := began + index / rate - loop.time()) > 0:
                     await asyncio.sleep(early)
+                late_ms.append((loop.time() - began - index / rate) * 1000)
                 generation = expected.enter_context(provider.expecting(SCRIPT))
                 roamer = Roamer(generation, replicas, random.Random(index))
                 visits.append((habit, roamer))
                 group.create_task(_visit(habit, roamer))
+    (late,) = percentiles(late_ms, 99)
+    click.echo(f"load's core {load_core.busy():.0%} busy, {late:,.0f} ms late at p99", err=True)
     return visits
 
 

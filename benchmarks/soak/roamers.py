@@ -43,7 +43,7 @@ class Roamer:
         events = [event for exchange in self.exchanges for event in exchange.events()]
         last = orjson.loads(events[-1].data) if events else {}
         statuses = [exchange.status for exchange in self.exchanges]
-        return f"statuses {statuses}, last event {last.get('type')}, error {last.get('error')}"
+        return f"statuses {statuses}, last event {last.get('type')} {last.get('message', '')}"
 
     async def ask(self, until: Callable[[Exchange], Awaitable[object]]) -> None:
         """Starts from nothing, with the same idempotency key each time."""
