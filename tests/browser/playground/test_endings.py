@@ -1,12 +1,9 @@
 """How an answer ends in the playground, and what the model gets after it."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.playground.support import AGENTS, WRITE, choose, expect_finish, send, texts_sent
-from tests.browser.proxy import Reply
 from tests.support.provider import Held
 from tests.support.wires import Answer, Call
 
@@ -99,16 +96,15 @@ def test_a_file_without_content_tells_the_model_what_is_missing(playground, prov
     expect(playground.locator(".outcome")).to_have_text("Give content as text.")
 
 
-def test_warnings_are_shown(page, proxy):
-    warning = {"field": "reasoning", "message": "this model does not think"}
-    message = {"role": "assistant", "content": ""}
-    done = {"type": "done", "finishReason": "stop", "message": message, "warnings": [warning]}
-    proxy.inject([Reply(200, f"data: {json.dumps(done)}\n\n", "text/event-stream")])
-    page.goto(proxy.url)
+def test_warnings_are_shown(page, serve, provider):
+    agent = '[agents.seeded]\nmodel = "fake/m"\nseed = 1\n'  # Anthropic takes no seed
+    page.goto(serve(provider.section("anthropic", "fake") + agent).url)
+    choose(page, "agent seeded")
 
     send(page)
 
-    expect(page.locator(".warning")).to_have_text("reasoning this model does not think")
+    expect_finish(page, "Finished")
+    expect(page.locator(".warning code")).to_have_text("seed")
 
 
 def test_after_endless_tool_calls_the_sandbox_answers_the_next_message(page, serve):

@@ -112,7 +112,7 @@ def chat(page, count):
 
 
 def test_thirty_long_answers_take_little_more_room_than_their_text(playground, provider):
-    provider.script(Answer(text := "word " * 1500))
+    provider.script(Answer(text := ("word-" * 99 + "word ") * 15))  # 1,500 words in 15 frames
     chat(playground, 30)
 
     playground.reload()
