@@ -112,7 +112,9 @@ class _Body:
         self._reader = reader
         self._encoder = encoder
         self._heartbeat_seconds = heartbeat_seconds
-        self._heartbeat_is_due = self._is_finished = False
+        # Firefox shows a page no response until its first byte, and a resume may have none to send.
+        self._heartbeat_is_due = True
+        self._is_finished = False
         self._news = asyncio.Event()
         reader.on_news = self._news.set
         self._schedule_heartbeat()
@@ -127,6 +129,7 @@ class _Body:
             if batch := reader.take():
                 self._is_finished = reader.is_over
                 if chunk := self._encoder.encode(batch):
+                    self._heartbeat_is_due = False
                     return chunk
             elif reader.is_over:
                 self._is_finished = True

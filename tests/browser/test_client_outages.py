@@ -79,6 +79,7 @@ def test_so_does_a_tool_loop_between_two_rounds(script, proxy, provider, kind):
     assert len(provider.requests) == 2
 
 
+@in_both_browsers
 def test_it_is_reconnected_without_waiting_for_a_heartbeat(script, serve, proxy, provider):
     rare = serve("[streams]\nheartbeat_seconds = 3600\n" + provider.section("anthropic", "fake"))
     proxy.upstream = ("127.0.0.1", rare.base_url.port)
