@@ -113,7 +113,7 @@ class _Body:
         self._encoder = encoder
         self._heartbeat_seconds = heartbeat_seconds
         # Firefox shows a page no response until its first byte, and a resume may have none to send.
-        self._heartbeat_is_due = True
+        self._heartbeat_is_due = reader.position > 0
         self._is_finished = False
         self._news = asyncio.Event()
         reader.on_news = self._news.set

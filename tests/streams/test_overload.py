@@ -6,6 +6,7 @@ import signal
 import socket
 import threading
 import time
+from contextlib import aclosing
 
 import httpx
 import pytest
@@ -15,6 +16,7 @@ from gateway.config.loading import load_config
 from gateway.core.offloading import aside_if_large
 from gateway.server.serving import for_accepting
 from gateway.service import Service
+from gateway.streams.redis.link import Link
 from gateway.web.app import app_for
 from tests.support.client import text_of
 from tests.support.provider import Held
@@ -152,3 +154,16 @@ def test_the_loop_runs_while_a_large_request_is_worked_on():
         return await aside_if_large(size, lambda: loop_has_run.wait(20))
 
     assert asyncio.run(work_on(1_000_000))
+
+
+def test_a_burst_of_requests_shares_its_round_trips_to_redis(redis):
+    async def reads_for(count):
+        link = Link(redis.url)
+        async with aclosing(link.redis):
+            await link.redis.set("name", "value")
+            reads_before = (await link.redis.info("stats"))["total_reads_processed"]
+            values = await asyncio.gather(*(link.redis.get("name") for _ in range(count)))
+            assert values == [b"value"] * count
+            return (await link.redis.info("stats"))["total_reads_processed"] - reads_before
+
+    assert asyncio.run(reads_for(400)) < 20

@@ -81,7 +81,7 @@ end
 return orphans
 """
 
-# redis-py's pipelines do not pass through `execute_command`, where the link watches each exchange.
+# In place of a pipeline, which would not pass through the client's `execute_command`.
 _EACH = """
 for _, command in ipairs(cjson.decode(ARGV[1])) do redis.call(unpack(command)) end
 """

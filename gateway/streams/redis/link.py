@@ -1,59 +1,30 @@
 """The connections to Redis, and the judgement of whether it is there.
 
-A slow answer is no sign of an outage: a long stream takes seconds on a slow link, and a burst of
-requests queues for connections. So only the lease's renewal, which is tiny and never queues, has a
+A slow answer is no sign of an outage: a long stream takes seconds on a slow link, and a busy
+process reads its answers late. So only the lease's renewal, which is tiny and never queues, has a
 short timeout. When that or any command fails, the link is down, and every exchange that is under
 way is given up at once.
 """
 
-import asyncio
 import math
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.connection import parse_url
 
 from gateway.core.errors import Code, GatewayError
-from gateway.core.patience import expire, patient_timeout
+from gateway.core.patience import patient_timeout
+from gateway.streams.redis.clients import Client, GatheringClient
 from gateway.streams.redis.layout import key
 from gateway.telemetry.logs import logger
 
 LEASE_SECONDS = 13
 ANSWER_SECONDS = 3
 
-_GIVE_UP_SECONDS = 30  # for one connection that is dead while the others work
-_REQUEST_CONNECTIONS = 12
+_REQUEST_CONNECTIONS = 12  # the rate limit's library takes one for each command
 _LOOP_CONNECTIONS = 4  # one for each of the store's loops
-
-
-class _Client(Redis):
-    def __init__(self, url: str, connections: int) -> None:
-        options: dict[str, Any] = {"socket_timeout": None, "socket_connect_timeout": None}
-        options |= {**parse_url(url), "protocol": 2, "timeout": None}
-        options["max_connections"] = connections
-        super().__init__(connection_pool=BlockingConnectionPool(**options))
-        self.auto_close_connection_pool = True
-        self.is_refusing = False
-        self._exchanges: set[asyncio.Timeout] = set()
-
-    async def execute_command(self, *args: Any, **options: Any) -> Any:
-        if self.is_refusing:
-            raise exceptions.ConnectionError("Redis is away")
-        async with patient_timeout(_GIVE_UP_SECONDS) as timeout:
-            self._exchanges.add(timeout)
-            try:
-                return await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
-            finally:
-                self._exchanges.remove(timeout)
-
-    def give_up_exchanges(self) -> None:
-        for timeout in self._exchanges:
-            expire(timeout)
 
 
 class Link:
@@ -61,9 +32,9 @@ class Link:
         self.replica = secrets.token_urlsafe(9)
         self.is_up = True
         self.changed_at = -math.inf
-        self.redis = _Client(url, _REQUEST_CONNECTIONS)
+        self.redis = GatheringClient(url, _REQUEST_CONNECTIONS)
         """For clients' requests. While the link is down it fails at once."""
-        self.own = _Client(url, _LOOP_CONNECTIONS)
+        self.own = Client(url, _LOOP_CONNECTIONS)
         """For the store's loops, which a burst of requests must not hold up."""
 
     @property
