@@ -1,4 +1,123 @@
-from gateway.web.formats.seam import Format
-from gateway.web.responses import refusal
+"""`POST /v1/messages`. Its clients cannot resume, so one that leaves cancels the answer."""
 
-MESSAGES = Format(routes=[], refuse=refusal, paths={})
+import re
+from functools import partial
+from typing import Any, cast
+
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.core.errors import Code, FieldPath, GatewayError, refused
+from gateway.core.events import Done, Event, RequestWarning
+from gateway.core.jsonio import JsonObject
+from gateway.core.kinds import EventTypes
+from gateway.service import Delivery
+from gateway.streams.log import Log, Reader
+from gateway.web.description import JSON, ok, operation
+from gateway.web.formats.answers import early_failure
+from gateway.web.formats.messages import failures
+from gateway.web.formats.messages.counting import InputTokens, count_tokens
+from gateway.web.formats.messages.decoder import Decoder
+from gateway.web.formats.messages.encoder import MessageEncoder
+from gateway.web.formats.messages.schema import MessagesRequest
+from gateway.web.formats.messages.whole import whole_message
+from gateway.web.formats.openai.failures import ErrorReply, of_refusal
+from gateway.web.formats.seam import Format, Translation
+from gateway.web.formats.wrappers import Warned
+from gateway.web.inputs import caller_of, config_of
+from gateway.web.responses import EVENT_STREAM, json_response
+from gateway.web.streaming import stream_response, wait_for_event
+
+# An ending has the rest of a whole answer.
+_WHOLE: EventTypes = frozenset({"reasoning", "provider-tool"})
+_STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "tool-call", "usage", "source", "citation"}
+_BETA = re.compile(r"[\w.-]+", re.ASCII)
+
+
+class _Message(Translation):
+    def __init__(self, http: HttpRequest, posted: Any) -> None:
+        self._http = http
+        self._decoder = Decoder(posted)
+        self._body = self._decoder.body
+        self._warnings: list[RequestWarning] = []
+
+    def decode(self) -> JsonObject:
+        """A token and an agent may not use `providerOptions`, so neither gets a `verbatim`."""
+        http, decoder, name = self._http, self._decoder, self._body.model
+        config, grant, unified = config_of(http), caller_of(http).grant, decoder.unified()
+        if not grant and (name in config.models or name not in config.agents):
+            betas = _BETA.findall(",".join(http.headers.getlist("anthropic-beta")))
+            return unified | {"verbatim": decoder.verbatim(betas)}
+        code, who = (Code.FORBIDDEN, "a token") if grant else (Code.UNSUPPORTED, "an agent")
+        if decoder.essential:
+            raise refused(code, decoder.essential, f"{who} cannot use this; leave it out")
+        if decoder.has_extras:
+            self._warn("model", f"fields and tools that {who} cannot use were left out")
+        if grant and (offered := unified["providerTools"]):
+            kept = [t for t in offered if grant.may_ask_for(t["type"]) or not t["optional"]]
+            unified["providerTools"] = kept or None
+            if kept != offered:
+                self._warn("tools", "those that this token does not grant were left out")
+        return unified
+
+    def _warn(self, field: str, message: str) -> None:
+        self._warnings.append(RequestWarning(field=field, message=message))
+
+    def delivery(self) -> Delivery:
+        wrappers = [partial(Warned, self._warnings)] if self._warnings else []
+        event_types = _STREAMED if self._body.stream else _WHOLE
+        return Delivery(event_types, resumable=False, wrappers=wrappers)
+
+    def spell(self, field: FieldPath) -> FieldPath:
+        return self._decoder.spell(field)
+
+    async def respond(self, log: Log) -> Response:
+        http, encoder = self._http, MessageEncoder(log.id, self._body.model, self.spell)
+        if self._body.stream:
+            failed = await early_failure(http, log, _failure_in)
+            return failed or stream_response(http, Reader(log), encoder)
+        ending = await wait_for_event(http, log)
+        if ending is None:
+            return Response(status_code=204)  # the client has left
+        return _failure_in(ending) or json_response(whole_message(encoder, log, cast(Done, ending)))
+
+
+def _failure_in(event: Event) -> Response | None:
+    reply = failures.of_event(event)
+    return _failed(reply) if reply else None
+
+
+def _refuse(http: HttpRequest, error: GatewayError) -> Response:
+    return _failed(of_refusal(error))
+
+
+def _failed(reply: ErrorReply) -> Response:
+    return json_response(failures.body_of(reply), failures.status_of(reply), reply.headers)
+
+
+MESSAGES = Format(
+    routes=[
+        Route("/v1/messages", _Message.endpoint, methods=["POST"]),
+        Route("/v1/messages/count_tokens", count_tokens, methods=["POST"]),
+    ],
+    refuse=_refuse,
+    paths={
+        "/v1/messages": {
+            "post": operation(
+                "Answer in Anthropic's Messages format",
+                ok(JSON, EVENT_STREAM),
+                MessagesRequest,
+                failures.AnthropicRefusal,
+            ),
+        },
+        "/v1/messages/count_tokens": {
+            "post": operation(
+                "Estimate the input tokens of a Messages request",
+                ok(JSON, of=InputTokens),
+                MessagesRequest,
+                failures.AnthropicRefusal,
+            ),
+        },
+    },
+)

@@ -1,0 +1,59 @@
+"""`POST /v1/messages/count_tokens`. It is an estimate for every model, and asks no provider."""
+
+from typing import Any
+
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
+from gateway.core import jsonio
+from gateway.core.errors import Code, GatewayError, refused
+from gateway.core.messages import MediaPart
+from gateway.core.request import Request, parse
+from gateway.web.formats.messages.decoder import Decoder
+from gateway.web.inputs import caller_of, config_of, read_posted
+from gateway.web.responses import json_response
+
+_BYTES_A_TOKEN = 4
+_TOKENS_A_FILE = 1600  # about the most that Claude counts for an image
+
+
+class InputTokens(TypedDict):
+    input_tokens: int
+
+
+async def count_tokens(http: HttpRequest) -> Response:
+    caller, config = caller_of(http), config_of(http)
+    caller.check_current()
+    name, count = (await read_posted(http, _model_and_count)).value
+    is_agent = name in config.agents and name not in config.models
+    if not (caller.may_run(name) if is_agent else caller.may_use(name)):
+        raise refused(Code.FORBIDDEN, "model", "not granted to this key or token")
+    if not is_agent and (reason := config.why_no_model(name)):
+        raise refused(Code.NOT_FOUND, "model", reason)
+    return json_response(InputTokens(input_tokens=count))
+
+
+def _model_and_count(posted: Any) -> tuple[str, int]:
+    decoder = Decoder(posted)
+    try:
+        request = parse(Request, decoder.unified())
+    except GatewayError as error:
+        error.field = decoder.spell(error.field)
+        raise
+    return request.model or "", _estimate(request)
+
+
+def _estimate(request: Request) -> int:
+    files, said = 0, list[object]([tool.declaration for tool in request.tools])
+    for message in request.messages:
+        for part in [message.content] if isinstance(message.content, str) else message.content:
+            if not isinstance(part, MediaPart):
+                said.append(part if isinstance(part, str) else part.text)
+            elif part.media_type.startswith("text/"):
+                said.append(part.data)
+            else:
+                files += 1
+        if message.role == "assistant":
+            said += ([call.name, call.input] for call in message.tool_calls)
+    return len(jsonio.dumps(said)) // _BYTES_A_TOKEN + files * _TOKENS_A_FILE

@@ -1,0 +1,61 @@
+"""A whole message, which is what a client would have made of its stream."""
+
+from collections.abc import Iterator
+
+from gateway.core import jsonio
+from gateway.core.events import CompletionStreamEvent, Done
+from gateway.core.jsonio import JsonObject
+from gateway.streams.log import Log
+from gateway.web.formats.messages.encoder import MessageEncoder, read
+
+
+def whole_message(encoder: MessageEncoder, log: Log, done: Done) -> JsonObject:
+    for event in _events(log, done):
+        encoder.feed(event)
+    start, *events, ending, _ = encoder.take()
+    blocks: list[JsonObject] = []
+    for each in events:
+        if each["type"] == "content_block_start":
+            blocks.append(each["content_block"])
+        elif each["type"] == "content_block_delta":
+            _apply(each["delta"], blocks[-1])
+    message: JsonObject = start["message"] | ending.pop("delta") | ending
+    return message | {"type": "message", "content": blocks}
+
+
+def _events(log: Log, done: Done) -> Iterator[CompletionStreamEvent]:
+    """Text is not logged as it comes, so that it cannot stand in the way of a retry."""
+    text, at, thinking = done["message"]["content"], 0, []
+    for event in map(read, log.records[:-1]):
+        if event["type"] == "reasoning" and "native" not in event:
+            thinking.append(event["delta"])
+            continue
+        if thinking:
+            yield {"type": "reasoning", "delta": "".join(thinking)}
+            thinking.clear()
+        match event:
+            case {"native": {"type": "text", "text": str(block)}} if block and at < len(text):
+                yield {"type": "delta", "content": text[at : at + len(block)]}
+                at += len(block)
+        yield event
+    if thinking:
+        yield {"type": "reasoning", "delta": "".join(thinking)}
+    for source in done.get("sources", ()):
+        yield {"type": "source", **source}
+    if rest := text[at:]:
+        yield {"type": "delta", "content": rest}
+    for citation in done.get("citations", ()):
+        yield {"type": "citation", **citation}
+    yield done
+
+
+def _apply(delta: JsonObject, block: JsonObject) -> None:
+    match delta.pop("type"):
+        case "input_json_delta":
+            block["input"] = jsonio.loads(delta["partial_json"])
+        case "citations_delta":
+            block.setdefault("citations", []).append(delta["citation"])
+        case "text_delta" | "thinking_delta":
+            block[block["type"]] += delta[block["type"]]
+        case _:
+            block |= delta

@@ -1,0 +1,210 @@
+"""Between Claude and a client of its own format, nothing is lost."""
+
+import pytest
+
+from tests.support.provider import Raw
+from tests.support.wires import Answer, Call
+from tests.web.formats.messages.support import (
+    OSLO,
+    SEARCH,
+    USER,
+    WEATHER,
+    content_of,
+    from_claude,
+    going_on,
+    post,
+)
+
+OPUS = "anthropic/claude-opus-4-6"
+HOUR = {"type": "ephemeral", "ttl": "1h", "scope": "global"}
+NOTES = {
+    "type": "document",
+    "source": {"type": "text", "media_type": "text/plain", "data": "Oslo is wet."},
+    "title": "Notes",
+    "citations": {"enabled": True},
+}
+STORED = {"type": "document", "source": {"type": "file", "file_id": "file_1"}}
+PAGE = {"url": "https://example.com", "title": "Oslo"}
+CITED = {"type": "web_search_result_location", "cited_text": "wet", "encrypted_index": "aQ=="}
+BLOCKS = [
+    {"type": "thinking", "thinking": "Search first.", "signature": "c2lnbmVk"},
+    {"type": "redacted_thinking", "data": "aGlkZGVu"},
+    {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "a"}},
+    {
+        "type": "web_search_tool_result",
+        "tool_use_id": "srvtoolu_1",
+        "content": [{"type": "web_search_result", "encrypted_content": "cGFnZQ==", **PAGE}],
+    },
+    {"type": "text", "text": "They say "},
+    {"type": "text", "text": "it is wet.", "citations": [CITED | PAGE]},
+    {
+        "type": "tool_use",
+        "id": "toolu_1",
+        "name": "weather",
+        "input": {"city": "Oslo"},
+        "caller": {"type": "direct"},
+    },
+    {"type": "thinking", "thinking": "", "signature": "b21pdHRlZA=="},
+    {"type": "tool_use", "id": "toolu_2", "name": "weather", "input": {"city": "Rome"}},
+]
+
+
+def said(*blocks):
+    return [{"role": "user", "content": list(blocks)}]
+
+
+def test_a_request_arrives_as_it_was_written(gateway, provider):
+    tool = WEATHER | {"defer_loading": True, "eager_input_streaming": False, "cache_control": HOUR}
+    written = {
+        "max_tokens": 128_000,
+        "system": [{"type": "text", "text": "Be brief.", "cache_control": HOUR}],
+        "messages": said(NOTES, STORED, {"type": "newer", "value": 1}),
+        "tools": [tool, SEARCH, {"type": "bash_20250124", "name": "bash"}],
+        "tool_choice": {"type": "auto", "disable_parallel_tool_use": True},
+        "thinking": {"type": "adaptive", "display": "omitted"},
+        "output_config": {"effort": "max", "task_budget": {"type": "tokens", "total": 50_000}},
+        "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+        "metadata": {"user_id": "ada"},
+        "stop_sequences": ["END"],
+        "newer_field": True,
+    }
+
+    assert post(gateway, OPUS, **written).is_success
+
+    assert provider.requests[0].body == written | {"model": "claude-opus-4-6", "stream": True}
+
+
+def test_the_clients_betas_join_the_operators(sdk, serve, provider):
+    headers = '[providers.anthropic.headers]\nAnthropic-Beta = "ours-1, both-2"\n'
+    client = sdk(serve(provider.section("anthropic") + headers + provider.section("gemini")))
+
+    for model in "anthropic/m", "gemini/m":
+        client.beta.messages.create(
+            model=model, max_tokens=9, messages=[USER], betas=["both-2", "unknown-3"]
+        )
+
+    claude, gemini = (request.headers.get("anthropic-beta") for request in provider.requests)
+    assert (claude, gemini) == ("ours-1,both-2,unknown-3", None)
+
+
+def test_an_answers_blocks_come_and_go_back_unchanged(ask, client, provider):
+    container = {"id": "container_1"}
+    provider.script(from_claude(*BLOCKS, stop_reason="tool_use", container=container), Answer("Ok"))
+
+    message = ask(client, OPUS, tools=[WEATHER, SEARCH])
+    ask(client, OPUS, tools=[WEATHER, SEARCH], messages=going_on(message))
+
+    assert (content_of(message), message.container.id) == (BLOCKS, "container_1")
+    assert provider.requests[1].body["messages"][1]["content"] == BLOCKS
+
+
+def test_the_stop_sequence_is_named(ask, client, provider):
+    text = {"type": "text", "text": "One"}
+    provider.script(from_claude(text, stop_reason="stop_sequence", stop_sequence="END"))
+
+    message = ask(client, OPUS, stop_sequences=["END"])
+
+    assert (message.stop_reason, message.stop_sequence) == ("stop_sequence", "END")
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "sent"),
+    [
+        ("claude-haiku-4-5", {"max_tokens": 128_000}, {"max_tokens": 64_000}),
+        ("claude-opus-4-7", {"temperature": 0.2}, {"temperature": None}),
+        (
+            "claude-opus-4-6",
+            {"output_config": {"effort": "low"}},
+            {"output_config": {"effort": "low"}, "thinking": None},
+        ),
+        (
+            "claude-haiku-4-5",
+            {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}},
+            {
+                "thinking": {"type": "enabled", "budget_tokens": 2048, "display": "summarized"},
+                "output_config": None,
+            },
+        ),
+        (
+            "claude-opus-4-6",
+            {"tools": [SEARCH], "tool_choice": {"type": "tool", "name": "web_search"}},
+            {"tools": [SEARCH], "tool_choice": {"type": "tool", "name": "web_search"}},
+        ),
+    ],
+)
+def test_hints_are_still_fitted_to_the_model(gateway, provider, model, asked, sent):
+    post(gateway, f"anthropic/{model}", **asked)
+
+    assert {key: provider.requests[0].body.get(key) for key in sent} == sent
+
+
+def test_a_last_system_message_is_said_in_the_users_turn(gateway, provider):
+    post(gateway, OPUS, messages=[USER, {"role": "system", "content": "Be brief."}])
+
+    assert provider.requests[0].body["messages"] == said(
+        {"type": "text", "text": "Hi"}, {"type": "text", "text": "<system>\nBe brief.\n</system>"}
+    )
+
+
+def test_an_aliases_options_apply(serve, provider):
+    alias = f'[models.smart]\ntargets = ["{OPUS}"]\nsystem = "Be kind."\ncache = true\n'
+
+    post(serve(provider.sections() + alias), "smart")
+
+    body = provider.requests[0].body
+    assert body["system"] == [{"type": "text", "text": "Be kind."}]
+    assert body["cache_control"] == {"type": "ephemeral"}
+
+
+def test_thinking_that_claude_refuses_is_left_out(ask, client, provider):
+    refusal = {
+        "type": "invalid_request_error",
+        "message": "Invalid `signature` in `thinking` block",
+    }
+    provider.script(from_claude(*BLOCKS[:2], BLOCKS[4]), Raw({"error": refusal}, 400), Answer("Ok"))
+
+    ask(client, OPUS, messages=going_on(ask(client, OPUS)))
+
+    assert provider.requests[2].body["messages"][1]["content"] == [BLOCKS[4]]
+
+
+@pytest.fixture
+def with_fallback(sdk, serve, provider):
+    return sdk(serve(provider.sections() + f'[models.smart]\ntargets = ["{OPUS}", "gemini/m"]'))
+
+
+def test_a_fallback_gets_the_request_adapted(ask, with_fallback, provider):
+    provider.script(Answer("", "Look it up.", [OSLO]), Raw({}, 529), Answer("Rain."))
+    first = ask(with_fallback, "smart", tools=[WEATHER])
+
+    message = ask(with_fallback, "smart", messages=going_on(first), context_management={})
+
+    assert message.content[0].text == "Rain."
+    assert provider.requests[2].wire == "gemini"
+    assert b"signed/" not in provider.requests[2].raw
+    assert b"context_management" not in provider.requests[2].raw
+
+
+def test_claude_takes_over_from_another_provider(ask, client, provider):
+    call = Call("functions.weather:0", "weather", '{"city": "Oslo"}')
+    provider.script(Answer("Let me see.", "Look it up.", [call]), Answer("Rain."))
+
+    ask(client, OPUS, messages=going_on(ask(client, "openai-chat/m", tools=[WEATHER])))
+
+    text, use = provider.requests[1].body["messages"][1]["content"]
+    assert (text["text"], use["id"]) == ("Let me see.", "functions_weather_0")
+
+
+@pytest.mark.parametrize(
+    ("asked", "field"),
+    [
+        ({"messages": said(STORED)}, "messages[0].content[0]"),
+        ({"mcp_servers": [{"type": "url", "url": "https://example.com"}]}, "mcp_servers"),
+        ({"container": "container_1"}, "container"),
+    ],
+)
+def test_what_only_anthropic_can_do_is_refused_elsewhere(gateway, provider, asked, field):
+    response = post(gateway, "gemini/m", **asked)
+
+    assert (response.status_code, provider.requests) == (400, [])
+    assert response.json()["error"]["message"] == f"{field}: only Anthropic's API takes this"
