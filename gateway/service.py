@@ -15,6 +15,7 @@ from gateway.core.job import Job
 from gateway.core.kinds import EventTypes, chosen_by
 from gateway.core.offloading import aside_if_large
 from gateway.core.request import Request
+from gateway.core.tab import Quote, Tab
 from gateway.snapshot import Snapshot
 from gateway.snapshots import Snapshots
 from gateway.streams.hub import Hub, Terms
@@ -24,6 +25,12 @@ from gateway.streams.records import Note
 from gateway.streams.store import Name, NameTakenError, Store
 from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
+from gateway.usage.books import Books
+from gateway.usage.budgets import Budget, Budgets
+from gateway.usage.report import Query, UsageLine, report
+from gateway.usage.stores import no_totals, totals_for
+from gateway.usage.tabs import StreamTab
+from gateway.usage.totals import NANOS
 
 if TYPE_CHECKING:
     from gateway.access.rate import RateLimit
@@ -55,6 +62,8 @@ class Service:
         self.store = _store(config)
         self._snapshots = Snapshots(self._snapshot_of(config))
         self.hub = Hub(self.store, self.observer)
+        totals = totals_for(config, self.store.shared_link())
+        self._budgets = Budgets(Books(totals)) if totals else None
 
     @property
     def snapshot(self) -> Snapshot:
@@ -66,6 +75,8 @@ class Service:
             await stack.enter_async_context(self.observer.running())
             stack.push_async_callback(self.store.aclose)
             await self.store.start()
+            if self._budgets:
+                await stack.enter_async_context(self._budgets.books.running())
             await stack.enter_async_context(self._snapshots.connected())
             stack.push_async_callback(self.hub.drain, 0)
             stack.enter_context(self.hub.lag.measuring(self.hub.report_load))
@@ -101,6 +112,22 @@ class Service:
         """The latest stream that this caller started under `name`."""
         return await self.find(caller, await self.store.resolve([_scoped(caller, name)]) or "")
 
+    async def usage(self, caller: Caller, query: Query) -> list[UsageLine]:
+        if not (self._budgets and self.snapshot.config.keeps_totals):
+            raise no_totals()
+        books = self._budgets.books
+        await books.sync()
+        return await report(books.totals, query, None if caller.is_admin else caller.key_name)
+
+    async def report_budgets(self) -> None:
+        keys = self.snapshot.config.keys
+        budgets = [Budget.at_present(key.budget, name) for name, key in keys.items() if key.budget]
+        if self._budgets and budgets:
+            await self._budgets.books.sync(budget.pot for budget in budgets)
+            for pot, nanos, _ in budgets:
+                spent = self._budgets.books.spent(pot)
+                self.observer.budget_spent(pot.key, spent / NANOS, nanos / NANOS)
+
     async def _start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
         size = delivery.request_bytes
         caller.check_current()
@@ -110,12 +137,16 @@ class Service:
         with ExitStack() as taken:
             snapshot, release = self._snapshots.hold()
             taken.callback(release)
+            tab = StreamTab(user, snapshot.prices, self._budgets) if snapshot.prices else None
             with self.store.allowance.holding(size):
-                job, terms = await aside_if_large(
-                    size, lambda: _prepare(snapshot, caller, user, request, delivery)
+                job, quote, terms = await aside_if_large(
+                    size, lambda: _prepare(snapshot, caller, user, tab, request, delivery)
                 )
                 for name, per_minute in rates_of(caller, user, snapshot.config.limits):
                     await self._rates.spend(name, per_minute, shared_is_ready=self.store.is_ready)
+                if tab and quote:
+                    await tab.open(quote)
+                    taken.callback(tab.close)
             return await self.hub.start(job, terms, taken)
 
     @cached_property
@@ -129,18 +160,23 @@ class Service:
 
 
 def _prepare(
-    snapshot: Snapshot, caller: Caller, user: Caller, request: Request, delivery: Delivery
-) -> tuple[Job, Terms]:
+    snapshot: Snapshot,
+    caller: Caller,
+    user: Caller,
+    tab: Tab | None,
+    request: Request,
+    delivery: Delivery,
+) -> tuple[Job, Quote | None, Terms]:
     config = snapshot.config
     check_granted(request, delivery.request_bytes, caller, config)
     request = snapshot.with_options(caller, request)
     event_types = delivery.event_types
     if event_types is None:
         event_types = chosen_by(request.stream_chunks)
-    job = snapshot.job(user, request, event_types)
+    job, quote = snapshot.job(user, tab, request, event_types)
     for wrap in delivery.wrappers:
         job = wrap(job)
-    return job, _terms(config, caller, user, request, delivery)
+    return job, quote, _terms(config, caller, user, request, delivery)
 
 
 def _terms(

@@ -24,7 +24,9 @@ from gateway.core.kinds import EventTypes, chosen_by
 from gateway.core.request import Request
 from gateway.core.seals import Seals
 from gateway.core.shelf import Shelf
+from gateway.core.tab import Payer, Quote, Tab
 from gateway.telemetry.observer import Observer
+from gateway.usage.prices import Prices, load_library
 
 
 class Snapshot:
@@ -34,6 +36,9 @@ class Snapshot:
         secret = config.auth.token_secret
         self._seals = Seals(secret.value if secret else None)
         self.router = Router(config.providers, config.models, config.limits, self._seals)
+        self.prices = (
+            Prices(config.prices or {}, self.router.providers) if config.counts_cost else None
+        )
         self._observer = observer
         self._toolbox = Toolbox(config.agents, config.tools)
         self._agents = {
@@ -45,6 +50,8 @@ class Snapshot:
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         """Holds the connections to providers and tools."""
+        if self.prices:
+            await load_library()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.router.aclose)
             stack.push_async_callback(self._toolbox.aclose)
@@ -67,15 +74,21 @@ class Snapshot:
             preset.check_locks(request)
         return preset.applied_to(request)
 
-    def job(self, caller: Caller, request: Request, event_types: EventTypes) -> Job:
+    def job(
+        self, caller: Caller, tab: Tab | None, request: Request, event_types: EventTypes
+    ) -> tuple[Job, Quote | None]:
+        """With what to reserve for its first attempt, if it is under a budget."""
         grant = caller.grant
+        payer = Payer(tab, is_page=grant is not None)
         cap, subject = (grant.max_tokens, grant.subject) if grant else (None, caller.subject)
         if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
             context = grant.context if grant else request.context
-            scope = Scope(event_types, Budget(cap), [], caller.id, subject, context)
-            return Run(self._runtime, request.agent or "", request, scope)
+            scope = Scope(event_types, Budget(cap), [], caller.id, subject, context, payer)
+            run = Run(self._runtime, request.agent or "", request, scope)
+            return run, run.quote
         if alias := self.config.models.get(request.model):
             event_types &= chosen_by(alias.stream_chunks)
             check_tool_choice(request)  # the alias may force a tool that this request lacks
         targets = self.router.targets(request.model, conversation_of(caller.id, request))
-        return Completion(request.capped(cap), targets, event_types, self._observer)
+        completion = Completion(request, targets, event_types, self._observer, payer, cap)
+        return completion, completion.quote

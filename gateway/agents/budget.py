@@ -4,37 +4,31 @@ Nested runs that go in parallel each get a share of what is left, so that togeth
 overspend it. Whatever one uses is also charged to every run above it.
 """
 
+from gateway.completion.completion import SMALLEST_ANSWER
 from gateway.core import jsonio
 from gateway.core.events import Done, Usage
 from gateway.core.ledger import total
-from gateway.core.request import Request
-
-_SMALLEST_TRIP = 16  # OpenAI refuses a lower limit
 
 
 class Budget:
     def __init__(self, tokens: int | None, parent: "Budget | None" = None) -> None:
         self.usage: Usage | None = None
-        self._left = tokens
+        self.left = tokens
         self._parent = parent
-        self.is_capped = tokens is not None
         self.is_reduced = parent is not None and tokens is not None
 
     @property
     def is_spent(self) -> bool:
-        return self._left is not None and self.is_reduced and self._left < _SMALLEST_TRIP
+        return self.left is not None and self.is_reduced and self.left < SMALLEST_ANSWER
 
     def share(self, nested_runs: int) -> int | None:
         """The tokens for each of them. One share stays here, to make use of their answers."""
-        return None if self._left is None else self._left // (nested_runs + 1)
-
-    def cap(self, request: Request) -> Request:
-        return request.capped(self._left)
+        return None if self.left is None else self.left // (nested_runs + 1)
 
     def charge(self, usage: Usage | None, tokens: int) -> None:
         self.usage = total([self.usage, usage])
-        if self._left is not None and tokens:
-            self._left -= tokens
+        if self.left is not None and tokens:
+            self.left -= tokens
             self.is_reduced = True
         if self._parent:
             self._parent.charge(usage, tokens)

@@ -5,25 +5,23 @@ a reconnect only reads the log, so no tool runs twice. A nested run is this same
 tool, so cancelling the root cancels everything.
 """
 
-from collections.abc import Sequence
+from typing import cast
 
 from gateway.agents.approvals import decisions_in
 from gateway.agents.budget import Budget, output_tokens
 from gateway.agents.calls import Calls
+from gateway.agents.produce import produced_in
 from gateway.agents.reporter import Reporter
 from gateway.agents.requests import with_context, with_tools
-from gateway.agents.restarts import Restarts
 from gateway.agents.scope import Runtime, Scope
 from gateway.agents.tool import ToolError
 from gateway.agents.transcript import Transcript
 from gateway.completion.completion import Completion
-from gateway.completion.routing import Target
 from gateway.completion.spreading import conversation_of
 from gateway.core.errors import Code, GatewayError, refused
 from gateway.core.events import (
     AgentCompleted,
     AgentError,
-    CompletionEvent,
     Done,
     Emit,
     FinishReason,
@@ -61,8 +59,10 @@ class Run:
         self._calls = Calls(
             runtime, name, scope, self._transcript, self._reporter, self._clients_tools
         )
-        self._completion = self._new_completion(self._budget.cap(self._foreseen_request()))
+        self._completion = self._new_completion(self._foreseen_request())
+        self.quote = self._completion.quote
         self._is_asking = False
+        self._turns: list[Done] = []
         self._summaries: list[Summary] = []
         self._warnings: list[RequestWarning] = []
 
@@ -123,16 +123,13 @@ class Run:
 
     async def _trip(self, index: int) -> Done:
         self._reporter.trip_started(index)
-        request = self._request_for(index)
-        if request.restart and self._budget.is_capped and "reset" in self._reporter.event_types:
-            done = await self._ask_within_the_cap(request.model_copy(update={"restart": False}))
-        else:
-            done = await self._ask(request)
+        done = await self._ask(self._request_for(index))
         self._reporter.trip_completed(done)
         self._keep(done)
         return done
 
     def _keep(self, done: Done) -> None:
+        self._turns.append(done)
         self._transcript.add_turn(done["message"])
         self._warnings = self._warnings_with(done.get("warnings", []))
 
@@ -164,47 +161,26 @@ class Run:
     def _history(self) -> list[Message]:
         return [*self._request.history, *self._transcript.as_history()]
 
-    def _targets(self) -> list[Target]:
-        conversation = conversation_of(self._scope.caller_id, self._request)
-        return self._runtime.router.targets(self._agent.model, conversation)
+    def _new_completion(self, request: Request) -> Completion:
+        runtime, scope = self._runtime, self._scope
+        conversation = conversation_of(scope.caller_id, self._request)
+        targets = runtime.router.targets(self._agent.model, conversation)
+        event_types, cap = self._reporter.event_types, self._budget.left
+        return Completion(request, targets, event_types, runtime.observer, scope.payer, cap)
 
-    def _new_completion(self, request: Request, restarts: Restarts | None = None) -> Completion:
-        targets = restarts.targets if restarts else self._targets()
-        return Completion(request, targets, self._reporter.event_types, self._runtime.observer)
-
-    async def _ask_within_the_cap(self, request: Request) -> Done:
-        restarts = Restarts(self._targets())
-        while True:
-            try:
-                return await self._ask(request, restarts)
-            except GatewayError as error:
-                last = self._completion.summary()
-                failed = f"{last.provider}/{last.model}"
-                if not (not self._budget.is_spent and restarts.can_follow(error, failed)):
-                    raise
-                self._reporter.relay([{"type": "reset", "error": error.failure()}])
-
-    async def _ask(self, request: Request, restarts: Restarts | None = None) -> Done:
-        def relay(events: Sequence[CompletionEvent]) -> None:
-            if restarts:
-                restarts.count(events)
-            self._reporter.relay(events)
-
-        request = self._budget.cap(request)
-        self._completion = self._new_completion(request, restarts)
+    async def _ask(self, request: Request) -> Done:
+        self._completion = completion = self._new_completion(request)
         self._is_asking = True
         done = None
         try:
-            done = await self._completion.run(relay)
+            done = await completion.run(self._reporter.relay)
         finally:
-            self._summaries.append(summary := self._completion.summary())
+            self._summaries.append(summary := completion.summary())
             self._scope.ledger.extend(summary.ledger)
             # A provider counts output only at the end, so a trip that broke off pays its limit.
-            # One that may restart pays for what it wrote: no token is less than a byte.
-            at_most = 0 if summary.first_token_seconds is None else request.max_tokens or 0
-            if restarts and restarts.written_bytes:
-                at_most = min(at_most, restarts.written_bytes)
-            self._budget.charge(self._completion.usage, output_tokens(done) if done else at_most)
+            at_most = 0 if summary.first_token_seconds is None else completion.max_tokens or 0
+            tokens = output_tokens(done) if done else at_most
+            self._budget.charge(completion.usage, completion.tokens_taken_back + tokens)
         self._is_asking = False
         return done
 
@@ -255,7 +231,8 @@ class Run:
         if scope.budget.is_spent:
             raise ToolError("the agent was not run: too little of the run's maxTokens was left")
         try:
-            request = Request.model_validate({"agent": agent, "prompt": prompt})
+            counting = {"estimateUsage": True} if self._request.estimate_usage else {}
+            request = Request.model_validate({"agent": agent, "prompt": prompt, **counting})
             request = self._runtime.agents[agent].applied_to(request)
             nested = Run(self._runtime, agent, request, scope)
             reason = (await nested.run(self._reporter.emit))["finishReason"]
@@ -278,4 +255,4 @@ class Run:
             event["attempts"] = attempts
         if self._warnings:
             event["warnings"] = self._warnings
-        return event
+        return cast(AgentCompleted, {**event, **produced_in(self._turns)})

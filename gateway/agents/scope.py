@@ -9,6 +9,7 @@ from gateway.config.agents import AgentSettings
 from gateway.core.kinds import EventTypes
 from gateway.core.ledger import Ledger
 from gateway.core.shelf import Shelf
+from gateway.core.tab import Payer
 from gateway.telemetry.observer import Observer
 
 
@@ -31,5 +32,6 @@ class Scope(NamedTuple):
     caller_id: str
     subject: str | None
     context: str | None  # about that user, for the system prompt of every run
+    payer: Payer
     root_run_id: str | None = None
     origin: dict[str, str] = {}

@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from gateway.completion.attempt import Attempt
+from gateway.completion.estimates import output_bytes
+from gateway.completion.meter import Meter
 from gateway.completion.routing import Target, shows_ill_health
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import CompletionEvent, Done, Error, LiveEvent, RequestWarning, Usage
@@ -18,6 +20,7 @@ from gateway.core.kinds import KINDS, EventTypes
 from gateway.core.ledger import Entry, Ledger, failed_attempts
 from gateway.core.messages import AssistantMessage
 from gateway.core.request import Request
+from gateway.core.tab import Payer, Quote, Reservation
 from gateway.providers.lessons import Lesson, lesson_from
 from gateway.telemetry.observer import Observer
 
@@ -25,6 +28,17 @@ _FIRST_BACKOFF_SECONDS = 0.5
 _MAX_LESSONS = 5  # for one request to one target: a provider names one parameter at a time
 # These errors come from the request itself, so another target would give them too.
 _FINAL = (Code.INVALID_REQUEST, Code.CONTEXT_LENGTH, Code.LIMIT_EXCEEDED)
+# With these a provider may name the operator's organisation, project, balance or allowances.
+_ABOUT_THE_ACCOUNT = {
+    Code.PROVIDER_AUTH: "the provider refused the gateway's credentials",
+    Code.PROVIDER_QUOTA: "the gateway's quota with the provider is spent",
+    Code.RATE_LIMITED: "the provider is limiting the gateway's requests",
+    Code.NOT_FOUND: "the provider does not offer the gateway this model",
+}
+_SHARED_BUDGET = RequestWarning(
+    field="maxTokens", message="limited to a share of the budget, which other answers are using"
+)
+SMALLEST_ANSWER = 16  # OpenAI refuses a lower limit
 
 
 class Completion:
@@ -34,15 +48,26 @@ class Completion:
         targets: Sequence[Target],
         event_types: EventTypes,
         observer: Observer,
+        payer: Payer,
+        cap: int | None,
     ) -> None:
-        """Refuses a request that no target can honour. Only `event_types` will be emitted."""
+        """Refuses a request that no target can honour. Only `event_types` will be emitted.
+
+        `cap` bounds the output tokens of the answer and of those that a `reset` took back.
+        """
         self.ledger: Ledger = []
-        self._request = request
+        self.quote: Quote | None = None
+        """What the next attempt must reserve, if it is under a budget."""
+        self.tokens_taken_back = 0
+        self._request = request = request.capped(cap)
+        self._cap = cap
+        self._payer = payer
+        self._meter = Meter(request, payer.tab) if payer.tab or request.estimate_usage else None
         self._event_types = event_types
         self._filters = len(event_types) < len(KINDS)
         self._observer = observer
         self._first_token_seconds: float | None = None
-        self._content_sent = False
+        self._content_sent = self._has_run = False
         self._used_call_ids = frozenset(
             call.id
             for message in request.messages
@@ -54,7 +79,7 @@ class Completion:
             raise refusal
 
     async def run(self, emit: Callable[[Sequence[CompletionEvent]], None]) -> Done:
-        self._emit, self._started_at = emit, time.monotonic()
+        self._emit, self._started_at, self._has_run = emit, time.monotonic(), True
         try:
             done = await self._ask_each_target()
         finally:
@@ -70,13 +95,14 @@ class Completion:
             try:
                 done = await self._ask_with_retries()
             except GatewayError as error:
-                if error.code in _FINAL:
+                if error.code in (*_FINAL, Code.BUDGET_EXCEEDED):
                     raise
                 if shows_ill_health(error, self._request):
                     target.failed()
+                written = self._written_bytes
                 if not self._may_try_again or not self._untried or self._next_target():
                     raise
-                self._take_back_content(error)
+                self._take_back_content(error, written)
                 self._observer.falling_back(target.provider.name)
                 continue
             target.succeeded()
@@ -85,6 +111,7 @@ class Completion:
             return done
 
     def stopped(self) -> Done:
+        self._has_run = True
         return self._with_record({**self._attempt.cancel(), "usage": self.usage})
 
     def failed(self, error: GatewayError) -> Error:
@@ -104,8 +131,16 @@ class Completion:
 
     @property
     def usage(self) -> Usage | None:
-        """An ending's `usage`: that of the last attempt for which the provider gave any."""
-        return next((entry.usage for entry in reversed(self.ledger) if entry.usage), None)
+        """An ending's `usage`: that of the last attempt that has any."""
+        usage = next((entry.usage for entry in reversed(self.ledger) if entry.usage), None)
+        if usage is None and self._request.estimate_usage and self._has_run:
+            return Usage(input=0, output=0, total=0, estimated=True)
+        return usage
+
+    @property
+    def max_tokens(self) -> int | None:
+        """The limit of the last attempt."""
+        return self._outgoing.draft.request.max_tokens
 
     def summary(self) -> Summary:
         return Summary(
@@ -129,12 +164,14 @@ class Completion:
         while self._untried:
             target = self._untried.pop(0)
             try:
-                self._outgoing = target.provider.encode(self._request, target.model)
+                outgoing = target.provider.encode(self._request, target.model)
+                self.quote = self._meter.quote(target, outgoing) if self._meter else None
             except GatewayError as refusal:
                 self.ledger.append(Entry(target.provider.name, target.model, code=refusal.code))
                 refusals.append(refusal.with_traceback(None))
                 continue
-            self._target = target
+            self._target, self._outgoing = target, outgoing
+            self._output_limit: int | None = None  # set by `_limit_output`
             self._lessons: list[Lesson] = []
             self._attempt = Attempt(target.provider, self._outgoing, self._used_call_ids)
             return None
@@ -154,7 +191,7 @@ class Completion:
                 wait = self._wait_before_retry(error, retries)
                 if wait is None:
                     raise
-                self._take_back_content(error)
+                self._take_back_content(error, self._written_bytes)
             self._attempt = Attempt(target.provider, self._outgoing, self._used_call_ids)
             await asyncio.sleep(wait)
             self._observer.retrying(target.provider.name)
@@ -168,8 +205,9 @@ class Completion:
         target, refused = self._target, self._outgoing
         if not (lesson := lesson_from(self._attempt.refusal, refused.draft)):
             return False
+        request = self._request.capped(self._output_limit)
         try:
-            mended = target.provider.encode(self._request, target.model, [*self._lessons, lesson])
+            mended = target.provider.encode(request, target.model, [*self._lessons, lesson])
         except GatewayError:  # the provider's own words say it better
             return False
         if (mended.url, mended.body) == (refused.url, refused.body):
@@ -180,23 +218,62 @@ class Completion:
         return True
 
     async def _ask(self) -> Done:
-        asked_at = time.monotonic()
+        tab = self._payer.tab
+        reservation = await tab.reserve(self.quote) if tab and self.quote else None
         try:
-            done = await self._attempt.run(self._on_events)
+            self._limit_output(reservation)
+            done = await self._run_attempt()
         finally:
-            self.ledger.append(entry := self._attempt.entry())
-            self._observer.attempt_ended(entry, time.monotonic() - asked_at)
+            if reservation:
+                reservation.release()
         if "toolCalls" in done["message"]:  # Gemini's and Ollama's calls come with no live event
             self._note_first_token()
-        return done
+        return {**done, "usage": self.ledger[-1].usage}
+
+    def _limit_output(self, reservation: Reservation | None) -> None:
+        """Make the attempt anew, if less is left for it than its request allows."""
+        share = reservation.max_tokens if reservation else None
+        left = self._cap - self.tokens_taken_back if self._cap and self.tokens_taken_back else None
+        if (limit := share or left) != self._output_limit:  # with a cap there is never a share
+            target, request = self._target, self._request.capped(limit)
+            self._outgoing = target.provider.encode(request, target.model, self._lessons)
+            self._attempt = Attempt(target.provider, self._outgoing, self._used_call_ids)
+            self._output_limit = limit
+        if share:
+            self._outgoing.draft.warn(**_SHARED_BUDGET)
+
+    async def _run_attempt(self) -> Done:
+        attempt, asked_at, done = self._attempt, time.monotonic(), None
+        try:
+            return (done := await attempt.run(self._on_events))
+        except GatewayError as error:
+            if self._payer.is_page:
+                error.reason = _ABOUT_THE_ACCOUNT.get(error.code, error.reason)
+            raise
+        finally:
+            if self._meter:
+                entry = self._meter.settle(attempt, self._outgoing, finished=done is not None)
+            else:
+                entry = attempt.entry()
+            self.ledger.append(entry)
+            self._observer.attempt_ended(entry, time.monotonic() - asked_at)
+
+    @property
+    def _written_bytes(self) -> int:
+        return output_bytes(self._attempt.accumulator.parts)
 
     @property
     def _may_try_again(self) -> bool:
-        return not self._content_sent or (self._request.restart and "reset" in self._event_types)
+        if not self._content_sent:
+            return True
+        if self._cap and self._cap - self.tokens_taken_back - self._written_bytes < SMALLEST_ANSWER:
+            return False
+        return self._request.restart and "reset" in self._event_types
 
-    def _take_back_content(self, error: GatewayError) -> None:
+    def _take_back_content(self, error: GatewayError, written_bytes: int) -> None:
         if self._content_sent:
             self._content_sent = False
+            self.tokens_taken_back += written_bytes  # at most: the provider has not counted them
             self._emit([{"type": "reset", "error": error.failure()}])
 
     def _wait_before_retry(self, error: GatewayError, retries: int) -> float | None:
@@ -212,6 +289,8 @@ class Completion:
         return max(asked, min(backoff, settings.max_retry_wait_seconds) * random.uniform(0.5, 1))
 
     def _on_events(self, events: list[LiveEvent]) -> None:
+        if self._meter and self._request.estimate_usage:
+            events = self._meter.with_reading(self._attempt, events)
         wanted = events
         if self._filters:
             wanted = [event for event in events if event["type"] in self._event_types]

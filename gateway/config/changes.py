@@ -1,7 +1,7 @@
 """What of a new configuration a running gateway can take up."""
 
 from gateway.config.schema import Config
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, written
 
 # The socket, the middleware and the stores are built from these, once.
 _READ_AT_START = {
@@ -23,4 +23,10 @@ def taking_effect(running: Config, new: Config) -> tuple[Config, list[str]]:
         kept = {key: getattr(before, key) for key in keys}
         unchanged += [f"{name}.{key}" for key in keys if getattr(after, key) != kept[key]]
         sections[name] = after.model_copy(update=kept)
-    return new.model_copy(update=sections), unchanged
+    if running.streams.redis_url is None and new.usage != running.usage:
+        unchanged.append("usage.path")
+        sections["usage"] = running.usage
+    config = new.model_copy(update=sections)
+    if field := config.budget_without_totals:
+        raise ConfigError(f"{written(field)}: a budget needs [usage] or Redis, and so a restart")
+    return config, unchanged

@@ -12,7 +12,8 @@ from gateway.config.aliases import AliasSettings
 from gateway.config.keys import KeySettings, check_distinct, keys_in
 from gateway.config.redis_url import check_redis_url
 from gateway.config.secret_files import with_files_read
-from gateway.core.errors import FieldError
+from gateway.config.spend import PriceSettings, UsageSettings
+from gateway.core.errors import FieldError, FieldPath
 from gateway.core.limits import MIB, Limits
 from gateway.core.owner import DEFAULT_KEY
 from gateway.core.settings import FromEnv, PositiveSeconds, Seconds, environment
@@ -103,6 +104,8 @@ class Config(Model):
     agents: dict[Name, AgentSettings] = {}
     tools: dict[Name, ToolSettings] = {}
     keys: dict[Name, KeySettings] = {}
+    prices: dict[str, PriceSettings] | None = None
+    usage: UsageSettings | None = None
 
     @property
     def all_keys(self) -> dict[str, KeySettings]:
@@ -115,6 +118,21 @@ class Config(Model):
     @property
     def has_keys(self) -> bool:
         return bool(self.auth.key_list or self.keys)
+
+    @property
+    def counts_cost(self) -> bool:
+        return bool(self.keys) or self.prices is not None or self.usage is not None
+
+    @property
+    def keeps_totals(self) -> bool:
+        return self.counts_cost and bool(self.usage or self.streams.redis_url)
+
+    @property
+    def budget_without_totals(self) -> FieldPath | None:
+        for name, key in () if self.keeps_totals else self.keys.items():
+            if key.budget or key.subject_budget:
+                return "keys", name, "budget" if key.budget else "subject_budget"
+        return None
 
     @property
     def needs_guarding(self) -> bool:
@@ -160,6 +178,22 @@ class Config(Model):
             for agent in key.agents:
                 if reason := self.why_no_agent(agent):
                     raise FieldError(("keys", name, "agents"), reason)
+        return self
+
+    @model_validator(mode="after")
+    def _budgets_have_totals(self) -> Self:
+        if field := self.budget_without_totals:
+            reason = 'a budget needs totals that last; add [usage] with path = "usage.db", or Redis'
+            raise FieldError(field, reason)
+        return self
+
+    @model_validator(mode="after")
+    def _prices_name_models(self) -> Self:
+        for name in self.prices or ():
+            if not name.partition("/")[2] and name != "*":
+                raise FieldError(("prices", name), 'should be "provider/model-id", in quotes')
+            if reason := self.why_no_model(name):
+                raise FieldError(("prices", name), reason)
         return self
 
     @model_validator(mode="after")

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 from gateway.core.errors import Code
 from gateway.core.events import FailedAttempt, Usage
 from gateway.core.jsonio import JsonObject
+from gateway.core.price import COST_DIGITS
 
 
 class Entry(NamedTuple):
@@ -39,7 +40,7 @@ def _add(summed: JsonObject, counts: JsonObject) -> None:
         elif isinstance(value, bool):
             summed[key] = summed.get(key, False) or value
         else:
-            summed[key] = summed.get(key, 0) + value
+            summed[key] = round(summed.get(key, 0) + value, COST_DIGITS)
 
 
 def failed_attempts(ledger: Ledger) -> list[FailedAttempt]:

@@ -17,6 +17,8 @@ from gateway.streams.store import UNREAD_SECONDS, Name, NameTakenError, too_many
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
 
+    from gateway.streams.redis.link import Link
+
 
 class MemoryStore:
     def __init__(self, settings: StreamSettings) -> None:
@@ -62,6 +64,9 @@ class MemoryStore:
         log.on_stop()
 
     def shared_counters(self) -> "Storage | None":
+        return None
+
+    def shared_link(self) -> "Link | None":
         return None
 
     async def leave(self) -> None:

@@ -11,6 +11,8 @@ from gateway.streams.log import Log
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
 
+    from gateway.streams.redis.link import Link
+
 UNREAD_SECONDS = 30
 """How long a stream waits for its first reader, whatever the grace period and retention."""
 
@@ -59,6 +61,9 @@ class Store(Protocol):
 
     def shared_counters(self) -> "Storage | None":
         """Where replicas count requests together, if anywhere."""
+
+    def shared_link(self) -> "Link | None":
+        """The connections to the Redis that replicas share, if there is one."""
 
     async def leave(self) -> None:
         """This replica's own streams have ended, and it is about to exit."""

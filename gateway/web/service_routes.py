@@ -61,6 +61,7 @@ async def metrics(http: HttpRequest) -> Response:
     caller.check_is_key()
     if not (caller.is_admin or caller.key.metrics):
         raise GatewayError(Code.FORBIDDEN, "this route needs a key with `metrics` or `admin`")
+    await service.report_budgets()
     service.hub.report_load()
     return Response(service.observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -130,6 +130,9 @@ class RedisStore(MemoryStore):
             wrap_exceptions=True,
         )
 
+    def shared_link(self) -> Link:
+        return self._link
+
     async def leave(self) -> None:
         self._is_leaving = True  # a released reader may reconnect here before the port closes
         await self._publisher.flush()

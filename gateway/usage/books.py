@@ -1,0 +1,162 @@
+"""What each pot has spent and reserved, as this process knows it.
+
+Charges and reservations change only memory. One task exchanges them with the store, all that have
+gathered at once, and brings back the balances. So nothing waits for a write, and while the store
+is away the books go on from the last balances and keep their own charges for later.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from gateway.core.patience import patient_timeout
+from gateway.telemetry.logs import logger
+from gateway.usage.totals import Balance, Batch, Counts, Position, Pot, Row, Totals, month_of, today
+
+_GATHER_SECONDS = 0.05  # between writes that nobody waits for
+_RETRY_SECONDS = 0.5
+_LAST_WRITE_SECONDS = 5
+_UNKNOWN = Balance(0)
+
+
+class Books:
+    def __init__(self, totals: Totals) -> None:
+        self.totals = totals
+        self._balances: dict[Pot, Balance] = {}
+        self._unstored: Counter[Pot] = Counter()  # charged here, and not yet in those balances
+        self._reserved: Counter[Pot] = Counter()
+        self._claimed: Counter[Pot] = Counter()  # about to be reserved, if there is room
+        self._rows: dict[Row, Counts] = {}
+        self._batch = Batch(0, {})  # it has rows until the store has confirmed them
+        self._stale: set[Pot] = set()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._has_work = asyncio.Event()
+        self._pause: asyncio.TimerHandle | None = None
+        self._day = today()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._keep_exchanging())
+        try:
+            yield
+        finally:
+            with suppress(TimeoutError):
+                async with patient_timeout(_LAST_WRITE_SECONDS):
+                    await self.sync()
+            if lost := [*self._batch.rows.values(), *self._rows.values()]:
+                logger.warning("usage was not stored", requests=sum(c.requests for c in lost))
+            while task.cancel():  # redis-py can swallow a cancellation on Python 3.11
+                await asyncio.wait([task], timeout=_GATHER_SECONDS)
+            if self._pause:
+                self._pause.cancel()
+            await self.totals.aclose()
+
+    def spent(self, pot: Pot) -> int:
+        return self._balances.get(pot, _UNKNOWN).spent + self._unstored[pot]
+
+    def reserved(self, pot: Pot) -> int:
+        return self._balances.get(pot, _UNKNOWN).reserved_elsewhere + self._reserved[pot]
+
+    def charge(self, row: Row, counts: Counts) -> None:
+        self._rows[row] = self._rows.get(row, Counts()).plus(counts)
+        _add(self._unstored, dict.fromkeys(row.pots, counts.nanos))
+        self._write_soon()
+
+    def reserve(self, amounts: Mapping[Pot, int]) -> None:
+        _add(self._reserved, amounts)
+
+    def release(self, amounts: Mapping[Pot, int]) -> None:
+        _add(self._reserved, amounts, -1)
+        self._tell_others(amounts)
+
+    async def claim(self, amounts: Mapping[Pot, int]) -> None:
+        """Brings these pots up to date, so that up to `amounts` can be reserved in the same turn.
+
+        Other replicas learn of the claim in the step in which we learn of theirs. Of two that
+        want the same dollar, the later one therefore always sees the earlier.
+        """
+        if not self.totals.is_shared and all(pot in self._balances for pot in amounts):
+            return
+        _add(self._claimed, amounts)
+        try:
+            await self.sync(amounts)
+        finally:
+            _add(self._claimed, amounts, -1)
+            self._tell_others(amounts)
+
+    async def sync(self, pots: Iterable[Pot] = ()) -> None:
+        """Stores what has been charged and reads `pots`, unless the store is away."""
+        self._stale.update(pots)
+        self._waiting.append(done := asyncio.get_running_loop().create_future())
+        self._has_work.set()
+        await done
+
+    def _tell_others(self, pots: Iterable[Pot]) -> None:
+        if self.totals.is_shared:
+            self._stale.update(pots)
+            self._write_soon()
+
+    def _write_soon(self, seconds: float = _GATHER_SECONDS) -> None:
+        if self._pause is None:
+            self._pause = asyncio.get_running_loop().call_later(seconds, self._end_pause)
+
+    def _end_pause(self) -> None:
+        self._pause = None
+        if self._batch.rows or self._rows or self._stale:
+            self._has_work.set()
+
+    async def _keep_exchanging(self) -> None:
+        while True:
+            await self._has_work.wait()
+            self._has_work.clear()
+            waiting, self._waiting = self._waiting, []
+            try:
+                # Reservations may fall only together with the charges that took their place.
+                is_stored = not self._batch.rows or await self._exchange(set())
+                if not (is_stored and await self._exchange_all()):
+                    self._write_soon(_RETRY_SECONDS)
+            except Exception:  # noqa: BLE001 - requests under a budget would wait for ever
+                logger.exception("internal error in the usage totals")
+            for done in waiting:
+                if not done.done():
+                    done.set_result(None)
+            self._forget_past_periods()
+
+    async def _exchange_all(self) -> bool:
+        self._batch, self._rows = Batch(self._batch.number + 1, self._rows), {}
+        pots, self._stale = self._stale, set()
+        if not (is_stored := await self._exchange(pots)):
+            self._stale |= pots
+        return is_stored
+
+    async def _exchange(self, pots: set[Pot]) -> bool:
+        positions = {pot: self._position(pot) for pot in pots}
+        if (balances := await self.totals.exchange(self._batch, positions)) is None:
+            return False
+        for row, counts in self._batch.rows.items():
+            _add(self._unstored, dict.fromkeys(row.pots, counts.nanos), -1)
+            for pot in row.pots:
+                if known := self._balances.get(pot):
+                    self._balances[pot] = known._replace(spent=known.spent + counts.nanos)
+        self._batch = self._batch._replace(rows={})
+        self._balances.update(zip(positions, balances, strict=True))
+        return True
+
+    def _position(self, pot: Pot) -> Position:
+        stored = self._balances.get(pot, _UNKNOWN).spent
+        return Position(stored, self._reserved[pot] + self._claimed[pot])
+
+    def _forget_past_periods(self) -> None:
+        if (day := today()) != self._day:
+            self._day, current = day, (str(day), month_of(str(day)))
+            self._balances = {
+                p: known for p, known in self._balances.items() if p.period in current
+            }
+
+
+def _add(counter: Counter[Pot], amounts: Mapping[Pot, int], sign: int = 1) -> None:
+    for pot, amount in amounts.items():
+        counter[pot] += sign * amount
+        if not counter[pot]:
+            del counter[pot]

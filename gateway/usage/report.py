@@ -1,0 +1,72 @@
+"""Totals for a range of days, grouped as a reader asks."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import NamedTuple, NotRequired, cast
+
+from typing_extensions import TypedDict
+
+from gateway.core.errors import invalid
+from gateway.core.validation import unknown
+from gateway.usage.totals import NANOS, Counts, Totals, today
+
+GROUPS = ("key", "subject", "model", "day")
+
+
+class UsageLine(TypedDict):
+    key: NotRequired[str]
+    subject: NotRequired[str | None]
+    model: NotRequired[str]
+    day: NotRequired[str]
+    requests: int
+    input: int
+    output: int
+    costUsd: float | None
+    unpricedRequests: NotRequired[int]
+
+
+class Query(NamedTuple):
+    first: date
+    last: date
+    groups: Sequence[str]
+
+
+def query_of(first: str | None, last: str | None, group_by: str | None) -> Query:
+    """By key unless told otherwise, and from the first of the month in which it ends."""
+    last_day = _day("to", last) if last else today()
+    first_day = _day("from", first) if first else last_day.replace(day=1)
+    if first_day > last_day:
+        raise invalid("from", f"should not be after the last day, {last_day}")
+    groups = [group.strip() for group in (group_by or "key").split(",")]
+    for group in groups:
+        if group not in GROUPS:
+            raise invalid("groupBy", unknown("group", group, GROUPS))
+    return Query(first_day, last_day, list(dict.fromkeys(groups)))
+
+
+async def report(totals: Totals, query: Query, key_name: str | None = None) -> list[UsageLine]:
+    sums: dict[tuple[str, ...], Counts] = {}
+    async for row, counts in totals.rows(query.first, query.last, key_name):
+        names = tuple(getattr(row, group) for group in query.groups)
+        sums[names] = sums[names].plus(counts) if names in sums else counts
+    return [_line(query.groups, names, sums[names]) for names in sorted(sums)]
+
+
+def _line(groups: Sequence[str], names: Sequence[str], counts: Counts) -> UsageLine:
+    line = {
+        **{group: name or None for group, name in zip(groups, names, strict=True)},
+        "requests": counts.requests,
+        "input": counts.input,
+        "output": counts.output,
+        "costUsd": counts.nanos / NANOS if counts.unpriced < counts.requests else None,
+    }
+    if counts.unpriced:
+        line["unpricedRequests"] = counts.unpriced
+    return cast(UsageLine, line)
+
+
+def _day(field: str, text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise invalid(field, "should be a day such as 2026-12-31, in UTC") from None
