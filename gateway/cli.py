@@ -8,15 +8,19 @@ from pathlib import Path
 
 import click
 
+from gateway.config.keys import KeySettings
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.config.variables import likely_typos
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, GatewayError, written
 from gateway.probe import report
 from gateway.probe.run import Result, run_checks
 from gateway.providers.registry import adapter_for
 from gateway.server import serving
 from gateway.server.launch import Launch
+from gateway.usage.printing import as_csv, as_table
+from gateway.usage.report import GROUPS, query_of
+from gateway.usage.stores import read_report
 
 _config_option = click.option(
     "--config",
@@ -99,11 +103,31 @@ async def _probe(config: Config, model: str, as_json: bool) -> list[Result]:
     return results
 
 
+@main.command()
+@_config_option
+@click.option("--from", "first", metavar="DAY", help="In UTC.  [default: the first of the month]")
+@click.option("--to", "last", metavar="DAY", help="It is included.  [default: today]")
+@click.option("--group-by", default="key", help=f"Any of {','.join(GROUPS)}.")
+@click.option("--csv", "is_csv", is_flag=True, help="Print CSV, not a table.")
+def usage(
+    config: Path | None, first: str | None, last: str | None, group_by: str, is_csv: bool
+) -> None:
+    """Print who has used and spent what."""
+    try:
+        query = query_of(first, last, group_by)
+    except GatewayError as error:
+        option = {"groupBy": "group-by"}.get(field := written(error.field), field)
+        raise click.BadParameter(error.reason, param_hint=f"--{option}") from None
+    with _one_line_errors():
+        lines = asyncio.run(read_report(load_config(config, os.environ), query))
+    click.echo((as_csv if is_csv else as_table)(lines, query.groups), nl=False)
+
+
 @contextmanager
 def _one_line_errors() -> Iterator[None]:
     try:
         yield
-    except ConfigError as error:
+    except (ConfigError, GatewayError) as error:
         raise click.ClickException(str(error)) from None
 
 
@@ -114,6 +138,20 @@ def _describe(config: Config) -> Iterator[str]:
         yield f"alias {name}: {', then '.join(alias.targets)}"
     for name, agent in config.agents.items():
         yield f"agent {name}: {agent.model}, with {', '.join(agent.tools) or 'no tools'}"
-    keys = len(config.auth.api_keys)
+    for name, key in config.keys.items():
+        yield f"key {name}: {'; '.join(_describe_key(key))}"
+    keys = sum(len(key.secrets) for key in config.all_keys.values())
     yield f"access: {f'{keys} API key(s)' if keys else 'keyless'}"
     yield f"store: {'redis' if config.streams.redis_url else 'memory'}"
+    if config.keeps_totals:
+        path = None if config.streams.redis_url else config.usage and config.usage.path
+        yield f"totals: {path or 'redis'}"
+
+
+def _describe_key(key: KeySettings) -> Iterator[str]:
+    yield f"models {', '.join(key.models) or 'none'}"
+    yield f"agents {', '.join(key.agents) or 'none'}"
+    for budget, whose in (key.budget, ""), (key.subject_budget, " for each subject"):
+        if budget:
+            yield f"${budget.usd:,.10g} a {budget.period}{whose}"
+    yield from (right for right in ("admin", "metrics") if getattr(key, right))

@@ -14,6 +14,7 @@ from gateway.core.settings import Secret
 
 _CAPABILITY_PREFIX = "cap_"
 _NO_SECRET = Secret("", "")
+_ANY_MODEL = KeySettings.model_construct(key_list=_NO_SECRET)
 _ANYTHING = KeySettings.model_construct(key_list=_NO_SECRET, admin=True)
 _NOTHING = KeySettings.model_construct(key_list=_NO_SECRET, models=[], agents=[])
 
@@ -23,7 +24,7 @@ class Caller(NamedTuple):
 
     id: str
     key_name: str = DEFAULT_KEY
-    key: KeySettings = _NOTHING
+    key: KeySettings = _ANY_MODEL
     grant: Grant | None = None
     subject: str | None = None
     """The end user, if one was named: a token's `subject`, or a request's `user`."""
@@ -109,7 +110,7 @@ class Authenticator:
         if not token:
             raise GatewayError(Code.UNAUTHORIZED, "send `Authorization: Bearer <key or token>`")
         if token.startswith(_CAPABILITY_PREFIX):
-            return Caller("capability", capability=token)
+            return Caller("capability", key=_NOTHING, capability=token)
         return self._holder_of(token)
 
     def _holder_of(self, token: str) -> Caller:

@@ -15,7 +15,9 @@ def produced_in(turns: Iterable[Done]) -> Produced:
         for source in turn.get("sources", ()):
             sources.setdefault(source["id"], source)
         for cited in turn.get("citations", ()):
-            citations.append({**cited, "start": shift + cited["start"], "end": shift + cited["end"]})
+            citations.append(
+                {**cited, "start": shift + cited["start"], "end": shift + cited["end"]}
+            )
         files += turn.get("files", ())
         shift += len(turn["message"]["content"].encode("utf-16-le")) // 2
     produced = Produced()

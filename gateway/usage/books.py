@@ -68,7 +68,9 @@ class Books:
 
     def release(self, amounts: Mapping[Pot, int]) -> None:
         _add(self._reserved, amounts, -1)
-        self._tell_others(amounts)
+        if self.totals.is_shared:  # at once: the client's next request may go to another replica
+            self._stale.update(amounts)
+            self._has_work.set()
 
     async def claim(self, amounts: Mapping[Pot, int]) -> None:
         """Brings these pots up to date, so that up to `amounts` can be reserved in the same turn.
@@ -83,7 +85,9 @@ class Books:
             await self.sync(amounts)
         finally:
             _add(self._claimed, amounts, -1)
-            self._tell_others(amounts)
+            if self.totals.is_shared:
+                self._stale.update(amounts)
+                self._write_soon()
 
     async def sync(self, pots: Iterable[Pot] = ()) -> None:
         """Stores what has been charged and reads `pots`, unless the store is away."""
@@ -91,11 +95,6 @@ class Books:
         self._waiting.append(done := asyncio.get_running_loop().create_future())
         self._has_work.set()
         await done
-
-    def _tell_others(self, pots: Iterable[Pot]) -> None:
-        if self.totals.is_shared:
-            self._stale.update(pots)
-            self._write_soon()
 
     def _write_soon(self, seconds: float = _GATHER_SECONDS) -> None:
         if self._pause is None:

@@ -6,7 +6,7 @@ import jwt
 import pytest
 
 from tests.access.support import ASK
-from tests.support.provider import Held
+from tests.support.provider import Held, Raw
 from tests.support.servers import API_KEY, KEYS, eventually
 from tests.support.wires import WIRES, Answer, Call
 
@@ -157,3 +157,24 @@ def test_an_expired_token_can_only_finish_what_it_started(keyed, page, provider)
     with browser.resume(stream.ids[-1]) as resumed:
         browser.delete(f"/v1/streams/{stream.id}")
         assert resumed.until("done")["finishReason"] == "cancelled"
+
+
+@pytest.mark.parametrize("status", [401, 402, 404, 429])
+def test_a_token_is_not_shown_a_providers_words_about_the_account(keyed, page, provider, status):
+    provider.script(Raw({"error": {"message": "Not for org-acme."}}, status))
+
+    to_key, to_token = (client.ending(model="anthropic/m") for client in (keyed, page(keyed)))
+
+    assert "org-acme" in to_key.pop("message")
+    assert "org-acme" not in to_token.pop("message")
+    assert to_token == to_key
+
+
+def test_max_tokens_bounds_all_the_attempts_of_a_restart(serve, provider, page):
+    gateway = serve(provider.section("anthropic", retries=2), **KEYS)
+    provider.script(lambda _: Held(Answer("x" * 30 + " more"), "xxx").cut())
+
+    ending = page(gateway, maxTokens=70, restart=True).ending(model="anthropic/m", restart=True)
+
+    assert [request.body["max_tokens"] for request in provider.requests] == [70, 40]
+    assert ending["code"] == "incomplete"

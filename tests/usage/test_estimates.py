@@ -1,0 +1,63 @@
+"""Usage that a provider has not confirmed."""
+
+import pytest
+
+from tests.support.client import of_type
+from tests.support.provider import Held, Paced, Raw
+from tests.support.wires import WIRES, Answer
+
+PROSE = "The gateway reads each answer as it comes, and counts what it has seen. "  # 16 tokens
+LONG = Answer(PROSE * 5 + "Mark and more.", input_tokens=160, output_tokens=84)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("how", ["stopped", "cut"])
+def test_an_unfinished_answer_has_an_estimate(gateway, provider, wire, how):
+    held = provider.script(Held(LONG, "Mark"))
+
+    with gateway.start(model=f"{wire}/m", prompt=PROSE * 10, estimateUsage=True) as stream:
+        next(event for event in stream if "Mark" in event.get("content", ""))
+        held.cut() if how == "cut" else gateway.delete(f"/v1/streams/{stream.id}")
+        usage = stream.finish()[-1]["usage"]
+
+    assert usage["estimated"] is True
+    assert usage["input"] == pytest.approx(160, rel=0.15)
+    assert usage["output"] == pytest.approx(81, rel=0.15)
+    assert usage["total"] == usage["input"] + usage["output"]
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_live_counter_rises_and_the_ending_is_the_providers(gateway, provider, wire):
+    provider.script(Paced(LONG, 0.01))
+
+    events = gateway.events(model=f"{wire}/m", estimateUsage=True)
+
+    counts = [event["usage"]["output"] for event in of_type("usage", events)]
+    assert counts == sorted(counts)
+    assert len(set(counts)) >= 3
+    assert events[-1]["usage"] == {"input": 160, "output": 84, "total": 244}
+
+
+def test_a_refusal_used_nothing(gateway, provider):
+    provider.script(Raw(status=500))
+
+    ending = gateway.ending(model="anthropic/m", estimateUsage=True)
+
+    assert ending["usage"] == {"input": 0, "output": 0, "total": 0, "estimated": True}
+
+
+@pytest.mark.parametrize(
+    ("content", "tokens"),
+    [
+        (PROSE * 10_000, 160_000),
+        ([{"type": "image", "mediaType": "image/png", "data": "AAAA" * 100_000}], 1200),
+    ],
+    ids=["long text", "an image"],
+)
+def test_input_counts_by_its_kind(gateway, provider, content, tokens):
+    provider.script(Held(LONG, "The").cut())
+    messages = [{"role": "user", "content": content}]
+
+    ending = gateway.ending(model="openai-chat/m", messages=messages, estimateUsage=True)
+
+    assert ending["usage"]["input"] == pytest.approx(tokens, rel=0.15)
