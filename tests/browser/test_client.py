@@ -7,7 +7,9 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from gateway.core.events import Event
+from gateway.core.errors import Code
+from gateway.core.events import Event, Usage
+from gateway.core.request import ProviderTool, Request, StreamChunks
 from tests.browser.engines import in_both_browsers
 from tests.browser.proxy import Cut, Reply
 from tests.support.client import of_type, text_of
@@ -30,7 +32,8 @@ def test_a_loop_handlers_and_the_result_all_see_the_whole_stream(script, gateway
 
     assert looped == gateway.replay(stream_id)
     assert handled == late == ["Hello", " there."]
-    assert result == looped[-1] | {"text": "Hello there.", "messages": [looped[-1]["message"]]}
+    added = {"text": "Hello there.", "messages": [looped[-1]["message"]]}
+    assert result == looped[-1] | added | {"sources": [], "citations": [], "files": []}
 
 
 @pytest.mark.parametrize(("model", "code"), [("fake/m", "incomplete"), ("nobody/m", "not_found")])
@@ -238,3 +241,21 @@ def test_the_types_declare_every_event_of_the_server(gateway):
 
     sent = {name for event in get_args(Event) for name in get_args(get_type_hints(event)["type"])}
     assert {"done", "agent.error"} <= sent <= declared
+
+
+def test_the_types_declare_every_field_and_code_of_the_server(gateway):
+    types = gateway.get("/client.d.ts").text
+
+    def declared(name):
+        body = re.search(rf"(?ms)^export interface {name}\b.*?^}}", types)[0]
+        return set(re.findall(r"(?m)^  (\w+)\??:", body))
+
+    def fields(model):
+        return set(model.model_json_schema()["properties"])
+
+    assert declared("StreamRequest") == fields(Request)
+    assert declared("StreamChunks") == fields(StreamChunks)
+    assert declared("ProviderTool") == fields(ProviderTool)
+    assert declared("Usage") == set(get_type_hints(Usage))
+    codes = re.search(r"(?s)export type ErrorCode =.*?;", types)[0]
+    assert {code.value for code in Code} <= set(re.findall(r'"(\w+)"', codes))

@@ -83,7 +83,7 @@ export interface StreamState {
   ending?: EventOf<"done" | "error" | "agent.completed" | "agent.error">;
 }
 
-/** The last event's fields, with `usage` and `messages` covering every round. */
+/** The last event's fields, with `usage`, `messages`, `sources` and `files` of every round. */
 export interface Result extends Partial<Events["done"]> {
   type: "done" | "agent.completed";
   finishReason: FinishReason;
@@ -91,12 +91,15 @@ export interface Result extends Partial<Events["done"]> {
   messages: Message[];
   /** The text of the last assistant turn. */
   text: string;
+  sources: Source[];
+  /** Those of `text`. An earlier turn's are in the events. */
+  citations: Citation[];
+  files: ModelFile[];
 }
 
 export class GatewayError extends Error {
   private constructor();
-  /** One of the gateway's codes, or the client's: `connection`, `max_rounds` or `client`. */
-  code: string;
+  code: ErrorCode;
   /** Whether a new request might succeed. The client never starts a second generation itself. */
   retryable: boolean;
   /** The provider's HTTP status. */
@@ -107,7 +110,38 @@ export class GatewayError extends Error {
   usage?: Usage | null;
   /** The turns finished before a stream failed. */
   messages?: Message[];
+  /** What those turns produced. */
+  sources?: Source[];
+  files?: ModelFile[];
 }
+
+export type ErrorCode =
+  | "invalid_request"
+  | "unsupported"
+  | "context_length"
+  | "unauthorized"
+  | "budget_exceeded"
+  | "forbidden"
+  | "not_found"
+  | "too_large"
+  | "rate_limited"
+  | "abandoned"
+  | "provider_auth"
+  | "provider_quota"
+  | "provider_error"
+  | "overloaded"
+  | "timeout"
+  | "incomplete"
+  | "limit_exceeded"
+  | "max_trips"
+  | "unavailable"
+  | "internal"
+  // The client's own.
+  | "connection"
+  | "max_rounds"
+  | "client"
+  // A later gateway may have more.
+  | (string & {});
 
 // Requests
 
@@ -120,6 +154,8 @@ export interface StreamRequest<T extends Tool = Tool> {
   messages?: Message[];
   system?: string;
   tools?: T[];
+  /** Tools that the provider runs itself. A token needs them granted. */
+  providerTools?: (ProviderToolName | ProviderTool)[];
   toolChoice?: "auto" | "none" | "required" | { name: string };
   reasoning?: boolean | { effort: Effort } | { budgetTokens: number };
   maxTokens?: number;
@@ -138,10 +174,38 @@ export interface StreamRequest<T extends Tool = Tool> {
   background?: boolean;
   /** Goes on with a run that ended with `approval`. */
   approvals?: Approval[];
+  /** `usage` events a few times a second on every provider, and a usage in every ending. */
+  estimateUsage?: boolean;
+  /** With an API key: the end user, who counts as a token's `subject` does. */
+  user?: string;
+  /** With an API key: text about the user, added after an agent's system prompt. */
+  context?: string;
   stop?: string | string[];
   responseSchema?: JsonObject;
   providerOptions?: { [providerType: string]: { body: JsonObject } };
-  streamChunks?: boolean | { reasoning?: boolean; toolArgs?: boolean; usage?: boolean };
+  streamChunks?: boolean | StreamChunks;
+}
+
+export interface StreamChunks {
+  reasoning?: boolean;
+  toolArgs?: boolean;
+  usage?: boolean;
+  /** Both `source` and `citation`. */
+  sources?: boolean;
+  providerTools?: boolean;
+  files?: boolean;
+}
+
+export type ProviderToolName = "web_search" | "web_fetch" | "code_execution" | "image_generation";
+
+export interface ProviderTool {
+  type: ProviderToolName;
+  allowedDomains?: string[];
+  blockedDomains?: string[];
+  maxUses?: number;
+  userLocation?: { city?: string; region?: string; country?: string; timezone?: string };
+  /** Leave it out, with a warning, if the model lacks it. */
+  optional?: boolean;
 }
 
 export type Effort = "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
@@ -216,9 +280,46 @@ export interface Usage {
   cachedTokens?: number;
   cacheWriteTokens?: number;
   reasoningTokens?: number;
+  /** By the `name` in `provider-tool` events. */
+  providerToolUses?: { [name: string]: number };
+  /** Missing where no price is known. */
   costUsd?: number;
   /** The provider has not confirmed these counts. */
   estimated?: boolean;
+}
+
+/** A page or a document that the provider found or cites. */
+export interface Source {
+  id: string;
+  /** Always http or https. */
+  url?: string;
+  title?: string;
+}
+
+/** `text.slice(start, end)` is the span that the source supports. */
+export interface Citation {
+  sourceId: string;
+  start: number;
+  end: number;
+  quote?: string;
+}
+
+/** A tool that the provider runs: `running`, then `done` or `failed`. */
+export interface ProviderToolUse {
+  id: string;
+  name: ProviderToolName | (string & {});
+  status: "running" | "done" | "failed";
+  input?: any;
+  output?: any;
+}
+
+/** A whole file that the model made, as base64 `data` or at a `url`. */
+export interface ModelFile {
+  id: string;
+  /** The model chose it, and HTML or SVG can hold a script. */
+  mediaType: string;
+  data?: string;
+  url?: string;
 }
 
 /** A hint in the request that the model could not take as it was. */
@@ -235,7 +336,7 @@ export interface InvalidToolCall {
 }
 
 export interface Failure {
-  code: string;
+  code: ErrorCode;
   message: string;
   retryable: boolean;
   status?: number;
@@ -254,6 +355,7 @@ export interface ArgumentsFragment {
   partialInput: JsonObject;
 }
 
+type Produced = { sources?: Source[]; citations?: Citation[]; files?: ModelFile[] };
 type OfRun = { runId: string; rootRunId: string };
 type OfTrip = OfRun & { tripIndex: number };
 type OfCall = OfTrip & { callId: string; name: string };
@@ -265,10 +367,14 @@ export interface Events {
   reasoning: { delta: string };
   "tool-args": ArgumentsFragment;
   usage: { usage: Usage };
+  source: Source;
+  citation: Citation;
+  "provider-tool": ProviderToolUse;
+  file: ModelFile;
   "tool-call": ToolCall;
   /** Only with `restart`: discard this generation's content so far. */
   reset: { error: Failure };
-  done: {
+  done: Produced & {
     finishReason: FinishReason;
     usage: Usage | null;
     message: AssistantMessage;
@@ -288,6 +394,10 @@ export interface Events {
   "agent.trip.streaming": OfTrip & { delta: string };
   "agent.trip.reasoning": OfTrip & { delta: string };
   "agent.trip.usage": OfTrip & { usage: Usage };
+  "agent.trip.source": OfTrip & Source;
+  "agent.trip.citation": OfTrip & Citation;
+  "agent.trip.provider-tool": OfTrip & ProviderToolUse;
+  "agent.trip.file": OfTrip & ModelFile;
   "agent.trip.reset": OfTrip & { error: Failure };
   "agent.trip.completed": OfTrip & { finishReason: FinishReason; usage: Usage | null };
   "agent.tool.streaming": OfTrip & ArgumentsFragment;
@@ -295,7 +405,7 @@ export interface Events {
   "agent.tool.approval": OfCall & { input: JsonObject };
   "agent.tool.called": OfCall & { output: string };
   "agent.tool.failed": OfCall & { error: string };
-  "agent.completed": OfRun & {
+  "agent.completed": OfRun & Produced & {
     finishReason: FinishReason;
     usage: Usage | null;
     messages: Message[];

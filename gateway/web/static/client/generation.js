@@ -12,8 +12,16 @@ const CONTENT = new Set([
   "reasoning",
   "tool-args",
   "tool-call",
+  "source",
+  "citation",
+  "provider-tool",
+  "file",
   "agent.trip.streaming",
   "agent.trip.reasoning",
+  "agent.trip.source",
+  "agent.trip.citation",
+  "agent.trip.provider-tool",
+  "agent.trip.file",
   "agent.tool.streaming",
 ]);
 

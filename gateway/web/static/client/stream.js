@@ -98,9 +98,10 @@ export class Stream {
       cause = error;
       this.#emit(ending);
     }
-    const outcome = { ...ending, usage: this.#progress.usage, messages: this.messages };
+    const { usage, messages, produce } = this.#progress;
+    const outcome = { ...ending, ...produce, usage, messages };
     if (FAILURES.has(ending.type)) throw new GatewayError(outcome, { cause });
-    const text = this.messages.filter((turn) => turn.role === "assistant").at(-1)?.content ?? "";
+    const text = messages.filter((turn) => turn.role === "assistant").at(-1)?.content ?? "";
     return { ...outcome, text };
   }
 

@@ -1,6 +1,8 @@
 // What a page has been shown of a generation. The gateway's ending normally says that, but after
 // Stop or a lost connection there may be none.
 
+import { shifted, textLength } from "./produce.js";
+
 export class Transcript {
   text = ""; // of the latest turn
   #isWriting = false;
@@ -8,6 +10,8 @@ export class Transcript {
   #turn = null; // the last assistant turn among them
   #results = new Map();
   #usages = new Map(); // the latest count of each model call
+  #products = []; // pairs of an ending's field, such as "sources", and an entry of it
+  #productsBeforeTurn = 0;
   #run = null;
 
   /** The finished turns that no ending has reported. */
@@ -27,6 +31,7 @@ export class Transcript {
     switch (type) {
       case "start":
         this.#usages.clear();
+        this.#products = [];
         this.#forgetTurns();
         return this.#startTurn();
       case "agent.starting":
@@ -34,12 +39,23 @@ export class Transcript {
         return;
       case "reset":
       case "agent.trip.reset":
+        this.#products.length = this.#productsBeforeTurn;
+        return this.#startTurn();
       case "agent.trip.started":
         return this.#startTurn();
       case "delta":
       case "agent.trip.streaming":
         this.text += event.content ?? event.delta;
         return;
+      case "source":
+      case "agent.trip.source":
+        return this.#addProduct("sources", event);
+      case "citation":
+      case "agent.trip.citation":
+        return this.#addProduct("citations", shifted(event, textLength(this.#finished)));
+      case "file":
+      case "agent.trip.file":
+        return this.#addProduct("files", event);
       case "agent.trip.completed":
         return this.#finishTurn();
       case "agent.tool.calling":
@@ -61,14 +77,15 @@ export class Transcript {
   /** The ending of a generation that was stopped here. */
   stopped() {
     const usage = [...this.#usages.values()].reduce(addUsage, null);
-    const fields = { finishReason: "cancelled", usage };
+    const fields = { finishReason: "cancelled", usage, ...this.#produce() };
     if (!this.#run) return { type: "done", ...fields, message: this.#partialMessage() };
     const messages = [...this.turns, ...this.unfinished];
     return { type: "agent.completed", ...this.#run, ...fields, messages };
   }
 
   /** The gateway's ending of a stopped generation, without what the page was not shown. */
-  trim(ending) {
+  trim({ sources, citations, files, ...rest }) {
+    const ending = { ...rest, ...this.#produce() };
     const finishReason = "cancelled";
     if (ending.type === "done") return { ...ending, finishReason, message: this.#partialMessage() };
     if (ending.type !== "agent.completed" || ending.messages.at(-1)?.role !== "assistant") {
@@ -85,6 +102,18 @@ export class Transcript {
   #startTurn() {
     this.text = "";
     this.#isWriting = true;
+    this.#productsBeforeTurn = this.#products.length;
+  }
+
+  #addProduct(field, { type, runId, rootRunId, tripIndex, ...entry }) {
+    this.#products.push([field, entry]);
+  }
+
+  /** As an ending has it, which leaves out an empty list. */
+  #produce() {
+    const produce = {};
+    for (const [field, entry] of this.#products) (produce[field] ??= []).push(entry);
+    return produce;
   }
 
   #finishTurn() {
@@ -126,9 +155,11 @@ export function turnsOf({ type, message, messages = [] }) {
 
 export function addUsage(sum, usage) {
   if (!usage) return sum;
-  const added = Object.entries(usage).map(([kind, count]) => [
-    kind,
-    typeof count === "number" ? count + (sum?.[kind] ?? 0) : count,
-  ]);
+  const added = Object.entries(usage).map(([kind, count]) => [kind, addCount(sum?.[kind], count)]);
   return { ...sum, ...Object.fromEntries(added) };
+}
+
+function addCount(sum, count) {
+  if (typeof count === "number") return count + (sum ?? 0);
+  return typeof count === "object" ? addUsage(sum, count) : count; // `providerToolUses` is an object
 }
