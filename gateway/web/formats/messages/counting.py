@@ -6,16 +6,12 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from typing_extensions import TypedDict
 
-from gateway.core import jsonio
+from gateway.completion.estimates import input_tokens
 from gateway.core.errors import Code, GatewayError, refused
-from gateway.core.messages import MediaPart
 from gateway.core.request import Request, parse
 from gateway.web.formats.messages.decoder import Decoder
 from gateway.web.inputs import caller_of, config_of, read_posted
 from gateway.web.responses import json_response
-
-_BYTES_A_TOKEN = 4
-_TOKENS_A_FILE = 1600  # about the most that Claude counts for an image
 
 
 class InputTokens(TypedDict):
@@ -41,19 +37,4 @@ def _model_and_count(posted: Any) -> tuple[str, int]:
     except GatewayError as error:
         error.field = decoder.spell(error.field)
         raise
-    return request.model or "", _estimate(request)
-
-
-def _estimate(request: Request) -> int:
-    files, said = 0, list[object]([tool.declaration for tool in request.tools])
-    for message in request.messages:
-        for part in [message.content] if isinstance(message.content, str) else message.content:
-            if not isinstance(part, MediaPart):
-                said.append(part if isinstance(part, str) else part.text)
-            elif part.media_type.startswith("text/"):
-                said.append(part.data)
-            else:
-                files += 1
-        if message.role == "assistant":
-            said += ([call.name, call.input] for call in message.tool_calls)
-    return len(jsonio.dumps(said)) // _BYTES_A_TOKEN + files * _TOKENS_A_FILE
+    return request.model or "", input_tokens(request)
