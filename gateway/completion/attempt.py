@@ -13,9 +13,11 @@ from gateway.completion.watchdog import Watchdog
 from gateway.core import jsonio
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Done, FinishReason, LiveEvent
+from gateway.core.jsonio import JsonObject
 from gateway.core.ledger import Entry
 from gateway.core.messages import BLOCKS_VERSION
 from gateway.core.settings import redact
+from gateway.providers.origins import unsealed_form
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.errors import http_error
 from gateway.providers.settings import ProviderSettings
@@ -136,8 +138,7 @@ class Attempt:
                 call["providerMetadata"]["origin"] = origin
         turn = self.accumulator.turn()
         if blocks := self._parser.replayable_blocks():
-            data = jsonio.dumps(blocks).decode()
-            turn["blocks"] = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
+            turn["blocks"] = self._handed_out(blocks, origin)
         done = Done(
             type="done",
             finishReason=reason,
@@ -153,6 +154,14 @@ class Attempt:
             done["invalidToolCalls"] = self.accumulator.invalid_calls
         self._parser.products.add_to(done)
         return done
+
+    def _handed_out(self, blocks: list[JsonObject], origin: str) -> JsonObject:
+        data, seals = jsonio.dumps(blocks).decode(), self.provider.seals
+        handed_out = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
+        # Only where it is needed, since a replica from before seals refuses the field.
+        if seals and unsealed_form(origin, blocks) != blocks:
+            handed_out["seal"] = seals.seal(origin, data)
+        return handed_out
 
 
 async def _short_body(response: httpx.Response) -> bytes:

@@ -157,6 +157,7 @@ class Blocks(CamelModel):
     version: int
     origin: str
     data: str  # JSON in a string, which JavaScript can carry without rounding its numbers
+    seal: str | None = None  # lets a browser token send more than text, reasoning and calls
 
     @field_validator("version")
     @classmethod

@@ -16,7 +16,9 @@ from gateway.providers.fitting import fit
 from gateway.providers.history import Conversation, prepare
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.profile import Profile, family_of
+from gateway.providers.provider_tools import Offers, fit_provider_tools
 from gateway.providers.settings import ProviderSettings
+from gateway.providers.shapes import Shape
 
 SettingsT = TypeVar("SettingsT", bound=ProviderSettings)
 
@@ -30,6 +32,8 @@ class Adapter(ABC, Generic[SettingsT]):
     request_id_header: ClassVar[str] = "x-request-id"
     wire_headers: ClassVar[dict[str, str]] = {}
     takes_verbatim: ClassVar[bool] = False
+    block_fields: ClassVar[Shape]
+    """The fields that the parser writes in the blocks that `is_inline` allows."""
     blocks_hold_calls: ClassVar[bool] = True
     """Whether a turn's blocks stand in for its calls, so that no call can be added beside them."""
 
@@ -74,8 +78,14 @@ class Adapter(ABC, Generic[SettingsT]):
         draft = Draft(request, model, profile)
         if request.verbatim and not self.takes_verbatim:
             _do_without(request.verbatim, draft)
+        if request.provider_tools:
+            fit_provider_tools(draft, self.offers(draft))
         fit(draft)
         return draft
+
+    def offers(self, draft: Draft) -> Offers:
+        """The tools that the provider would run itself for this request."""
+        return {}
 
     def conversation(self, draft: Draft) -> Conversation:
         return prepare(draft, self.origin(draft.model))

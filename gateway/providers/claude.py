@@ -105,7 +105,7 @@ def output_limit(draft: Draft, default: int) -> int:
 
 def tool_choice(request: Request) -> JsonObject | None:
     choice, one_at_a_time = request.tool_choice, request.parallel_tool_calls is False
-    if not request.tools or not (choice or one_at_a_time):
+    if not (request.tools or request.provider_tools) or not (choice or one_at_a_time):
         return None
     if choice == "none":
         return {"type": "none"}

@@ -64,7 +64,11 @@ def sendable_name(name: str, allowed: re.Pattern[str], taken: Container[str]) ->
     plain = portable_name(name)
     if len(plain) == len(name) and plain not in taken and allowed.fullmatch(plain):
         return plain
-    return f"_{plain[:54]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return _unique_name(name)
+
+
+def _unique_name(name: str) -> str:
+    return f"_{portable_name(name)[:54]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _fit_output_limit(draft: Draft) -> None:
@@ -106,9 +110,12 @@ def _why_not(hint: str, draft: Draft) -> str | None:
 
 def _fit_tools(draft: Draft, rewriter: schemas.Rewriter) -> None:
     taken = {tool.name for tool in draft.request.tools}
+    providers_own = {tool.type for tool in draft.request.provider_tools}
     tools = []
     for tool in draft.request.tools:
         name = sendable_name(tool.name, draft.profile.tool_names, taken)
+        if name in providers_own:  # Anthropic refuses two tools of one name
+            name = _unique_name(tool.name)
         if name != tool.name:
             taken.add(name)
             draft.sent_names[tool.name] = name

@@ -10,8 +10,11 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from pydantic import ValidationError
 
 from gateway.core import jsonio
 from gateway.core.errors import invalid
@@ -27,13 +30,24 @@ from gateway.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from gateway.providers import caching
+from gateway.providers import caching, made_files
 from gateway.providers.draft import Draft
 from gateway.providers.fitting import sendable_name
+from gateway.providers.shapes import shape
 
 # These stand in for what a model insists on and a history lacks.
 START, CONTINUE, STOPPED, EMPTY = "(start)", "(continue)", "(stopped)", "(empty)"
+MADE_A_FILE = "(made a file)"
 
+# What parsers are known to put in a call's `providerMetadata`: Gemini's signature, in its own wire
+# and as Chat Completions servers relay it.
+_SIGNATURE = shape("thought_signature")
+CALL_EXTRAS = shape(
+    "thought_signature", extra_content=shape(google=_SIGNATURE), provider_specific_fields=_SIGNATURE
+)
+CALL_METADATA = shape("origin thoughtSignature", extras=CALL_EXTRAS)
+
+_USUAL_IMAGE = re.compile(r"image/(png|jpeg|gif|webp)")
 _TEXT_TYPE = re.compile(
     r"text/.*|application/(.*\+)?(x-)?(json|ndjson|xml|yaml|toml|javascript|typescript|sql|sh)"
 )
@@ -197,9 +211,13 @@ class _Builder:
 
     def _add_assistant(self, message: AssistantMessage, position: int) -> None:
         blocks = self._own_blocks(message.blocks, position) if message.blocks else []
+        files = self._files(message.blocks, blocks, position) if message.blocks else []
+        blocks = [block for block in blocks if block.get("type") != made_files.FILE]
         text = "" if message.content.isspace() else message.content
         if not (text or message.tool_calls or blocks):
-            return
+            if not files:
+                return
+            text = MADE_A_FILE
         if not self._turns:
             self._say(START)
         turn = PastTurn(text, [], blocks, message.reasoning)
@@ -213,6 +231,27 @@ class _Builder:
         if message.cache:
             self._cache(message.cache, (len(self._turns), 0))
         self._turns.append(turn)
+        for file in files:
+            self._show_made(file)
+
+    def _files(self, blocks: Blocks, own: list[JsonObject], position: int) -> list[JsonObject]:
+        if not own and not made_files.may_hold_files(blocks.data):
+            return []
+        return list(made_files.files_in(own or open_blocks(blocks, position), are_own=bool(own)))
+
+    def _show_made(self, made: JsonObject) -> None:
+        """A file that not every provider reads is only named, so that it blocks no conversation."""
+        media_type = str(made.get("mediaType")).partition(";")[0]
+        if _USUAL_IMAGE.fullmatch(media_type) or _TEXT_TYPE.fullmatch(media_type):
+            fields = {"type": "file", "mediaType": media_type, "data": made.get("data")}
+            with suppress(ValidationError):
+                file = MediaPart.model_validate(fields)
+                self._say("You made this file in your last turn:")
+                self._attach(file)
+                return
+        place = f", at {made['url']}" if made.get("url") else ""
+        self._say(f"You made a file of type {media_type} in your last turn{place}.")
+        self._draft.warn("messages", "a file that the model made earlier was named, but not sent")
 
     def _own_blocks(self, blocks: Blocks, position: int) -> list[JsonObject]:
         if blocks.origin != self._origin:

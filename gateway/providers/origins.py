@@ -1,16 +1,23 @@
 """What can be said of a turn's blocks from their origin alone, with no provider configured."""
 
-from gateway.core.messages import Blocks
-from gateway.providers.history import open_blocks
+from gateway.core.jsonio import JsonObject
 from gateway.providers.registry import ADAPTERS
+from gateway.providers.shapes import narrowed
 
 _BY_TYPE = {str(kind): adapter for kind, adapter in ADAPTERS.items()}
 
 
-def are_inline(blocks: Blocks, position: int) -> bool:
-    """Whether no block can point at stored or remote content. `position` is their message's."""
-    adapter = _BY_TYPE.get(blocks.origin.partition("/")[0])
-    return adapter is None or all(map(adapter.is_inline, open_blocks(blocks, position)))
+def is_known(origin: str) -> bool:
+    """Blocks of any other origin never reach a provider as they are."""
+    return origin.partition("/")[0] in _BY_TYPE
+
+
+def unsealed_form(origin: str, blocks: list[JsonObject]) -> list[JsonObject] | None:
+    """What a browser token may send of these. None if one may point at stored or remote content."""
+    adapter = _BY_TYPE[origin.partition("/")[0]]
+    if not all(map(adapter.is_inline, blocks)):
+        return None
+    return [narrowed(block, adapter.block_fields) for block in blocks]
 
 
 def blocks_hold_calls(origin: str) -> bool:

@@ -9,6 +9,7 @@ from gateway.core.messages import MediaPart
 from gateway.core.request import Tool
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given
+from gateway.providers.anthropic import own_tools
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
 from gateway.providers.anthropic.relay import RelayingParser
@@ -27,6 +28,8 @@ from gateway.providers.history import (
 )
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.profile import Profile
+from gateway.providers.provider_tools import Offers
+from gateway.providers.shapes import shape
 
 _BINARY_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
 _INLINE_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
@@ -39,6 +42,17 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
     request_id_header = "request-id"
     # The newer version, 2026-10-21, refuses `temperature` and `top_p` on every model.
     wire_headers = {"anthropic-version": "2023-06-01"}
+    block_fields = shape(
+        "type text thinking signature data id name",
+        input="any",
+        caller=shape("type tool_id"),
+        citations=shape(
+            "type cited_text url title source encrypted_index document_index document_title "
+            "search_result_index start_char_index end_char_index start_page_number "
+            "end_page_number start_block_index end_block_index"
+        ),
+        **dict.fromkeys(("from", "to"), shape("model")),  # of a fallback to another model
+    )
     takes_verbatim = True
 
     def url(self, model: str) -> str:
@@ -59,6 +73,9 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         profile, style = super().profile(model), self.settings.reasoning_style
         return claude.in_style(profile, style) if style else profile
 
+    def offers(self, draft: Draft) -> Offers:
+        return own_tools.OFFERS
+
     def body(self, draft: Draft) -> JsonObject:
         request, conversation = draft.request, self.conversation(draft)
         extras = claude.thinking_fields(draft)
@@ -68,6 +85,7 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         eager = self.settings.eager_tool_streaming
         eager &= "eager_input_streaming" not in draft.profile.unknown_fields
         tools = [_tool(tool, eager=eager) for tool in request.tools]
+        tools += (own_tools.declaration(tool, request) for tool in request.provider_tools)
         body = given(
             model=draft.model,
             stream=True,

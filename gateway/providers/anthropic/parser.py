@@ -18,6 +18,7 @@ _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
 
 class AnthropicParser(Parser[bytes]):
     framer = SseFramer
+    blocks_hold_files = True
     finish_reasons = {
         "end_turn": "stop",
         "stop_sequence": "stop",

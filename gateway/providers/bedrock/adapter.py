@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +16,7 @@ from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given
 from gateway.providers.bedrock import aws, families
 from gateway.providers.bedrock.parser import BedrockParser
+from gateway.providers.bedrock.products import SYSTEM_TOOLS
 from gateway.providers.bedrock.settings import BedrockSettings
 from gateway.providers.bedrock.sigv4 import Signer
 from gateway.providers.bedrock.whole import WholeAnswerParser
@@ -31,7 +33,10 @@ from gateway.providers.history import (
 )
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.profile import Profile
+from gateway.providers.provider_tools import Offers
+from gateway.providers.shapes import shape
 
+_HAS_SYSTEM_TOOLS = re.compile(r"nova-(premier|[2-9])")
 _FORMATS = {
     **{f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")},
     "application/pdf": "pdf",
@@ -50,6 +55,11 @@ class BedrockAdapter(Adapter[BedrockSettings]):
     settings_type = BedrockSettings
     parser = BedrockParser
     request_id_header = "x-amzn-requestid"
+    block_fields = shape(
+        "text",
+        reasoningContent=shape("redactedContent", reasoningText=shape("text signature")),
+        toolUse=shape("toolUseId name", input="any"),
+    )
 
     def __init__(self, name: str, settings: BedrockSettings) -> None:
         super().__init__(name, settings)
@@ -81,6 +91,10 @@ class BedrockAdapter(Adapter[BedrockSettings]):
             return await super().credentials(url, body)
         return await asyncio.to_thread(self._signer.sign, url, body)
 
+    def offers(self, draft: Draft) -> Offers:
+        has_them = _HAS_SYSTEM_TOOLS.search(self.known_as(draft.model))
+        return dict.fromkeys(SYSTEM_TOOLS, ()) if has_them else {}
+
     def body(self, draft: Draft) -> JsonObject:
         request, conversation = draft.request, self.conversation(draft)
         is_claude, markers = self._is_claude(draft.model), conversation.markers
@@ -99,9 +113,15 @@ class BedrockAdapter(Adapter[BedrockSettings]):
             top_k = request.top_k
             extras |= {"inferenceConfig": {"topK": top_k}} if is_nova else {"top_k": top_k}
         specs = _with_cache_points(list(map(_tool, tools)), markers.get(TOOLS) if is_claude else {})
+        if request.tool_choice != "none":
+            specs += (
+                {"systemTool": {"name": SYSTEM_TOOLS[t.type]}} for t in request.provider_tools
+            )
         system = conversation.system_parts if SYSTEM in markers else [conversation.system]
         takes_status = "status" not in draft.profile.unknown_fields
-        turns = _turns(conversation, with_tools=bool(tools), with_status=takes_status)
+        turns = _turns(
+            conversation, with_tools=bool(tools), has_config=bool(specs), with_status=takes_status
+        )
         return given(
             system=_with_cache_points([{"text": s} for s in system if s], markers.get(SYSTEM)),
             messages=alternate(turns, "content"),
@@ -179,7 +199,7 @@ def _output_config(schema: JsonObject | None) -> JsonObject | None:
 
 
 def _turns(
-    conversation: Conversation, *, with_tools: bool, with_status: bool
+    conversation: Conversation, *, with_tools: bool, has_config: bool, with_status: bool
 ) -> Iterator[tuple[str, list[JsonObject]]]:
     document_numbers = itertools.count(1)  # a document's name must be unique
     beside_results = False
@@ -198,7 +218,8 @@ def _turns(
         beside_results = with_tools and bool(turn.exchanges)
         text = [{"text": turn.text}] if turn.text else []
         if with_tools or not turn.exchanges:
-            said = turn.blocks or [*text, *map(_call, turn.exchanges)]
+            blocks = turn.blocks if has_config else _without_system_tools(turn.blocks)
+            said = blocks or [*text, *map(_call, turn.exchanges)]
             results = [_result(e, with_status=with_status) for e in turn.exchanges]
         else:
             said = [*text, *map(_call_as_text, turn.exchanges)]
@@ -207,6 +228,11 @@ def _turns(
             said = said[:-1] + _with_cache_points(said[-1:], markers)
         yield "assistant", said
         yield "user", _with_cache_points(results, markers, 1)
+
+
+def _without_system_tools(blocks: list[JsonObject]) -> list[JsonObject]:
+    """Converse refuses these too in a request that has no tools."""
+    return [block for block in blocks if not block.keys() & {"toolUse", "toolResult"}]
 
 
 def _call(e: Exchange) -> JsonObject:

@@ -3,12 +3,17 @@
 import base64
 
 from gateway.core.jsonio import JsonObject
+from gateway.core.request import ProviderToolName
 from gateway.providers.bedrock.blocks import server_tool
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.parts import OpaquePart, Part, TextPart
 from gateway.providers.parsing.products import Products, code_output, objects
 
-_OUR_NAMES = {"nova_grounding": "web_search", "nova_code_interpreter": "code_execution"}
+SYSTEM_TOOLS: dict[ProviderToolName, str] = {
+    "web_search": "nova_grounding",
+    "code_execution": "nova_code_interpreter",
+}
+_OUR_NAMES = {theirs: ours for ours, theirs in SYSTEM_TOOLS.items()}
 
 
 class BedrockProducts:

@@ -10,13 +10,16 @@ from gateway.core.messages import MediaPart
 from gateway.core.request import NamedTool, Reasoning, Request, Tool
 from gateway.providers.adapter import Adapter, given
 from gateway.providers.draft import Draft
+from gateway.providers.gemini import own_tools
 from gateway.providers.gemini.families import BUDGETS
 from gateway.providers.gemini.oauth import GoogleCredentials
 from gateway.providers.gemini.parser import GeminiParser
 from gateway.providers.gemini.settings import GeminiSettings
 from gateway.providers.history import Conversation, PastTurn, UserTurn, alternate
 from gateway.providers.profile import PENALTIES, Profile
+from gateway.providers.provider_tools import Offers
 from gateway.providers.schemas import is_any_object
+from gateway.providers.shapes import shape
 
 # Google's documented stand-in, for a call that another model made.
 _NO_SIGNATURE = "skip_thought_signature_validator"
@@ -33,6 +36,7 @@ class GeminiAdapter(Adapter[GeminiSettings]):
     settings_type = GeminiSettings
     parser = GeminiParser
     default_base_url = "https://generativelanguage.googleapis.com"
+    block_fields = shape("text thought thoughtSignature", functionCall=shape("id name", args="any"))
 
     def __init__(self, name: str, settings: GeminiSettings) -> None:
         super().__init__(name, settings)
@@ -94,6 +98,10 @@ class GeminiAdapter(Adapter[GeminiSettings]):
             return {"x-goog-api-key": self.settings.api_key.value}
         return await self._oauth.headers() if self.settings.on_vertex else {}
 
+    def offers(self, draft: Draft) -> Offers:
+        model = self.known_as(draft.model).lower()
+        return own_tools.offers(model, draft.request, on_vertex=self.settings.on_vertex)
+
     def body(self, draft: Draft) -> JsonObject:
         request, conversation = draft.request, self.conversation(draft)
         generation = given(
@@ -106,22 +114,35 @@ class GeminiAdapter(Adapter[GeminiSettings]):
             frequencyPenalty=request.frequency_penalty,
             presencePenalty=request.presence_penalty,
             thinkingConfig=request.reasoning and _thinking(request.reasoning, draft.profile),
+            responseModalities=["TEXT", "IMAGE"] if own_tools.draws(request) else None,
         )
         if request.response_schema is not None:
             generation["responseMimeType"] = "application/json"
             if not is_any_object(request.response_schema):
                 generation["responseJsonSchema"] = request.response_schema
+        functions = list(map(_tool, request.tools))
+        built_in = own_tools.declarations(request)
+        contents = self._contents(conversation)
+        has_uses = any("toolCall" in part for content in contents for part in content["parts"])
+        shows_uses = bool(built_in or has_uses) and self._can_show_uses(draft.model)
         return given(
             systemInstruction=conversation.system and {"parts": [{"text": conversation.system}]},
-            contents=self._contents(conversation),
-            tools=request.tools and [{"functionDeclarations": list(map(_tool, request.tools))}],
-            toolConfig=_tool_config(request),
+            contents=contents,
+            tools=[{"functionDeclarations": functions}, *built_in] if functions else built_in,
+            toolConfig=given(
+                functionCallingConfig=_calling(request, shows_uses=shows_uses),
+                includeServerSideToolInvocations=shows_uses or None,
+            ),
             generationConfig=generation,
         )
 
     @staticmethod
     def is_inline(block: JsonObject) -> bool:
         return block.keys() <= {"text", "thought", "thoughtSignature", "functionCall"}
+
+    def _can_show_uses(self, model: str) -> bool:
+        """As parts of the turn, which built-in tools need in order to stand beside functions."""
+        return not self.settings.on_vertex and own_tools.mixes_tools(self.known_as(model).lower())
 
     def _contents(self, conversation: Conversation) -> list[JsonObject]:
         """Results are the user's too, but are refused in one turn with anything else."""
@@ -174,14 +195,14 @@ def _tool(tool: Tool) -> JsonObject:
     return given(name=tool.name, description=tool.description, parametersJsonSchema=tool.parameters)
 
 
-def _tool_config(request: Request) -> JsonObject | None:
+def _calling(request: Request, *, shows_uses: bool) -> JsonObject | None:
     choice = request.tool_choice
     if isinstance(choice, NamedTool):
-        return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [choice.name]}}
+        return {"mode": "ANY", "allowedFunctionNames": [choice.name]}
     if choice in (None, "auto") and any(tool.strict for tool in request.tools):
-        return {"functionCallingConfig": {"mode": "VALIDATED"}}
-    if choice and request.tools:
-        return {"functionCallingConfig": {"mode": _MODES[choice]}}
+        return {"mode": "VALIDATED"}
+    if choice and request.tools and not (choice == "auto" and shows_uses):  # which refuses AUTO
+        return {"mode": _MODES[choice]}
     return None
 
 

@@ -32,6 +32,7 @@ _SIGNED = "signed"  # the key of the latest part that came with a signature
 
 class GeminiParser(Parser[bytes]):
     framer = SseFramer
+    blocks_hold_files = True
     finish_reasons = {
         "STOP": "stop",
         "MAX_TOKENS": "length",

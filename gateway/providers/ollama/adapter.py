@@ -11,12 +11,14 @@ from gateway.providers.history import Conversation, PastTurn, UserTurn
 from gateway.providers.ollama.parser import OllamaParser
 from gateway.providers.ollama.settings import OllamaSettings
 from gateway.providers.schemas import is_any_object
+from gateway.providers.shapes import shape
 
 
 class OllamaAdapter(Adapter[OllamaSettings]):
     settings_type = OllamaSettings
     parser = OllamaParser
     blocks_hold_calls = False
+    block_fields = shape("thinking")
     default_base_url = "http://127.0.0.1:11434"
 
     def api_root(self, base_url: str) -> str:

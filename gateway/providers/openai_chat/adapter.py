@@ -11,13 +11,16 @@ from gateway.core.request import NamedTool, Tool
 from gateway.providers.adapter import given
 from gateway.providers.caching import SYSTEM, TOOLS, Lifetime, with_cache_control
 from gateway.providers.draft import Draft
-from gateway.providers.history import Conversation, Exchange, PastTurn, UserTurn
+from gateway.providers.history import CALL_EXTRAS, Conversation, Exchange, PastTurn, UserTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
 from gateway.providers.openai_chat.dialects import THINKING_FORMS
+from gateway.providers.openai_chat.own_tools import OwnTools, own_tools_of
 from gateway.providers.openai_chat.parser import ChatParser
 from gateway.providers.openai_chat.settings import ChatSettings
 from gateway.providers.profile import Profile
+from gateway.providers.provider_tools import Offers
 from gateway.providers.schemas import is_any_object
+from gateway.providers.shapes import shape
 
 _INLINE_BLOCKS = ("reasoning_content", "reasoning", "reasoning_text", "thinking", "call")
 
@@ -26,6 +29,11 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
     settings_type = ChatSettings
     parser = ChatParser
     blocks_hold_calls = False
+    block_fields = shape(
+        "type id text signature opaque inTags",
+        detail=shape("type id index format text summary data signature"),
+        extras=CALL_EXTRAS,
+    )
 
     def __init__(self, name: str, settings: ChatSettings) -> None:
         super().__init__(name, settings)
@@ -33,6 +41,10 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
 
     def url(self, model: str) -> str:
         return f"{self.base_url}/chat/completions"
+
+    def offers(self, draft: Draft) -> Offers:
+        own = self._own_tools(draft)
+        return own.offers if own else {}
 
     def body(self, draft: Draft) -> JsonObject:
         request, profile, dialect = draft.request, draft.profile, self._dialect
@@ -62,6 +74,10 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
         )
         if request.tools and (choice := request.tool_choice):
             body["tool_choice"] = _named(choice) if isinstance(choice, NamedTool) else choice
+        asks = request.provider_tools and request.tool_choice != "none"
+        if asks and (own := self._own_tools(draft)):
+            fields = own.fields(request.provider_tools)
+            body |= fields | given(tools=[*body.get("tools", ()), *fields.get("tools", ())])
         if request.reasoning:
             body |= THINKING_FORMS[profile.thinking](request.reasoning)
         return body
@@ -74,6 +90,9 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
             case {"type": "detail", "detail": {"type": "reasoning.encrypted", "data": str(data)}}:
                 return bool(data)
         return block.get("type") in _INLINE_BLOCKS
+
+    def _own_tools(self, draft: Draft) -> OwnTools | None:
+        return own_tools_of(self.known_as(draft.model), self._dialect.tools)
 
     def _messages(self, conversation: Conversation, profile: Profile) -> Iterator[JsonObject]:
         messages = self._each_message(conversation, profile)

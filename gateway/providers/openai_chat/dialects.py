@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import Reasoning
 from gateway.providers import gpt
 from gateway.providers.adapter import given
+from gateway.providers.openai_chat import own_tools
 from gateway.providers.profile import (
     ANY,
     LOW_TO_HIGH,
@@ -103,6 +104,7 @@ class Dialect:
     takes_file_urls: bool = False
     audio_formats: tuple[str, ...] | None = None
     """None where it depends on the model."""
+    tools: own_tools.OwnToolsByModel = field(default_factory=lambda: own_tools.SEARCH_MODELS)
 
 
 _OPENAI_DIALECT = Dialect(
@@ -134,6 +136,7 @@ DIALECTS = {
             ANY: _GROQ,
         },
         ("groq.com",),
+        tools=own_tools.GROQ,
         audio_formats=(),
         reasoning_field=None,
         files=None,
@@ -175,6 +178,7 @@ DIALECTS = {
             ANY: _OPENROUTER,
         },
         ("openrouter.ai",),
+        tools=own_tools.OPENROUTER,
         reasoning_field="reasoning",
         takes_file_urls=True,
     ),

@@ -10,33 +10,52 @@ from gateway.providers.adapter import given
 from gateway.providers.draft import Draft
 from gateway.providers.history import Conversation, PastTurn, UserTurn
 from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
-from gateway.providers.openai_responses.items import carries_its_reasoning
+from gateway.providers.openai_responses import own_tools
+from gateway.providers.openai_responses.items import carries_its_reasoning, without_images
 from gateway.providers.openai_responses.parser import ResponsesParser
 from gateway.providers.openai_responses.settings import ResponsesSettings
+from gateway.providers.parsing.products import objects
+from gateway.providers.provider_tools import Offers
 from gateway.providers.schemas import is_any_object
+from gateway.providers.shapes import shape
 
 
 class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
     settings_type = ResponsesSettings
     parser = ResponsesParser
+    block_fields = shape(
+        "type id role status phase call_id name namespace arguments encrypted_content",
+        caller=shape("type caller_id"),
+        summary=shape("type text"),
+        content=shape(
+            "type text refusal",
+            annotations=shape("type url title start_index end_index"),
+            logprobs=shape("token logprob bytes", top_logprobs=shape("token logprob bytes")),
+        ),
+    )
 
     def url(self, model: str) -> str:
         return f"{self.base_url}/responses"
 
+    def offers(self, draft: Draft) -> Offers:
+        return own_tools.offers(self._vendor(draft), draft.request)
+
     def body(self, draft: Draft) -> JsonObject:
-        request = draft.request
+        request, vendor = draft.request, self._vendor(draft)
+        include = own_tools.details(vendor, request)
         body = given(
             model=draft.model,
             stream=True,
             store=False,  # or OpenAI keeps every answer for a month
             input=list(_items(self.conversation(draft))),
-            tools=[_tool(tool) for tool in request.tools],
+            tools=[*map(_tool, request.tools), *own_tools.declarations(vendor, request)],
+            max_tool_calls=own_tools.max_calls(request),
             max_output_tokens=request.max_tokens,
             temperature=request.temperature,
             top_p=request.top_p,
             parallel_tool_calls=request.parallel_tool_calls,
         )
-        if request.tools and (choice := request.tool_choice):
+        if "tools" in body and (choice := request.tool_choice):
             named = isinstance(choice, NamedTool) and {"type": "function", "name": choice.name}
             body["tool_choice"] = named or choice
         if request.reasoning and request.reasoning.effort == "none":
@@ -47,9 +66,9 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
                 del body["reasoning"]["summary"]
                 draft.warn("reasoning", "not shown, since the provider refused to summarise it")
             # OpenAI sends this unasked, and refuses the asking for a model that cannot reason.
-            body["include"] = ["reasoning.encrypted_content"]
+            include.append("reasoning.encrypted_content")
         text = given(format=_format(request.response_schema), verbosity=request.verbosity)
-        return body | given(text=text)
+        return body | given(text=text, include=include)
 
     @staticmethod
     def is_inline(block: JsonObject) -> bool:
@@ -61,6 +80,9 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
             case {"type": "message", "role": "assistant", "content": [_, *_]}:
                 return _only(block, "output_text", "refusal")
         return False
+
+    def _vendor(self, draft: Draft) -> own_tools.Vendor:
+        return own_tools.vendor_of(self.host, self.known_as(draft.model))
 
 
 def _only(item: JsonObject, *kinds: str) -> bool:
@@ -90,10 +112,19 @@ def _items(conversation: Conversation) -> Iterator[JsonObject]:
         if isinstance(turn, UserTurn):
             yield {"role": "user", "content": turn.plain_text or list(map(_part, turn.parts))}
             continue
-        yield from turn.blocks or _rebuilt(turn)
+        yield from _sendable(turn.blocks) or _rebuilt(turn)
         for e in turn.exchanges:
             output = list(map(_part, e.result_parts)) if e.images else e.result_text
             yield {"type": "function_call_output", "call_id": e.id, "output": output}
+
+
+def _sendable(items: list[JsonObject]) -> list[JsonObject]:
+    """A browser token's unsealed annotation has lost its `file_id`, and is refused without it."""
+    for item in items:
+        for content in objects(item.get("content")):
+            if annotations := objects(content.get("annotations")):
+                content["annotations"] = [a for a in annotations if "url" in a or "file_id" in a]
+    return without_images(items)
 
 
 def _rebuilt(turn: PastTurn) -> Iterator[JsonObject]:

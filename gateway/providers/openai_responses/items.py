@@ -21,10 +21,26 @@ def replayable(parts: Iterable[Part]) -> list[JsonObject] | None:
     kept = [item for item in whole if item["type"] != "reasoning" or carries_its_reasoning(item)]
     if len(kept) < len(whole):
         kept = [_without_id(item) for item in kept]
+    kept = without_images(kept)
     while kept and kept[-1]["type"] == "reasoning":  # a turn that ends in reasoning is refused
         kept.pop()
     plain = all(item["type"] == "message" and not item.get("phase") for item in kept)
     return None if plain else kept
+
+
+def without_images(items: list[JsonObject]) -> list[JsonObject]:
+    """When nothing is stored, OpenAI refuses an image's call, and reasoning that leads to nothing.
+
+    The image goes back as the user's: see `made_files.py`.
+    """
+    kept: list[JsonObject] = []
+    for item in items:
+        if item.get("type") != "image_generation_call":
+            kept.append(item)
+            continue
+        while kept and kept[-1].get("type") == "reasoning":
+            kept.pop()
+    return items if len(kept) == len(items) else [_without_id(item) for item in kept]
 
 
 def _item_of(part: Part) -> JsonObject | None:
@@ -44,6 +60,6 @@ def _item_of(part: Part) -> JsonObject | None:
 
 def _without_id(item: JsonObject) -> JsonObject:
     """Given the id of a message or call, the server demands the reasoning item that led to it."""
-    if item["type"] not in ("message", "function_call"):
+    if item.get("type") not in ("message", "function_call"):
         return item
     return {field: value for field, value in item.items() if field != "id"}

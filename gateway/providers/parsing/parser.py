@@ -8,6 +8,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import FinishReason
 from gateway.core.jsonio import JsonObject
+from gateway.providers.made_files import file_block
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.products import Products
 
@@ -39,6 +40,7 @@ class Parser(ABC, Generic[FrameT]):
     finish_reasons: ClassVar[Mapping[str, FinishReason]]
     voiding_reasons: ClassVar[frozenset[str]] = frozenset()
     """After these, the provider wants none of the turn's calls run."""
+    blocks_hold_files: ClassVar[bool] = False
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         self.accumulator = accumulator
@@ -83,9 +85,12 @@ class Parser(ABC, Generic[FrameT]):
 
     def replayable_blocks(self) -> list[JsonObject] | None:
         try:
-            return self.blocks()
+            blocks = self.blocks()
         except _WRONG_SHAPE as error:
             raise _malformed() from error
+        if self.products.files and not self.blocks_hold_files:
+            return [*(blocks or ()), *map(file_block, self.products.files)]
+        return blocks
 
     @abstractmethod
     def blocks(self) -> list[JsonObject] | None:

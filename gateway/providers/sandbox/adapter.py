@@ -7,6 +7,7 @@ from gateway.core.request import Request
 from gateway.providers.anthropic.adapter import AnthropicAdapter
 from gateway.providers.draft import Draft
 from gateway.providers.profile import Profile
+from gateway.providers.provider_tools import Offers
 from gateway.providers.sandbox.settings import SandboxSettings
 from gateway.providers.sandbox.transport import SandboxTransport
 
@@ -22,6 +23,9 @@ class SandboxAdapter(AnthropicAdapter):
 
     def describe(self) -> list[str]:
         return [self.settings.type]
+
+    def offers(self, draft: Draft) -> Offers:
+        return {**super().offers(draft), "image_generation": ()}
 
     def draft(self, request: Request, model: str, profile: Profile) -> Draft:
         if reason := self.settings.why_no_model(model):

@@ -40,3 +40,10 @@ def test_sse(body, expected, size):
 def test_a_frame_past_the_limit_is_refused_before_it_ends(framer, start):
     with pytest.raises(GatewayError, match="max_frame_bytes"):
         list(framer(100).feed(start))
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r", b"\r\n"])
+def test_a_flood_of_line_ends_is_not_read_line_by_line(end):
+    lines = list(LineFramer(100).feed(b"a" + end * 10_000 + b"b" + end))
+
+    assert lines == [b"a", b"", b"b"]

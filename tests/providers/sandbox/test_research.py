@@ -30,3 +30,29 @@ def test_a_client_that_chose_its_events_finds_the_rest_in_the_ending(sandbox):
 
     assert {event["type"] for event in events} == {"start", "delta", "done"}
     assert [len(events[-1][key]) for key in ("sources", "citations", "files")] == [2, 2, 1]
+
+
+def test_the_demo_model_uses_the_tools_that_it_is_given(sandbox):
+    search = {"type": "web_search", "blockedDomains": ["example.com"]}
+
+    events = sandbox.events(model="sandbox/demo", providerTools=[search, "code_execution"])
+
+    assert [source["url"] for source in events[-1]["sources"]] == ["https://example.org/trams"]
+    assert events[-1]["usage"]["providerToolUses"] == {"web_search": 1, "code_execution": 1}
+
+
+def test_it_uses_none_when_tools_are_forbidden(sandbox):
+    events = sandbox.events(model="sandbox/demo", providerTools=["web_fetch"], toolChoice="none")
+
+    assert (tool_steps(events), events[-1]["finishReason"]) == ([], "stop")
+
+
+def test_a_second_turn_follows_one_with_a_search_and_a_picture(sandbox):
+    history = [{"role": "user", "content": "Lisbon?"}]
+    history += [sandbox.ending(model="sandbox/search", messages=history)["message"]]
+
+    events = sandbox.events(
+        model="sandbox/search", messages=[*history, {"role": "user", "content": "Porto?"}]
+    )
+
+    assert of_type("provider-tool", events)[0]["input"] == {"query": "Porto?"}
