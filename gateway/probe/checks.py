@@ -1,13 +1,10 @@
 """The checks. Each returns a remark, which may be empty, or raises `CheckError`."""
 
-import base64
 import re
-import struct
-import zlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from gateway.core import jsonio
+from gateway.core import jsonio, png
 from gateway.core.events import Done
 from gateway.probe.session import CheckError, Session
 
@@ -87,6 +84,20 @@ async def _image(session: Session) -> str:
     return ""
 
 
+async def _search(session: Session) -> str:
+    """With a second turn, since a provider is strict about how its results come back."""
+    question = {"role": "user", "content": "Search the web for today's news, and cite one story."}
+    options = {"providerTools": ["web_search"]}
+    done = await session.ask({"messages": [question], **options})
+    usage = done["usage"]
+    if not done.get("sources") and not (usage and usage.get("providerToolUses")):
+        raise CheckError(f"the model did not search: {_quoted(done['message']['content'])}")
+    thanks = {"role": "user", "content": "Thanks. Now say goodbye, without searching."}
+    history = [question, done["message"], *([] if done["finishReason"] == "pause" else [thanks])]
+    await session.ask({"messages": history, **options})
+    return "" if done.get("sources") else "the model searched, but gave no source"
+
+
 async def _stop(session: Session) -> str:
     done = await session.ask({"prompt": "Write a long story about a dragon."}, stop_early=True)
     if done["finishReason"] == "cancelled":
@@ -101,6 +112,7 @@ CHECKS: dict[str, Callable[[Session], Awaitable[str]]] = {
     "tool loop": _tool_loop,
     "structured": _structured,
     "image": _image,
+    "search": _search,
     "stop": _stop,
 }
 
@@ -124,10 +136,5 @@ def _quoted(text: str) -> str:
 
 
 def _red_square(side: int = 64) -> str:
-    """A PNG, as base64. Some hosts refuse an image of only a few pixels."""
-    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
-    pixels = zlib.compress((b"\0" + b"\xff\0\0" * side) * side)
-    png = b"\x89PNG\r\n\x1a\n"
-    for chunk in b"IHDR" + header, b"IDAT" + pixels, b"IEND":
-        png += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return base64.b64encode(png).decode()
+    """Some hosts refuse an image of only a few pixels."""
+    return png.from_rows([b"\xff\0\0" * side] * side)

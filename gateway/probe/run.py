@@ -8,8 +8,10 @@ import structlog
 from gateway.config.schema import Config
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.events import RequestWarning
+from gateway.core.request import Request, parse
 from gateway.probe.checks import CHECKS
 from gateway.probe.session import CheckError, Session
+from gateway.providers.draft import Draft
 from gateway.service import Service
 
 
@@ -38,8 +40,20 @@ async def run_checks(config: Config, model: str) -> AsyncIterator[Result]:
         for name in others:
             if basic.code:
                 yield Result(name, "skipped", [])
+            elif name == "search" and not _has_search(service, model):
+                yield Result(name, "skipped", ["this model has no search"])
             else:
                 yield await _run(name, Session(service, model))
+
+
+def _has_search(service: Service, model: str) -> bool:
+    request = parse(Request, {"model": model, "prompt": "Hello"})
+    for target in service.snapshot.router.targets(model):
+        adapter = target.provider.adapter
+        draft = Draft(request, target.model, adapter.profile(target.model))
+        if "web_search" in adapter.offers(draft):
+            return True
+    return False
 
 
 def _standalone(config: Config) -> Config:

@@ -7,8 +7,10 @@ file in its own form is shown it in the user's next turn.
 
 from collections.abc import Iterable, Iterator
 
+from gateway.core import jsonio
 from gateway.core.events import File
 from gateway.core.jsonio import JsonObject
+from gateway.core.messages import BLOCKS_VERSION, MediaPart
 
 FILE = "gateway_file"
 
@@ -17,6 +19,15 @@ _MARKS = (FILE, "inlineData", '"image"', "image_generation_call")
 
 def file_block(file: File) -> JsonObject:
     return {"type": FILE} | {field: value for field, value in file.items() if field != "id"}
+
+
+def blocks_of_files(files: Iterable[MediaPart]) -> JsonObject | None:
+    """A turn's `blocks`, for a turn that has files but has lost its provider's own blocks."""
+    blocks = [
+        {"type": FILE, "mediaType": f.media_type, "data": f.data, "url": f.url} for f in files
+    ]
+    data = jsonio.dumps(blocks).decode()
+    return {"version": BLOCKS_VERSION, "origin": "gateway", "data": data} if blocks else None
 
 
 def may_hold_files(data: str) -> bool:

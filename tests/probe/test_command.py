@@ -26,7 +26,7 @@ def test_the_sandbox_passes_with_no_configuration():
 
     checks = checks_of(run)
     assert (run.returncode, run.stderr) == (0, "")
-    assert [check["status"] for check in checks.values()] == ["ok"] * 7
+    assert [check["status"] for check in checks.values()] == ["ok"] * 8
     assert all(check["firstTokenSeconds"] > 0 for check in checks.values())
     assert checks["tool loop"]["outputTokens"] > 0
 
@@ -39,7 +39,7 @@ def test_a_refused_key_is_told_once_in_the_providers_words(probe_fake, provider)
     assert (run.returncode, len(provider.requests)) == (1, 1)
     assert "provider_auth" in run.stdout
     assert "No such key" in run.stdout
-    assert "1 failed, 6 skipped" in run.stdout
+    assert "1 failed, 7 skipped" in run.stdout
     assert not any(text in run.stdout + run.stderr for text in (KEY, "\x1b"))
 
 
@@ -53,9 +53,16 @@ def test_each_shortfall_of_a_model_has_its_own_row(probe_fake, provider):
     assert (run.returncode, checks["text"]["status"]) == (1, "ok")
     assert checks["thinking on"]["status"] == "adapted"
     assert checks["thinking on"]["warnings"][0]["field"] == "reasoning"
+    assert "did not search" in checks["search"]["notes"][0]
     for name, words in ("tool loop", "no tool"), ("structured", "schema"), ("image", "no eyes"):
         assert checks[name]["status"] == "failed"
         assert words in checks[name]["notes"][0]
+
+
+def test_search_is_not_tried_on_a_model_without_it(probe_fake):
+    search = checks_of(probe_fake("ollama/m", "--json"))["search"]
+
+    assert (search["status"], search["notes"]) == ("skipped", ["this model has no search"])
 
 
 def test_an_unknown_model_is_one_line():

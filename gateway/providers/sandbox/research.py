@@ -1,13 +1,11 @@
 """The tools that the sandbox pretends to run itself, as Anthropic's content blocks."""
 
-import base64
 import functools
 import secrets
-import struct
-import zlib
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from gateway.core import png
 from gateway.core.jsonio import JsonObject
 
 
@@ -75,13 +73,7 @@ def _use(name: str, tool_input: JsonObject, content: object) -> list[JsonObject]
 
 @functools.cache
 def _sunset() -> str:
-    """A PNG in base64. https://www.w3.org/TR/png/"""
-    rows = b"".join(b"\0" + b"".join(_pixel(x, y) for x in range(_WIDTH)) for y in range(_HEIGHT))
-    header = struct.pack(">IIBBBBB", _WIDTH, _HEIGHT, 8, 2, 0, 0, 0)  # RGB, 8 bits each
-    png = b"\x89PNG\r\n\x1a\n"
-    for chunk in b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND":
-        png += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return base64.b64encode(png).decode()
+    return png.from_rows([b"".join(_pixel(x, y) for x in range(_WIDTH)) for y in range(_HEIGHT)])
 
 
 def _pixel(x: int, y: int) -> bytes:

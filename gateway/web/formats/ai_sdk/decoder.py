@@ -9,6 +9,7 @@ from gateway.core.errors import FieldPath, invalid
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
 from gateway.core.request import Request, parse
+from gateway.providers.made_files import blocks_of_files
 from gateway.web.formats.ai_sdk import outputs, steps
 from gateway.web.formats.ai_sdk.schema import (
     STEP_BOUNDARIES,
@@ -133,9 +134,11 @@ def _answer(message: UIMessage, field: FieldPath, decided: list[UIPart]) -> Iter
 
 def _step(parts: list[UIPart], kept: steps.Kept, decided: list[UIPart]) -> Iterator[JsonObject]:
     """The agent will answer the `decided` calls, so they get no result here."""
-    text, calls = _text(parts), [part for part in parts if part.is_tool]
-    if not (text or calls or any(part.type == "reasoning" for part in parts)):
+    text = _text(parts)
+    if not (text or any(part.is_tool or part.type in ("reasoning", "file") for part in parts)):
         return
+    # The provider's own tools go back in the step's blocks, or not at all.
+    calls = [part for part in parts if part.is_tool and not part.is_providers_own]
     step = kept.take(text, calls)
     sent: dict[str, object]
     if step:
@@ -149,12 +152,18 @@ def _step(parts: list[UIPart], kept: steps.Kept, decided: list[UIPart]) -> Itera
         "content": text,
         "reasoning": _text(parts, "reasoning"),
         "toolCalls": list((sent | waiting).values()),
-        "blocks": step and step.blocks,
+        "blocks": (step and step.blocks) or _file_blocks(parts),
     }
     answered = {call.tool_call_id: call for call in calls if call.tool_call_id not in waiting}
     yield from (_result(call) for call_id, call in answered.items() if call_id in sent)
     if step and not waiting:
         yield from ({"role": "user", "content": notice} for notice in step.notices)
+
+
+def _file_blocks(parts: list[UIPart]) -> JsonObject | None:
+    """The files of a step that was edited, or saved without its metadata."""
+    files = (readable_media(part.url, part.media_type) for part in parts if part.type == "file")
+    return blocks_of_files(filter(None, files))
 
 
 def _as_shown(call: UIPart) -> JsonObject:

@@ -19,6 +19,7 @@ from gateway.core.kinds import skip_newer
 from gateway.streams.records import note_in
 from gateway.web.formats.ai_sdk import steps
 from gateway.web.formats.ai_sdk.message import MessageWriter
+from gateway.web.formats.ai_sdk.products import ProductWriter
 from gateway.web.formats.ai_sdk.prologue import Prologue
 from gateway.web.formats.encoding import DONE, data_lines, event_of
 from gateway.web.streaming import Encoder
@@ -35,6 +36,7 @@ class UIMessageEncoder(Encoder):
         self._stream_id = stream_id
         self._is_replay = posted is None
         self._message = MessageWriter()
+        self._products = ProductWriter(self._message)
         self._earlier_metadata: JsonObject = {}
         self._need_approval: set[str] = set()
         self._ended = False
@@ -64,25 +66,29 @@ class UIMessageEncoder(Encoder):
         self._earlier_metadata = prologue.metadata
         self._message.add("start", messageId=message_id)
         self._message.expect_results(prologue.decisions())
+        self._products.continue_from(prologue.parts)
         if self._is_replay and prologue.parts:
             self._message.add("message-metadata", messageMetadata=prologue.metadata)
             self._message.extend(prologue.chunks())
 
     def _on_event(self, event: Event) -> None:
-        message = self._message
+        message, products = self._message, self._products
         if event.get("runId") != event.get("rootRunId"):
             return  # a nested run shows as its caller's tool
         match event["type"]:
             case "delta":
                 message.write("text", event["content"])
+                products.count_text(event["content"])
             case "agent.trip.streaming":
                 message.write("text", event["delta"])
+                products.count_text(event["delta"])
             case "reasoning" | "agent.trip.reasoning":
                 message.write("reasoning", event["delta"])
             case "tool-args" | "agent.tool.streaming":
                 message.draft_call(event["callId"], event["name"], event["delta"])
             case "agent.trip.started":
                 message.close_step()
+                products.next_step()
             case "agent.tool.calling":
                 message.run_call(event["callId"], event["name"], event["input"])
             case "agent.tool.called":
@@ -101,17 +107,17 @@ class UIMessageEncoder(Encoder):
                 pass  # the prologue opens the message
             case "reset" | "agent.trip.reset":
                 message.reset_step()
+                products.reset_step()
             case "agent.tool.approval":
                 self._need_approval.add(event["callId"])  # asked at the ending, once it is kept
-            case "source" | "citation" | "provider-tool" | "file":
-                pass
-            case (
-                "agent.trip.source"
-                | "agent.trip.citation"
-                | "agent.trip.provider-tool"
-                | "agent.trip.file"
-            ):
-                pass
+            case "source" | "agent.trip.source":
+                products.add_source(event)
+            case "citation" | "agent.trip.citation":
+                products.add_citation(event)
+            case "provider-tool" | "agent.trip.provider-tool":
+                products.show_tool(event)
+            case "file" | "agent.trip.file":
+                products.add_file(event)
             case _:
                 skip_newer(event)
 
@@ -136,6 +142,7 @@ class UIMessageEncoder(Encoder):
         reason = _FINISH_REASONS.get(ending["finishReason"], ending["finishReason"])
         metadata = self._metadata(reason, ending) | origin
         if reason == "cancelled":
+            self._products.fail_tools("the stream was stopped")
             message.close_step("the stream was stopped")
             message.add("message-metadata", messageMetadata=metadata)
             message.add("abort")
@@ -147,6 +154,7 @@ class UIMessageEncoder(Encoder):
 
     def _fail(self, ending: Error | AgentError) -> None:
         message = self._message
+        self._products.fail_tools("the stream failed first")
         message.close_step("the stream failed first")
         if ending["type"] == "agent.error":
             self._keep_steps(ending["messages"])
@@ -166,6 +174,11 @@ class UIMessageEncoder(Encoder):
         total.update(_counts(ending.get("usage")))
         metadata: JsonObject = {"finishReason": reason, "usage": dict(total) or None}
         metadata |= {key: None for key in ("error", "warnings") if key in self._earlier_metadata}
+        if citations := self._products.citations:
+            earlier = self._earlier_metadata.get("citations")
+            metadata["citations"] = (
+                [*earlier, *citations] if isinstance(earlier, list) else citations
+            )
         if warnings := ending.get("warnings"):
             # A position in the unified request means nothing to the page, so the list is named.
             metadata["warnings"] = [{**w, "field": w["field"].partition("[")[0]} for w in warnings]

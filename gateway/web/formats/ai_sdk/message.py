@@ -59,7 +59,7 @@ class MessageWriter:
 
     def write(self, kind: Literal["text", "reasoning"], delta: str) -> None:
         if self._prose != kind:
-            self._next_part()
+            self.next_part()
             self._prose, self._prose_count = kind, self._prose_count + 1
             self.add(f"{kind}-start", id=str(self._prose_count))
         self.add(f"{kind}-delta", id=str(self._prose_count), delta=delta)
@@ -71,7 +71,7 @@ class MessageWriter:
 
     def draft_call(self, call_id: str, name: str, delta: str) -> None:
         if call_id not in self._drafts:
-            self._next_part()
+            self.next_part()
             self._drafts[call_id] = _Draft(name)
             self.add("tool-input-start", toolCallId=call_id, toolName=name)
         self._drafts[call_id].pieces.append(delta)
@@ -122,10 +122,10 @@ class MessageWriter:
             self.reject_call(call_id, draft.name, "".join(draft.pieces), error)
 
     def _settle(self, kind: str, call_id: str, name: str, **fields: object) -> None:
-        self._next_part()
+        self.next_part()
         self._drafts.pop(call_id, None)
         self.add(kind, toolCallId=call_id, toolName=name, **fields)
 
-    def _next_part(self) -> None:
+    def next_part(self) -> None:
         self.open_step()
         self.close_prose()

@@ -15,7 +15,13 @@ from gateway.core import jsonio
 from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MIB
 from gateway.streams.records import Note
-from gateway.web.formats.ai_sdk.schema import STEP_BOUNDARIES, ChatRequest, UIPart, decided_calls
+from gateway.web.formats.ai_sdk.schema import (
+    PROVIDERS_OWN,
+    STEP_BOUNDARIES,
+    ChatRequest,
+    UIPart,
+    decided_calls,
+)
 
 LABEL = "ai-sdk"
 MAX_NOTE_BYTES = MIB
@@ -71,6 +77,8 @@ class Prologue(NamedTuple):
                 yield {"type": f"{part.type}-end", "id": part_id}
             elif part.is_tool:
                 yield from _call_chunks(part, fields)
+            elif part.type == "file":
+                yield {"type": "file", "url": part.url, "mediaType": part.media_type}
             elif part.type.startswith(_SAME_AS_CHUNKS):
                 yield fields
 
@@ -88,6 +96,8 @@ def _may_decide(fields: JsonObject) -> bool:
 def _call_chunks(part: UIPart, fields: JsonObject) -> Iterator[JsonObject]:
     call = {"toolCallId": part.tool_call_id}
     named = {"toolName": part.name, "dynamic": part.type == "dynamic-tool", "input": part.input}
+    if part.is_providers_own:
+        named["providerMetadata"] = PROVIDERS_OWN
     # `providerExecuted` keeps the page from running the tool again. The result restores it.
     yield {"type": "tool-input-available", **call, **named, "providerExecuted": True}
     result = {**call, "providerExecuted": fields.get("providerExecuted") is True}
@@ -100,6 +110,8 @@ def _call_chunks(part: UIPart, fields: JsonObject) -> Iterator[JsonObject]:
             yield {"type": "tool-output-denied", **call}
         if part.is_decided or part.is_denied:
             return
+    if part.is_providers_own and part.state == "input-available":
+        return  # it was paused, and this stream will end it
     if part.failure is None:
         yield {"type": "tool-output-available", **result, "output": part.output}
     else:

@@ -12,6 +12,8 @@ from gateway.core.validation import ListOf
 from gateway.web.formats.decoding import Tolerant
 
 STEP_BOUNDARIES = ("step-start", "steering-message")
+PROVIDERS_OWN = {"gateway": {"providerTool": True}}
+"""Marks a tool that the provider ran. `providerExecuted` cannot, since an agent's have it too."""
 
 
 class _Camel(Tolerant):
@@ -34,6 +36,8 @@ class UIPart(_Camel):
     filename: str | None = None
     tool_call_id: str = ""
     tool_name: str = ""
+    source_id: str = ""
+    call_provider_metadata: Any = None
     state: str = ""
     input: Any = None
     output: Any = None
@@ -45,6 +49,11 @@ class UIPart(_Camel):
     @property
     def is_tool(self) -> bool:
         return self.type == "dynamic-tool" or self.type.startswith("tool-")
+
+    @property
+    def is_providers_own(self) -> bool:
+        marks = self.call_provider_metadata
+        return isinstance(marks, dict) and marks.get("gateway") == PROVIDERS_OWN["gateway"]
 
     @property
     def name(self) -> str:
