@@ -5,7 +5,8 @@ loopback. Each run starts every subject afresh. Subjects take turns, so that a n
 on all alike.
 """
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
 
 import click
@@ -28,7 +29,7 @@ async def _climb(name: str, counts: Sequence[int], seconds: float, results: Resu
     results.climbs[name].append(steps)
     results.add(name, {"start_s": server.start_seconds})
     for step in steps:
-        click.echo(f"  {name}, {step}", err=True)
+        click.echo(f"{name}, {step}", err=True)
 
 
 async def _measure_once(name: str, parts: Sequence[str], results: Results) -> None:
@@ -44,7 +45,17 @@ async def _measure_once(name: str, parts: Sequence[str], results: Results) -> No
             await scenarios.at_rest(provider, server)
             figures |= await scenarios.memory_a_stream(provider, server, subject.open_counts)
     results.add(name, figures)
-    click.echo(f"  {name}: {', '.join(f'{k} {v:.3g}' for k, v in figures.items())}", err=True)
+    click.echo(f"{name}: {', '.join(f'{k} {v:.3g}' for k, v in figures.items())}", err=True)
+
+
+def _fails(name: str, measurement: Coroutine[None, None, None]) -> bool:
+    """One subject's trouble must not cost the minutes that the others took."""
+    try:
+        uvloop.run(measurement)
+    except (BenchmarkError, OSError) as error:
+        click.echo(f"{name} failed: {str(error) or type(error).__name__}", err=True)
+        return True
+    return False
 
 
 @click.command(context_settings={"show_default": True})
@@ -89,18 +100,19 @@ def main(
     results = Results()
     try:
         prepare_this_process()
-        for run in range(runs if "streams" in parts else 0):
-            click.echo(f"streams carried, run {run + 1} of {runs}", err=True)
-            for name in subjects:
-                uvloop.run(_climb(name, counts or SUBJECTS[name].counts, window, results))
-        for name in subjects if set(parts) != {"streams"} else ():
-            uvloop.run(_measure_once(name, parts, results))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from None
-    finally:  # what was measured before a failure took minutes, and still holds
-        click.echo(report.markdown(results, subjects, runs))
+    failed = False
+    for _ in range(runs if "streams" in parts else 0):
+        for name in subjects:
+            failed |= _fails(name, _climb(name, counts or SUBJECTS[name].counts, window, results))
+    if set(parts) != {"streams"}:
+        for name in subjects:
+            failed |= _fails(name, _measure_once(name, parts, results))
+    click.echo(report.markdown(results, subjects))
     if chart_path:
         chart_path.write_text(chart.svg(results, subjects))
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from benchmarks.subjects import Server
 
 PATIENCE_SECONDS = 60
 OPENING_AT_ONCE = 25
+RETRY_SECONDS = 1
 
 
 @dataclass
@@ -64,10 +65,14 @@ async def open_streams(
 
     async def open_one() -> Stream:
         async with opening, asyncio.timeout(PATIENCE_SECONDS):
-            stream = Stream.of(server, stack.enter_context(provider.expecting(script)))
-            await stack.enter_async_context(sending(server.port, stream.exchange))
-            await first_of(stream.generation.started, stream.exchange.closed)
-            return stream
+            generation = stack.enter_context(provider.expecting(script))
+            while True:
+                stream = Stream.of(server, generation)
+                await stack.enter_async_context(sending(server.port, stream.exchange))
+                await first_of(generation.started, stream.exchange.closed)
+                if stream.exchange.status != 503:
+                    return stream
+                await asyncio.sleep(RETRY_SECONDS)  # opening them this fast can fill the core
 
     return await asyncio.gather(*(open_one() for _ in range(count)))
 

@@ -26,13 +26,13 @@ FIGURES = {
 }
 
 
-def markdown(results: Results, subjects: Sequence[str], runs: int) -> str:
+def markdown(results: Results, subjects: Sequence[str]) -> str:
     sections = {
         "Streams carried": _headline(results, subjects),
         "At each number of streams": _steps(results, subjects),
         "First token, memory and start-up": _figures(results, subjects),
         "Targets": checklist("Target", targets.checks(results)),
-        "Versions and hardware": _setting(subjects, runs),
+        "Versions and hardware": _setting(subjects),
     }
     return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections.items() if body)
 
@@ -100,7 +100,7 @@ def _program_version(program: str) -> str:
     return str(re.findall(r"\d+\.\d+\.\d+", run.stdout + run.stderr)[0])
 
 
-def _setting(subjects: Collection[str], runs: int) -> str:
+def _setting(subjects: Collection[str]) -> str:
     libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     versions = [f"This gateway {version('llm-stream-gateway')} ({libraries})"]
     if "nginx" in subjects:
@@ -115,6 +115,5 @@ def _setting(subjects: Collection[str], runs: int) -> str:
     return (
         f"- {'; '.join(versions)}.\n"
         f"- Python {platform.python_version()} on Linux {platform.release().partition('-')[0]}; "
-        f"{cpu[1] if cpu else platform.machine()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB.\n"
-        f"- Runs of streams carried: {runs}. Figures are medians; refused and broken are sums."
+        f"{cpu[1] if cpu else platform.machine()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB."
     )

@@ -17,7 +17,8 @@ from benchmarks.subjects import Server
 from benchmarks.wires import elapsed_ms
 
 FIRST_TOKEN_REQUESTS = 25
-SLOW = Script(tokens=1000, interval_seconds=2)  # outlasts the measurement
+# One token and then silence, since more would slow the opening of the other streams.
+HELD_OPEN = Script(tokens=1, linger_seconds=600)
 
 
 async def at_rest(provider: Provider, server: Server) -> dict[str, float]:
@@ -52,9 +53,10 @@ async def memory_a_stream(
     before = server.tree.rss_bytes()
     async with AsyncExitStack() as stack:
         for count in counts:
-            streams += await open_streams(provider, server, SLOW, count - len(streams), stack)
-            await asyncio.sleep(1.25 * SLOW.interval_seconds)  # until the last has a token
-            if lost := sum(stream.exchange.closed.is_set() for stream in streams):
-                raise BenchmarkError(f"{lost:,} of {count:,} slow streams did not stay open")
+            streams += await open_streams(provider, server, HELD_OPEN, count - len(streams), stack)
+            await asyncio.sleep(0.5)  # until the last has its token
+            if lost := [each.exchange for each in streams if each.exchange.closed.is_set()]:
+                example = lost[0].raw[-500:]
+                raise BenchmarkError(f"{len(lost):,} of {count:,} streams closed: {example!r}")
             figures[f"open_{count}_kb"] = (server.tree.rss_bytes() - before) / count / 1000
     return figures

@@ -12,6 +12,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -152,6 +153,8 @@ async def _gateway_on_redis(upstream: Upstream) -> AsyncIterator[Server]:
         yield server
 
 
+_gateway_with_budget = partial(gateway, config_name="budget.toml", key_variable="BENCH_KEY")
+
 _LITELLM_ENV = {
     "LITELLM_MASTER_KEY": KEY,
     "LITELLM_MODE": "PRODUCTION",  # otherwise it looks for a .env in every parent directory
@@ -206,9 +209,10 @@ async def _tensorzero(upstream: Upstream) -> AsyncIterator[Server]:
 
 
 SUBJECTS = {
-    "nginx": Subject("nginx", _nginx, (100, 300, 600, 700, 1000), (500, 5000)),
+    "nginx": Subject("nginx", _nginx, (100, 600, 700, 1000), (500, 5000)),
     "gateway": Subject("This gateway", gateway, (100, 300, 600, 700, 800, 1000), (500, 5000)),
     "gateway-redis": Subject("On Redis", _gateway_on_redis, (100, 300, 450, 600)),
+    "gateway-budget": Subject("With a budget", _gateway_with_budget, (300, 450, 600)),
     "tensorzero": Subject("TensorZero", _tensorzero, (100, 300, 400, 600), (500, 5000), TENSORZERO),
     "litellm": Subject("LiteLLM", _litellm, (10, 20), (500,), LITELLM),
 }
