@@ -1,8 +1,9 @@
 """What a client format supplies: it decodes, encodes, refuses and describes.
 
 Everything between decoding and encoding is the gateway's one path, so access rules, limits,
-fallback and metrics hold for a format without its knowing of them. An agent that is named as
-the `model` answers with the events of a model (`agents.py`).
+fallback and metrics hold for a format without its knowing of them. The seam does two more
+things for every format: an agent that is named as the `model` answers with the events of a model
+(`agents.py`), and signed thinking that a client has dropped is put back (`turns.py`).
 """
 
 from abc import ABC, abstractmethod
@@ -22,7 +23,8 @@ from gateway.core.offloading import aside_if_large
 from gateway.core.request import Request, parse
 from gateway.service import Delivery
 from gateway.streams.log import Log
-from gateway.web.formats import agents
+from gateway.web.formats import agents, turns
+from gateway.web.formats.memory import Memory
 from gateway.web.formats.passage import Passage
 from gateway.web.formats.wrappers import Warned
 from gateway.web.inputs import caller_of, config_of, read_posted, service_of
@@ -56,6 +58,9 @@ class Translation(ABC):
     @abstractmethod
     async def respond(self, log: Log) -> Response: ...
 
+    async def recall(self, memory: Memory) -> None:  # noqa: B027 - few formats have any need
+        """Fetches what the request only refers to, before `decode`."""
+
     @classmethod
     async def endpoint(cls, http: HttpRequest) -> Response:
         caller = caller_of(http)
@@ -66,12 +71,16 @@ class Translation(ABC):
 
     @classmethod
     async def _start(cls, http: HttpRequest, caller: Caller) -> tuple[Self, Log]:
-        service = service_of(http)
+        service, memory = service_of(http), memory_of(http, caller)
         posted = await read_posted(http, partial(cls, http))
         translation = posted.value
         with service.store.allowance.holding(posted.size):
-            passage, delivery = await aside_if_large(posted.size, translation._translate)
+            await translation.recall(memory)
+            size = posted.size + memory.recalled_bytes
+            passage, delivery = await aside_if_large(size, translation._translate)
             is_served_agent = agents.names_an_agent(passage.request, config_of(http))
+            await turns.restore(passage, memory, size, is_served_agent=is_served_agent)
+        posted = posted._replace(size=posted.size + memory.recalled_bytes)
         with translation._in_its_words(passage):
             if is_served_agent:
                 agents.address(passage, caller, delivery.event_types or frozenset())
@@ -94,3 +103,9 @@ class Translation(ABC):
         except GatewayError as error:
             error.field = self.spell(passage.as_decoded(error.field) if passage else error.field)
             raise
+
+
+def memory_of(http: HttpRequest, caller: Caller) -> Memory:
+    config = config_of(http)
+    seconds, max_bytes = config.streams.turn_retention_seconds, config.limits.max_request_bytes
+    return Memory(service_of(http).store.shelf, caller.id, seconds, max_bytes)

@@ -8,7 +8,7 @@ from tests.support.client import Client, of_type, text_of
 from tests.support.provider import Held
 from tests.support.servers import KEYS
 from tests.support.wires import Answer, Call
-from tests.web.formats.support import AGENTS, COUNT, QUESTION, THINKS_AND_CALLS, post
+from tests.web.formats.support import AGENTS, COUNT, LOOK, QUESTION, THINKS_AND_CALLS, bare, post
 
 SYSTEM = {"role": "system", "content": "Today is Friday."}
 
@@ -40,6 +40,20 @@ def test_a_nested_run_stays_out_of_the_answer(gateway, provider):
     provider.script(delegates, Answer("Inner."), Answer("Outer."))
 
     assert text_of(logged(gateway, post(gateway, model="boss", stream=True))) == "Outer."
+
+
+def test_the_client_gets_its_own_calls_and_the_model_gets_all_its_steps_back(gateway, provider):
+    both = Answer("Let me look.", "Both.", [Call("call_again", "count", COUNT.arguments), LOOK])
+    provider.script(Answer("", "Count.", [COUNT]), both, Answer("Mild."))
+
+    choice = post(gateway, model="helper").json()["choices"][0]
+    answer = post(gateway, QUESTION, *bare(content="Let me look."), model="helper").json()
+
+    assert choice["finish_reason"] == "tool_calls"
+    assert [call["id"] for call in choice["message"]["tool_calls"]] == [LOOK.id]
+    assert answer["choices"][0]["message"]["content"] == "Mild."
+    assert provider.request(2).body["messages"][:3] == provider.request(1).body["messages"]
+    assert both.signature in provider.request(2).raw.decode()
 
 
 def test_a_run_of_one_turn_carries_its_own_blocks(gateway, provider):
