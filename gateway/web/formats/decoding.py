@@ -1,11 +1,17 @@
-"""What the decoders share: tolerant models, and media."""
+"""What the decoders share: tolerant models, media, calls and the end user."""
 
+import mimetypes
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ConfigDict, ValidationError, model_validator
 
+from gateway.access.browser_tokens import check_subject
+from gateway.access.callers import Caller
+from gateway.core import jsonio
 from gateway.core.errors import FieldPath, GatewayError, invalid
+from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
 from gateway.core.validation import Model
 
@@ -23,6 +29,29 @@ class Tolerant(Model):
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if value is not None}
+
+
+class Location(Tolerant):
+    """Where a search's user is."""
+
+    city: str | None = None
+    region: str | None = None
+    country: str | None = None
+    timezone: str | None = None
+
+
+def image(field: FieldPath, url: str, **more: object) -> MediaPart:
+    """OpenAI's formats give no type with an address, and some providers want one."""
+    guess = _guess_type(url.partition("?")[0])
+    return media(field, url, guess if guess.startswith("image/") else "image/jpeg", **more)
+
+
+def file(field: FieldPath, url: str, name: str, **more: object) -> MediaPart:
+    """An address that tells no type, such as arXiv's, is taken for a PDF's."""
+    media_type = _guess_type(name)
+    if not (media_type or url.startswith("data:")):
+        media_type = _guess_type(url.partition("?")[0]) or "application/pdf"
+    return media(field, url, media_type, filename=name or None, **more)
 
 
 def media(field: FieldPath, url: str, media_type: str, **more: object) -> MediaPart:
@@ -51,3 +80,30 @@ def readable_media(url: str, media_type: str, **more: object) -> MediaPart | Non
 
 def as_data_url(data: str) -> str:
     return data if data.startswith("data:") else f"data:;base64,{data}"
+
+
+def call_input(arguments: object) -> JsonObject:
+    """Providers want an object, so arguments that a model once broke go back wrapped in one."""
+    parsed = arguments
+    if isinstance(arguments, str):
+        with suppress(ValueError):
+            parsed = jsonio.loads(arguments.strip() or "null")
+    if parsed is None:
+        return {}
+    return parsed if isinstance(parsed, dict) else {"INVALID_JSON": arguments}
+
+
+def described(schema: JsonObject, description: str | None) -> JsonObject:
+    return ({"description": description} if description else {}) | schema
+
+
+def end_user(caller: Caller, user: object) -> str | None:
+    """Clients send any text here, and with a token too. What cannot be a subject is ignored."""
+    if isinstance(user, str) and not caller.grant:
+        with suppress(ValueError):
+            return check_subject(user)
+    return None
+
+
+def _guess_type(name: str) -> str:
+    return mimetypes.guess_type(f"file.{name.rpartition('.')[2][:16]}", strict=False)[0] or ""

@@ -1,13 +1,11 @@
 """From a Chat Completions request to the unified one. Messages keep their positions."""
 
-import mimetypes
 from collections.abc import Sequence
-from contextlib import suppress
 
-from gateway.core import jsonio
 from gateway.core.errors import FieldPath, invalid
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
+from gateway.web.formats import decoding
 from gateway.web.formats.decoding import as_data_url, media
 from gateway.web.formats.openai import schema
 from gateway.web.formats.openai.schema import ChatCompletionRequest
@@ -22,6 +20,7 @@ def decode(body: ChatCompletionRequest) -> JsonObject:
         "model": body.model,
         "messages": [_message(m, ("messages", at)) for at, m in enumerate(body.messages)],
         "tools": [_tool(tool) for tool in body.tools],
+        "providerTools": _search(body.web_search_options),
         "toolChoice": {"name": choice["function"]["name"]} if isinstance(choice, dict) else choice,
         "parallelToolCalls": body.parallel_tool_calls if body.tools else None,
         "reasoning": wish_in(body).reasoning,
@@ -47,6 +46,13 @@ def _cache(*marked: schema.Markable | ChatCompletionRequest) -> JsonObject | Non
     if marker is None:
         return None
     return {"ttlSeconds": _TTL_SECONDS[marker.ttl]} if marker.ttl else {}
+
+
+def _search(options: schema.WebSearchOptions | None) -> list[JsonObject] | None:
+    if options is None:
+        return None
+    location = options.user_location and options.user_location.approximate
+    return [{"type": "web_search", "userLocation": location and dict(location)}]
 
 
 def _tool(tool: schema.FunctionTool) -> JsonObject:
@@ -99,22 +105,13 @@ def _part(part: schema.Part, field: FieldPath, cache: JsonObject | None) -> Json
         case schema.Text():
             return {"type": "text", "text": part.text, "cache": cache}
         case schema.Image(image_url=image):
-            # This format gives no type with an address, and some providers want one.
-            guess = _guess_type(image.url.partition("?")[0])
-            media_type = guess if guess.startswith("image/") else "image/jpeg"
-            return media((*field, "image_url", "url"), image.url, media_type, cache=cache)
+            return decoding.image((*field, "image_url", "url"), image.url, cache=cache)
         case schema.File(file=file):
-            url, name = as_data_url(file.file_data), file.filename
-            return media(
-                (*field, "file"), url, _guess_type(name), filename=name or None, cache=cache
-            )
+            url = as_data_url(file.file_data)
+            return decoding.file((*field, "file"), url, file.filename, cache=cache)
         case schema.Audio(input_audio=audio):
             url = as_data_url(audio.data)
             return media((*field, "input_audio"), url, f"audio/{audio.format}", cache=cache)
-
-
-def _guess_type(name: str) -> str:
-    return mimetypes.guess_type(f"file.{name.rpartition('.')[2][:16]}", strict=False)[0] or ""
 
 
 def _turn(message: schema.Answer) -> JsonObject:
@@ -132,18 +129,11 @@ def _turn(message: schema.Answer) -> JsonObject:
 
 def _call(call: schema.Call) -> JsonObject:
     function = call.function
-    return {"id": call.id, "name": function.name or "unnamed", "input": _input(function.arguments)}
-
-
-def _input(arguments: object) -> JsonObject:
-    """Providers want an object, so arguments that a model once broke go back wrapped in one."""
-    parsed = arguments
-    if isinstance(arguments, str):
-        with suppress(ValueError):
-            parsed = jsonio.loads(arguments.strip() or "null")
-    if parsed is None:
-        return {}
-    return parsed if isinstance(parsed, dict) else {"INVALID_JSON": arguments}
+    return {
+        "id": call.id,
+        "name": function.name or "unnamed",
+        "input": decoding.call_input(function.arguments),
+    }
 
 
 def _response_schema(wanted: schema.ResponseFormat | None) -> JsonObject | None:
@@ -153,5 +143,4 @@ def _response_schema(wanted: schema.ResponseFormat | None) -> JsonObject | None:
         return {"type": "object"}
     if wanted.json_schema is None:
         raise invalid(("response_format", "json_schema"), "this field is required")
-    description = wanted.json_schema.description
-    return ({"description": description} if description else {}) | wanted.json_schema.definition
+    return decoding.described(wanted.json_schema.definition, wanted.json_schema.description)

@@ -1,9 +1,4 @@
-"""From events to a chat completion, whole or in chunks.
-
-The SDKs take a call to be complete once its arguments parse or the next call begins, but ours are
-known to be whole only at the ending. So the first call streams live without its closing brace, and
-the ending brings that brace and the other calls.
-"""
+"""From events to a chat completion, whole or in chunks."""
 
 import time
 from collections.abc import Iterator
@@ -13,25 +8,28 @@ from gateway.core import jsonio
 from gateway.core.events import CompletionStreamEvent, Done, ToolArgs, Turn, Usage, WholeCall
 from gateway.core.jsonio import JsonObject
 from gateway.core.kinds import skip_newer
-from gateway.streams.log import Log
+from gateway.web.formats.answers import FirstCall
+from gateway.web.formats.citations import Spans
 from gateway.web.formats.encoding import DONE, data_lines, event_of
 from gateway.web.formats.openai import failures, fields
 from gateway.web.formats.openai.schema import ChatCompletionRequest
-from gateway.web.streaming import Encoder
+from gateway.web.streaming import Encoder, released
 
 
-def completion(log: Log, body: ChatCompletionRequest, done: Done) -> JsonObject:
+def completion(
+    stream_id: str, body: ChatCompletionRequest, done: Done, reasoning: str
+) -> JsonObject:
     turn = done["message"]
     calls = [_call(c["id"], c["name"], _arguments(c)) for c in turn.get("toolCalls", ())]
     message: JsonObject = {"role": "assistant", "content": turn["content"], "refusal": None}
-    events = map(event_of, log.records[:-1])
-    if reasoning := "".join(event["delta"] for event in events if event["type"] == "reasoning"):
+    message |= _annotated(done)
+    if reasoning:
         message["reasoning_content"] = reasoning
     if calls:
         message |= {"content": turn["content"] or None, "tool_calls": calls}
     (calls[0] if calls else message).update(_signed(turn))
     choice = {"index": 0, "message": message, "logprobs": None, **_finish(done)}
-    envelope = _envelope("chat.completion", log.id, body.model) | _warned(done, body)
+    envelope = _envelope("chat.completion", stream_id, body.model) | _warned(done, body)
     return envelope | {"choices": [choice], "usage": _usage(done["usage"])}
 
 
@@ -41,15 +39,16 @@ class ChunkEncoder(Encoder):
         self._envelope = _envelope("chat.completion.chunk", stream_id, body.model)
         if body.stream_options and body.stream_options.include_usage:
             self._envelope["usage"] = None
-        self._first_call_id: str | None = None
-        self._begun = False  # whether the client has heard of the first call
-        self._held: list[str] = []
+        self._first_call = FirstCall()
         self._finished = False
 
     def encode(self, batch: list[bytes]) -> bytes:
         events = cast(Iterator[CompletionStreamEvent], map(event_of, batch))
         lines = data_lines(chunk for event in events for chunk in self._chunks(event))
         return lines + DONE if self._finished else lines
+
+    def released(self) -> bytes:
+        return data_lines([dict(failures.of_refusal(released()).body)])
 
     def _chunks(self, event: CompletionStreamEvent) -> Iterator[JsonObject]:
         match event["type"]:
@@ -65,43 +64,34 @@ class ChunkEncoder(Encoder):
                 yield from self._on_done(event)
             case "error":
                 yield dict(failures.of_failure(event).body)
-            case "tool-call" | "usage":
-                pass  # both are taken from the ending
+            case "tool-call" | "usage" | "source" | "citation":
+                pass  # these are taken from the ending
             case "reset":
                 pass  # this format cannot take content back, so it does not ask for these
-            case "source" | "citation" | "provider-tool" | "file":
-                pass
+            case "provider-tool" | "file":
+                pass  # this format has no place for them
             case _:
                 skip_newer(event)
 
     def _on_arguments(self, event: ToolArgs) -> Iterator[JsonObject]:
-        piece = event["delta"]
-        if self._first_call_id is None and piece.strip():
-            piece = piece.lstrip()
-            # Arguments such as `null` will be `{}`, so only an object can go out as it comes.
-            self._first_call_id = event["callId"] if piece[0] == "{" else ""
-        if event["callId"] != self._first_call_id:
-            return
-        self._held.append(piece)
-        if piece.rstrip()[-1:] in ("", "}"):
-            return
-        if not self._begun:
-            self._begun = True
-            yield self._call_chunk(0, _call(event["callId"], event["name"], ""))
-        yield self._call_chunk(0, {"function": {"arguments": "".join(self._held)}})
-        self._held.clear()
+        had_begun = self._first_call.begun_id is not None
+        if ready := self._first_call.feed(event):
+            if not had_begun:
+                yield self._call_chunk(0, _call(event["callId"], event["name"], ""))
+            yield self._call_chunk(0, {"function": {"arguments": ready}})
 
     def _on_done(self, done: Done) -> Iterator[JsonObject]:
-        begun_id = self._first_call_id if self._begun else None
-        if reply := failures.of_done(done, self._body, begun_id):
+        begun_id = self._first_call.begun_id
+        if reply := failures.of_done(done, begun_id, wants_one_call=self._body.wants_one_call):
             yield dict(reply.body)
             return
-        turn = done["message"]
-        calls = sorted(turn.get("toolCalls", ()), key=lambda call: call["id"] != begun_id)
+        turn, calls = done["message"], self._first_call.in_order(done)
+        if annotated := _annotated(done):  # in one chunk: the SDK cannot join lists with no `index`
+            yield self._chunk(annotated)
         for index, call in enumerate(calls):
             if call["id"] != begun_id:
                 yield self._call_chunk(index, _call(call["id"], call["name"], ""))
-            rest = "".join(self._held).rstrip() if call["id"] == begun_id else _arguments(call)
+            rest = self._first_call.rest if call["id"] == begun_id else _arguments(call)
             signed = {} if index else _signed(turn)
             yield self._call_chunk(index, {"function": {"arguments": rest}, **signed})
         choice = {"index": 0, "delta": {} if calls else _signed(turn), **_finish(done)}
@@ -133,6 +123,15 @@ def _arguments(call: WholeCall) -> str:
 def _signed(turn: Turn) -> JsonObject:
     """A turn's blocks. They go on its first call if it has one: many loops keep only those."""
     return {"extra_content": {"gateway": {"blocks": turn["blocks"]}}} if "blocks" in turn else {}
+
+
+def _annotated(done: Done) -> JsonObject:
+    if "sources" not in done:
+        return {}
+    spans = Spans()
+    spans.add_text(done["message"]["content"])
+    cited = [span.as_url_citation() for span in spans.remaining(done) if "url" in span.source]
+    return {"annotations": [{"type": "url_citation", "url_citation": each} for each in cited]}
 
 
 def _finish(done: Done) -> JsonObject:

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from gateway.core.errors import Code, GatewayError, written
 from gateway.core.events import Done, Event, Failure
-from gateway.web.formats.openai.schema import ChatCompletionRequest
-from gateway.web.responses import refusal_headers
+from gateway.web.formats.answers import why_unusable
+from gateway.web.responses import json_response, refusal_headers
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 # Frameworks trim a history when they see OpenAI's own code for a full context.
@@ -45,15 +47,26 @@ class ErrorReply(NamedTuple):
         # By status alone the SDKs would retry every 5xx, a provider's bad key included.
         return {"x-should-retry": str(self.retryable).lower(), **dict(self.advice_headers)}
 
+    def as_response(self) -> Response:
+        return json_response(self.body, self.status, self.headers)
+
+
+def refuse(http: HttpRequest, error: GatewayError) -> Response:
+    return of_refusal(error).as_response()
+
+
+def response_to(event: Event, *, wants_one_call: bool = False) -> Response | None:
+    """If this event is a bad ending."""
+    reply = None
+    if event["type"] == "error":
+        reply = of_failure(event)
+    elif event["type"] == "done":
+        reply = of_done(event, wants_one_call=wants_one_call)
+    return reply.as_response() if reply else None
+
 
 def of_refusal(error: GatewayError) -> ErrorReply:
     return of_failure(error.failure())._replace(param=written(error.field) or None)
-
-
-def of_event(event: Event, body: ChatCompletionRequest) -> ErrorReply | None:
-    if event["type"] == "error":
-        return of_failure(event)
-    return of_done(event, body) if event["type"] == "done" else None
 
 
 def of_failure(failure: Failure) -> ErrorReply:
@@ -69,23 +82,12 @@ def of_failure(failure: Failure) -> ErrorReply:
 
 
 def of_done(
-    done: Done, body: ChatCompletionRequest, begun_call_id: str | None = None
+    done: Done, begun_call_id: str | None = None, *, wants_one_call: bool = False
 ) -> ErrorReply | None:
-    """Why this ending must not pass for an answer, if so.
-
-    A finish reason can account for an invalid call, but not for one that the client has begun to
-    receive: frameworks repair cut JSON, and would run it.
-    """
-    if done["finishReason"] == "cancelled":
-        return ErrorReply(409, "cancelled", "the stream was stopped before the answer was whole")
-    accounted_for = done["finishReason"] in ("length", "content_filter")
-    for call in done.get("invalidToolCalls", ()):
-        if not accounted_for or call["id"] == begun_call_id:
-            message = f"the model's call of {call['name'][:80]!r} is unusable: {call['reason']}"
-            return ErrorReply(502, "invalid_tool_call", message)
-    # Frameworks force one call to get a structured answer, and would drop a second unseen.
-    wants_one = body.parallel_tool_calls is False and isinstance(body.tool_choice, dict)
-    if wants_one and (count := len(done["message"].get("toolCalls", ()))) > 1:
+    """Why this ending must not pass for an answer, if so."""
+    if unusable := why_unusable(done, begun_call_id):
+        return ErrorReply(*unusable)
+    if wants_one_call and (count := len(done["message"].get("toolCalls", ()))) > 1:
         message = f"the model made {count} calls, but parallel_tool_calls is false"
         return ErrorReply(502, "invalid_tool_call", message)
     return None

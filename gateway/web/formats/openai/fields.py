@@ -17,7 +17,7 @@ _FIELDS = {
     "responseSchema": "response_format",
     "providerOptions": "provider_options",
     "cache": "cache_control",
-    **dict.fromkeys(("content", "url", "mediaType", "filename"), "messages"),
+    **dict.fromkeys(("system", "content", "url", "mediaType", "filename"), "messages"),
 }
 _MESSAGE_FIELDS = {
     "toolCalls": ("tool_calls",),
@@ -41,6 +41,8 @@ def spell(field: FieldPath, body: ChatCompletionRequest) -> FieldPath:
             return (wish_in(body).field,)
         case ("cache", *_):
             return ("cache_control",)
+        case ("providerTools", *_):
+            return ("web_search_options",)
         case ("maxTokens",):
             return (body.limit_field,)
         case (str(key), *rest):

@@ -8,7 +8,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount
 from gateway.core.validation import ListOf, Model
-from gateway.web.formats.decoding import Tolerant
+from gateway.web.formats.decoding import Location, Tolerant
 
 # The values with which these parameters ask for nothing. No other can be honoured.
 _NEUTRAL: dict[str, object] = {
@@ -163,6 +163,14 @@ class StreamOptions(Tolerant):
     include_usage: bool = False
 
 
+class UserLocation(Tolerant):
+    approximate: Location | None = None
+
+
+class WebSearchOptions(Tolerant):
+    user_location: UserLocation | None = None
+
+
 class RouterReasoning(Tolerant):
     """OpenRouter's."""
 
@@ -180,7 +188,7 @@ class Thinking(Tolerant):
 
 
 class ChatCompletionRequest(Model):
-    model: str = Field(description="`provider/model-id`, or an alias.")
+    model: str = Field(description="`provider/model-id`, an alias or an agent.")
     messages: ListOf[
         Annotated[Instruction | Question | Answer | Result, Field(discriminator="role")]
     ] = Field(min_length=1, max_length=MAX_MESSAGES)
@@ -205,6 +213,8 @@ class ChatCompletionRequest(Model):
     presence_penalty: float | None = None
     verbosity: str | None = None
     cache_control: CacheControl | None = None
+    web_search_options: WebSearchOptions | None = None
+    user: Any = None
     stop: Any = Field(None, description="A string, or a list of them.")
     provider_options: JsonObject | None = Field(None, description="As `providerOptions`.")
 
@@ -217,7 +227,6 @@ class ChatCompletionRequest(Model):
     safety_identifier: Any = None
     service_tier: Any = None
     store: Any = None
-    user: Any = None
 
     # Refused, unless they have their neutral value.
     audio: Any = None
@@ -229,9 +238,8 @@ class ChatCompletionRequest(Model):
     moderation: Any = None
     n: Any = None
     top_logprobs: Any = None
-    web_search_options: Any = None
 
-    @field_validator(*_NEUTRAL, "audio", "moderation", "web_search_options")
+    @field_validator(*_NEUTRAL, "audio", "moderation")
     @classmethod
     def _asks_for_nothing(cls, value: object, info: ValidationInfo) -> object:
         if value != _NEUTRAL.get(info.field_name or ""):
@@ -255,6 +263,11 @@ class ChatCompletionRequest(Model):
             case "auto" | "none" | "required" | {"type": "function", "function": {"name": str()}}:
                 return choice
         raise ValueError('should be "auto", "none", "required" or one named function')
+
+    @property
+    def wants_one_call(self) -> bool:
+        """Frameworks force one call to get a structured answer, and would drop a second unseen."""
+        return self.parallel_tool_calls is False and isinstance(self.tool_choice, dict)
 
     @property
     def limit_field(self) -> str:

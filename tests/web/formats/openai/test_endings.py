@@ -7,7 +7,7 @@ from http.client import HTTPConnection
 import openai
 import pytest
 
-from gateway.web.formats.openai import routes
+from gateway.web.formats import answers
 from tests.support.provider import Held, Raw
 from tests.support.servers import eventually
 from tests.support.wires import Answer, chat, sse
@@ -106,7 +106,7 @@ def test_a_failure_before_content_is_a_status(
 
 
 def test_a_long_silence_gets_its_200_and_heartbeats(serve, provider, monkeypatch):
-    monkeypatch.setattr(routes, "HOLD_SECONDS", 0.05)
+    monkeypatch.setattr(answers, "HOLD_SECONDS", 0.05)
     gateway = serve(provider.sections() + "[streams]\nheartbeat_seconds = 0.02")
     held = provider.script(Held(Answer("Late."), ""))
     body = {"model": "anthropic/m", "messages": [QUESTION], "stream": True}
@@ -149,3 +149,13 @@ def test_so_does_one_while_the_status_is_held(gateway, provider, stream):
         asked = provider.request()
 
     assert asked.hung_up.wait(10)
+
+
+def test_a_keyed_repeat_on_another_replica_has_all_the_reasoning(serve, sdk, provider, redis):
+    config = f'{provider.sections()}[streams]\nstore = "{redis.url}"'
+    answer = provider.script(Answer("Yes.", "Think. " * 3000))
+
+    for client in sdk(serve(config)), sdk(serve(config)):
+        completion = ask(client, extra_headers={"idempotency-key": "k"})
+        assert completion.choices[0].message.reasoning_content == answer.reasoning
+    assert len(provider.requests) == 1

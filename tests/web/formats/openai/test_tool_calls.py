@@ -47,13 +47,14 @@ def test_a_tool_loop_with_reasoning_works_however_the_message_is_appended(client
             assert (answer.finish_reason, answer.message.content) == ("stop", "Rome.")
 
 
-def test_a_call_assembled_by_hand_goes_back_unsigned(client, provider):
+def test_a_call_assembled_by_hand_goes_back_signed(client, provider):
     provider.script(THINKS_AND_CALLS)
     message = ask(client).choices[0].message
     bare = [call.model_dump(include={"id", "type", "function"}) for call in message.tool_calls]
 
-    with pytest.raises(openai.BadRequestError, match="signature"):
-        ask(client, messages=[QUESTION, {"role": "assistant", "tool_calls": bare}, *results()])
+    ask(client, messages=[QUESTION, {"role": "assistant", "tool_calls": bare}, *results()])
+
+    assert THINKS_AND_CALLS.signature in provider.request(1).raw.decode()
 
 
 @pytest.mark.parametrize("way", [assembled, ask])

@@ -1,0 +1,46 @@
+"""A turn's signed blocks, in the `encrypted_content` of one of its reasoning items.
+
+Nothing is encrypted here: the field is only the one that clients know to send back untouched.
+"""
+
+import base64
+from collections.abc import Iterable
+
+from gateway.core import jsonio
+from gateway.core.events import Turn
+from gateway.core.jsonio import JsonObject
+from gateway.web.formats.turns import digest_of, digest_of_text
+
+EMPTY = "gw1."
+"""For an item that closes before the blocks are known. Clients drop one that has no content."""
+
+
+def packed(turn: Turn) -> str:
+    if "blocks" not in turn:
+        return EMPTY
+    carried = {
+        "blocks": turn["blocks"],
+        "calls": digest_of(turn.get("toolCalls", ())),
+        "text": digest_of_text(turn["content"]),
+    }
+    return EMPTY + base64.urlsafe_b64encode(jsonio.dumps(carried)).decode()
+
+
+def blocks_for(turn: Turn, contents: Iterable[str]) -> JsonObject | None:
+    """Blocks are replayed in place of a turn, so an edited one must go without them.
+
+    Content that is not ours, as in a conversation that began at OpenAI itself, is ignored.
+    """
+    ours = [content for content in contents if content.startswith(EMPTY) and content != EMPTY]
+    if not ours:
+        return None
+    try:
+        carried = jsonio.loads(base64.urlsafe_b64decode(ours[-1].removeprefix(EMPTY)))
+    except ValueError:
+        return None
+    match carried:
+        case {"blocks": dict(blocks), "calls": calls, "text": text}:
+            has_its_text = not turn["content"].strip() or text == digest_of_text(turn["content"])
+            if has_its_text and calls == digest_of(turn.get("toolCalls", ())):
+                return blocks
+    return None
