@@ -12,11 +12,10 @@ import jwt
 from pydantic import Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
-from gateway.config.spend import ProviderToolName
 from gateway.core.errors import Code, GatewayError
 from gateway.core.messages import CamelModel
 from gateway.core.owner import DEFAULT_KEY
-from gateway.core.request import TokenCount
+from gateway.core.request import ProviderToolName, TokenCount
 from gateway.core.validation import WHOLE, ListOf
 from gateway.core.wildcards import matches_any
 

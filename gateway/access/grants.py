@@ -81,7 +81,7 @@ def _check_options(request: Request, grant: Grant) -> None:
                 Code.FORBIDDEN, switch, f"mint the token with `{switch}: true` to use this"
             )
     for position, tool in enumerate(request.provider_tools):
-        if not grant.may_ask_for(dict(tool).get("type", "")):
+        if not grant.may_ask_for(tool.type):
             reason = "mint the token with this tool in `providerTools` to use it"
             raise refused(Code.FORBIDDEN, ("providerTools", position), reason)
 

@@ -1,13 +1,10 @@
 """The `[prices."<provider/model>"]` and `[usage]` sections."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from gateway.config.keys import Dollars
+from gateway.core.request import ProviderToolName
 from gateway.core.validation import Model
-
-ProviderToolName = Literal["web_search", "web_fetch", "code_execution", "image_generation"]
 
 
 class PriceSettings(Model):

@@ -14,7 +14,7 @@ _FREE = Price(0, 0)
 
 
 async def load_library() -> None:
-    """It takes half a second and 30 MB, so only a gateway that counts cost has it."""
+    """It is slow to import and takes several MB, so only a gateway that counts cost has it."""
     await asyncio.to_thread(import_module, "gateway.usage.price_library")
 
 

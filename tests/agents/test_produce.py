@@ -18,5 +18,14 @@ def test_citations_index_all_the_turns_joined_as_javascript_counts():
     assert (produced["sources"], produced["files"]) == ([PAGE], [FILE])
 
 
+def test_a_runs_ending_has_what_its_trip_streamed(serve):
+    toml = '[agents.reader]\nmodel = "sandbox/search"'
+    gateway = serve(toml, GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="10000")
+
+    direct, run = gateway.ending(model="sandbox/search"), gateway.ending(agent="reader")
+
+    assert (run["sources"], run["citations"]) == (direct["sources"], direct["citations"])
+
+
 def test_a_plain_run_gains_no_field():
     assert produced_in([{"message": {"content": "Hello."}}]) == {}

@@ -60,6 +60,7 @@ def test_a_spent_budget_is_a_402_in_every_format_and_only_for_its_key(replicas, 
     for path in "/v1/stream", "/v1/chat/completions":
         refusal = red.post(path, json=chat)
         assert (refusal.status_code, refusal.json()["error"]["code"]) == (402, "budget_exceeded")
+    assert red.post("/v1/messages", json=chat | {"max_tokens": 10}).status_code == 402
     assert status(holding(admin, "blue-key")) == 200
     gauges = "gateway_budget_spent_usd", "gateway_budget_usd"
     assert [admin.metric(gauge, key="red") for gauge in gauges] == [0.1, 0.1]

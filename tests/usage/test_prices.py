@@ -9,7 +9,7 @@ from genai_prices.data import providers as vendors
 
 from gateway.usage.price_library import listed_price
 from tests.support.provider import Raw
-from tests.support.wires import sse
+from tests.support.wires import chat, sse
 
 OWN = """
 [prices."anthropic/*"]
@@ -47,6 +47,23 @@ def test_the_operators_price_comes_before_the_librarys(
     provider.script(cached_answer())
 
     assert gateway.ending(**request_fields)["usage"]["costUsd"] == microdollars / 1e6
+
+
+def test_a_providers_own_figure_comes_first(serve, provider):
+    gateway = serve(provider.sections() + '[prices."*"]\ninput = 1\noutput = 1')
+    counts = {"prompt_tokens": 5, "completion_tokens": 5, "cost": 0.25}
+    provider.script(Raw(sse(chat({"content": "Hi"}, "stop") | {"usage": counts}, "[DONE]")))
+
+    assert gateway.ending(model="openai-chat/m")["usage"]["costUsd"] == 0.25
+
+
+def test_a_providers_tool_is_priced_by_the_use(serve):
+    price = '[prices."sandbox/search"]\ninput = 0\noutput = 0\ntools.web_search = 0.01'
+    gateway = serve(price, GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="10000")
+
+    usage = gateway.ending(model="sandbox/search")["usage"]
+
+    assert usage["costUsd"] == 0.01 * usage["providerToolUses"]["web_search"] > 0
 
 
 def test_an_unknown_price_is_left_out_and_the_sandbox_is_free(serve, provider):
