@@ -15,7 +15,7 @@ from gateway.core.settings import Secret
 _CAPABILITY_PREFIX = "cap_"
 _NO_SECRET = Secret("", "")
 _ANY_MODEL = KeySettings.model_construct(key_list=_NO_SECRET)
-_ANYTHING = KeySettings.model_construct(key_list=_NO_SECRET, admin=True)
+ANYTHING = KeySettings.model_construct(key_list=_NO_SECRET, admin=True)
 _NOTHING = KeySettings.model_construct(key_list=_NO_SECRET, models=[], agents=[])
 
 
@@ -101,7 +101,7 @@ class Authenticator:
 
     def authenticate(self, authorization: str | None, url_token: str | None) -> Caller:
         if not self._keys:
-            return Caller("local", key=_ANYTHING)
+            return Caller("local", key=ANYTHING)
         scheme, _, bearer = (authorization or "").partition(" ")
         bearer = bearer.strip() if scheme.lower() == "bearer" else ""
         if bearer and (caller := self._callers.get(_digest(bearer))):

@@ -136,9 +136,10 @@ class Approvals:
         return Ticket(self._shelf, key, call, approval)
 
     def _key(self, call: WholeCall, history: Sequence[Message]) -> tuple[str, str]:
-        # Some providers number their calls from 0 in every conversation, so the id is not enough.
-        question = next((m for m in reversed(history) if isinstance(m, UserMessage)), None)
-        words = "".join(p for p in (question.parts if question else ()) if isinstance(p, str))
+        # Some providers number their calls from 0 in every conversation, so the id is not enough,
+        # and nor is a last message such as "yes". A client may drop the oldest ones, though.
+        questions = [message for message in history if isinstance(message, UserMessage)][-3:]
+        words = ["".join(p for p in question.parts if isinstance(p, str)) for question in questions]
         digest = hashlib.sha256(jsonio.dumps([self._agent, call["id"], words])).hexdigest()
         return self._caller_id, f"approval:{digest}"
 

@@ -58,7 +58,7 @@ def shows_ill_health(error: GatewayError, request: Request) -> bool:
     if error.code in (Code.UNSUPPORTED, Code.TOO_LARGE) or error.status == 413:
         return False
     # A model that reads no images says so with any of these, and a router's filter with a 403.
-    if error.code is Code.PROVIDER_QUOTA or error.status not in (400, 403, 404, 415, 422, 500):
+    if error.status not in (400, 403, 404, 415, 422, 500):
         return True
     is_flagged = error.status == 403 and re.search("moderation|flagged", error.reason)
     return not (is_flagged or _asks_for_more_than_text(request, error))

@@ -58,6 +58,8 @@ class Preset(Model):
             value = self.options.get(name, Request.model_fields[name].get_default())
             if given.get(name, value) != value:
                 raise refused(Code.FORBIDDEN, to_camel(name), "locked against tokens; leave it out")
+        if "cache" in self.lock and _has_cache_markers(request):
+            raise refused(Code.FORBIDDEN, "cache", "locked against tokens; leave the markers out")
         for position, message in enumerate(request.messages if "system" in self.lock else ()):
             if isinstance(message, SystemMessage):
                 reason = "the system prompt is locked against tokens; leave this message out"
@@ -112,6 +114,12 @@ class Preset(Model):
         if not isinstance(value, bool | dict):
             raise ValueError(f"should be true, false or a table of {', '.join(switches)}")
         return dict.fromkeys(switches, value) if isinstance(value, bool) else value
+
+
+def _has_cache_markers(request: Request) -> bool:
+    lists = (m.content for m in request.messages if isinstance(m.content, list))
+    marked = (*request.messages, *request.tools, *(part for parts in lists for part in parts))
+    return any(getattr(item, "cache", None) for item in marked)
 
 
 def _given_in(request: Request) -> JsonObject:

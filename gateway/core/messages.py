@@ -19,7 +19,7 @@ from gateway.core import jsonio
 from gateway.core.errors import FieldError
 from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_PARTS
-from gateway.core.validation import WHOLE, ListOf, Model
+from gateway.core.validation import WHOLE, ListOf, Model, keys_of
 
 BLOCKS_VERSION = 1
 
@@ -209,13 +209,19 @@ def _is_parts_with_media(content: object) -> bool:
     has_media = False
     for item in content if isinstance(content, list) else ():
         match item:
-            case MediaPart() | {"type": "image" | "file", "mediaType": _}:
+            case MediaPart():
+                has_media = True
+            case {"type": "image" | "file", "mediaType": _} if _has_the_keys_of_media(item):
                 has_media = True
             case {"type": "text", "text": _}:
                 pass
             case _:
                 return False
     return has_media
+
+
+def _has_the_keys_of_media(item: JsonObject) -> bool:
+    return keys_of(MediaPart).issuperset(item) and ("data" in item or "url" in item)
 
 
 Message = Annotated[

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo
 
+_LONG_WORD = re.compile(r"""[^\s"',{}]{16,}""")
 _HTTP_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d+)?([/?]\S*)?", re.IGNORECASE)
 
 
@@ -30,7 +31,9 @@ class Secret:
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Take secrets out of a server's message: some quote the key that they are refusing."""
     for secret in secrets:
-        text = text.replace(secret.rpartition(" ")[2], "[redacted]")  # without its `Bearer`
+        # A secret may be a header such as `Bearer <key>`, or JSON with keys in it.
+        for piece in secret, *_LONG_WORD.findall(secret), secret.rpartition(" ")[2]:
+            text = text.replace(piece, "[redacted]")
     return text
 
 

@@ -57,12 +57,13 @@ def _has_search(service: Service, model: str) -> bool:
 
 
 def _standalone(config: Config) -> Config:
-    """A probe needs neither a deployment's Redis nor its tools, and is not held to its rate."""
+    """A probe needs neither a deployment's stores nor its tools, and is not held to its rate."""
     changes = {
         "streams": type(config.streams)(),
         "limits": config.limits.model_copy(update={"requests_per_minute": None}),
         "agents": {},
         "tools": {},
+        "usage": None,
     }
     return config.model_copy(update=changes)
 

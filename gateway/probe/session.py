@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import closing
 from typing import cast
 
-from gateway.access.callers import Caller
+from gateway.access.callers import ANYTHING, Caller
 from gateway.core.events import Done, Error, Event, RequestWarning
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import Request, parse
@@ -49,7 +49,9 @@ class Session:
         """With `stop_early`, Stop is pressed at the first token."""
         request = parse(Request, {"model": self._model, "maxTokens": _MAX_TOKENS} | fields)
         started_at = time.monotonic()
-        log = await self._service.start(Caller("probe"), request, Delivery(resumable=False))
+        log = await self._service.start(
+            Caller("probe", key=ANYTHING), request, Delivery(resumable=False)
+        )
         async for event in _events(log):
             self.saw_reasoning |= event["type"] == "reasoning"
             if event["type"] in _CONTENT:

@@ -16,6 +16,8 @@ class Draft:
     warnings: list[RequestWarning] = field(default_factory=list)
     sent_names: dict[str, str] = field(default_factory=dict)
     """By a tool's own name, the one that the provider is sent, where they differ."""
+    request_in_words: str = ""
+    """For the first user turn. It quotes the client, who may not write the system prompt."""
 
     def change(self, **fields: object) -> None:
         self.request = self.request.model_copy(update=fields)

@@ -184,7 +184,7 @@ def _fit_answer_schema(draft: Draft, schema: JsonObject, rewriter: schemas.Rewri
         else:  # OpenAI takes a schema outside its subset too, as a guide
             draft.change(response_schema=rewriter.with_object_at_root(schema))
     except schemas.UnfitError as error:
-        _instruct(draft, _ANSWER_BY_SCHEMA + jsonio.dumps(schema).decode())
+        draft.request_in_words = _ANSWER_BY_SCHEMA + jsonio.dumps(schema).decode()
         _ask_only_in_words(draft, str(error))
     for note in rewriter.take_notes():
         draft.warn("responseSchema", note)

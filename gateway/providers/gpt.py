@@ -21,6 +21,9 @@ def families(unknown: Profile, *, on_chat: bool) -> Families:
         r"^(ft:)?(chat)?gpt-4o": replace(plain, max_output_tokens=16_384),
         r"^(ft:)?gpt-4\.1": replace(plain, max_output_tokens=32_768),
         r"^(ft:)?gpt-(3\.?5|4)|^gpt-5-chat": plain,
+        r"^(o1(-\d|$)|o3-mini)": replace(
+            reasons.without("verbosity"), efforts=LOW_TO_HIGH, takes_stop=unknown.takes_stop
+        ),
         r"^o[134]\b": replace(reasons.without("verbosity"), efforts=LOW_TO_HIGH),
         r"^gpt-5\.\d-chat": replace(reasons, efforts=("medium",)),
         r"^gpt-5-pro": replace(reasons, efforts=("high",)),

@@ -159,6 +159,8 @@ class _Builder:
             elif message.content.strip():
                 self._add_system(message)
         self._mend_ending()
+        if self._draft.request_in_words and isinstance(first := self._turns[0], UserTurn):
+            first.parts.append(self._draft.request_in_words)
         for position, tool in enumerate(request.tools):
             self._cache(tool.cache, (caching.TOOLS, position))
         if request.cache:  # what all conversations share, and all of this one

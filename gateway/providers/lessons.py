@@ -22,7 +22,7 @@ _NOT_TAKEN = re.compile(
     r"unsupported|n[o']t (?:\w+ )?(?:support|allow|permit|enabled|available)|unrecognized|unknown"
     r"|unexpected|extra (?:inputs|fields)|extraneous|deprecated|must be verified"
 )
-_ABOUT_A_VALUE = re.compile(r"value|range|between|must be|less than|greater than|\d\.\d")
+_ABOUT_A_VALUE = re.compile(r"value|range|between|must be|less than|greater than|\d\.\d|=\s*-?\d")
 _ABOUT_CONTENT = re.compile(r"\b(?:messages|contents|input|tools)[.\[]\d|invalid schema")
 _STALE_BLOCKS = re.compile(
     r"bound to a different conversation|(?:invalid|corrupted)\W+(?:thought )?signature"

@@ -12,6 +12,7 @@ from gateway.core.jsonio import JsonObject
 # a request's schemas share one allowance of bytes, in which each subschema counts for some more.
 _ALLOWANCE = 4 * 1024 * 1024
 _COST_OF_A_SUBSCHEMA = 80
+_MAX_GROWTH = 100  # so that a small schema cannot spend it all
 _MAX_DEPTH = 50
 
 _CHOICES = ("anyOf", "oneOf", "allOf")
@@ -67,11 +68,12 @@ class Rewriter:
         return schema
 
     def without_references(self, schema: JsonObject) -> JsonObject:
-        if b'"$ref"' not in jsonio.dumps(schema):
+        if b'"$ref"' not in (text := jsonio.dumps(schema)):
             return schema
+        floor = max(0, self._allowance - _MAX_GROWTH * len(text))
 
         def expand(node: JsonObject, within: tuple[str, ...], depth: int) -> JsonObject:
-            self._spend(_COST_OF_A_SUBSCHEMA, depth)
+            self._spend(_COST_OF_A_SUBSCHEMA, depth, floor)
             node = {key: value for key, value in node.items() if key not in _DEFINITIONS}
             reference = node.get("$ref")
             if not isinstance(reference, str):
@@ -130,9 +132,9 @@ class Rewriter:
         self._spend(len(jsonio.dumps(target)))
         return target | {key: value for key, value in node.items() if key != "$ref"}
 
-    def _spend(self, cost: int, depth: int = 0) -> None:
+    def _spend(self, cost: int, depth: int = 0, floor: int = 0) -> None:
         self._allowance -= cost
-        if self._allowance < 0 or depth > _MAX_DEPTH:
+        if self._allowance < floor or depth > _MAX_DEPTH:
             raise UnfitError("it is too large or too deep, with each `$ref` written out")
 
 

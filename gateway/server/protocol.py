@@ -57,7 +57,8 @@ class GatewayProtocol(HttpToolsProtocol):
         between_requests = self.cycle is None or not self.cycle.more_body
         if between_requests and (offer := _H2C_OFFER.match(data)):
             data = offer[1] + data[offer.end() :]
-        if self._request_timer is None:
+        is_idle = self.cycle is None or self.cycle.response_complete
+        if is_idle and self._request_timer is None:  # even for blank lines, which begin no request
             self._time_request()
         self._bytes_outside_body += len(data)  # until the parser finds a body or an end in them
         super().data_received(data)
@@ -67,7 +68,7 @@ class GatewayProtocol(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        if self._request_timer is None:  # it came in one read with the end of the request before
+        if self._request_timer is None:  # it is pipelined behind another
             self._time_request()
 
     def on_body(self, body: bytes) -> None:

@@ -42,6 +42,8 @@ def worker_app(launch: Launch, config: Config) -> ASGIApp:
     gc.set_threshold(20_000, 20, 20)
     # While a thread parses a large request, the loop waits this long for each of its callbacks.
     sys.setswitchinterval(0.0002)
+    if parent:
+        logger.info("worker started", pid=os.getpid())
     return app
 
 

@@ -59,12 +59,15 @@ class Hub:
         if shortage := self._shortage(limits, request_bytes):
             self._refuse(shortage)
 
-    def check_memory(self) -> None:
-        if not self._store.allowance.has_room(0):
+    def check_upload(self, received_bytes: int) -> None:
+        if not self._store.allowance.has_room(received_bytes, received_bytes):
             self._refuse("memory")
 
     async def start(self, job: Job, terms: Terms, taken: ExitStack) -> Log:
-        """If the stream starts, it takes over `taken`, and closes that when it has ended."""
+        """`taken` gives back what was reserved for the stream, such as its snapshot.
+
+        If the stream starts, that is put off until it has ended.
+        """
         self.check_room(terms.limits, terms.request_bytes)
         ending_if_lost = job.failed(_LOST)
         for unknown_as_yet in "provider", "attempts", "warnings":

@@ -125,16 +125,16 @@ async def _read_body(http: HttpRequest) -> bytes:
         async for chunk in http.stream():
             chunks.append(chunk)
             size += len(chunk)
-            service.store.allowance.change(len(chunk))
+            service.store.allowance.change_for_request(len(chunk))
             if size > limit:
                 raise GatewayError(Code.TOO_LARGE, too_large)
             if size > jsonio.LARGE_BYTES:  # many uploads at once could take any amount of memory
-                service.hub.check_memory()
+                service.hub.check_upload(size)
         return b"".join(chunks)
     except ClientDisconnect:
         raise GatewayError(Code.INVALID_REQUEST, "the body was cut short") from None
     finally:
-        service.store.allowance.change(-size)
+        service.store.allowance.change_for_request(-size)
 
 
 def _data_from_query(http: HttpRequest) -> Any:

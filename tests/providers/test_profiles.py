@@ -35,7 +35,7 @@ CLAUDE = [
     (ADAPTIVE, "claude-sonnet-4-6 claude-opus-4-7 claude-opus-5 claude-sonnet-5-5"),
     (ADAPTIVE, "claude-opus-5-5 claude-fable-5 unknown"),
 ]
-GPT = "gpt-oss-20b o3 gpt-5.2-chat gpt-5.5-pro gpt-5-codex gpt-5 gpt-5.1 gpt-5.2 gpt-5.5 unknown"
+GPT = "gpt-oss-20b o1 o3 gpt-5.2-chat gpt-5.5-pro gpt-5-codex gpt-5 gpt-5.1 gpt-5.2 gpt-5.5 unknown"
 OLD_GPT = "gpt-4o gpt-4.1-mini gpt-4-turbo"
 GROK, FIXED_GROK = "grok-4.3 grok-4.7", "grok-4.20-non-reasoning grok-code-fast-1"
 OPENAI_CHAT = [

@@ -41,7 +41,7 @@ def test_a_schema_that_claude_cannot_be_held_to_is_asked_for_in_words(adapter, s
     sent, warnings = body_and_warnings(adapter("anthropic"), responseSchema=schema)
 
     assert ("output_config" in sent, warnings) == (False, ["responseSchema"])
-    assert '"properties"' in sent["system"]
+    assert '"properties"' in sent["messages"][0]["content"][-1]["text"]
 
 
 def test_a_choice_at_the_root_becomes_one_object(adapter):

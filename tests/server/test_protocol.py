@@ -61,6 +61,19 @@ def test_endless_headers_or_trailers_are_cut_off(serve, start):
             connection.sendall(b"ab: cd\r\n" * 2**17)
 
 
+def test_a_stray_line_end_after_a_body_does_not_cut_its_stream(serve, provider):
+    timings = "[server]\nrequest_timeout_seconds = 0.2\n[streams]\nheartbeat_seconds = 0.1"
+    gateway = serve(provider.section("anthropic", "p") + timings)
+    provider.script(Held(Answer("One two"), "One"))
+    body = b'{"model": "p/m", "prompt": "Hi"}'
+
+    with connect(gateway) as connection, connection.makefile("rb") as lines:
+        connection.sendall(POST + b"content-length: %d\r\n\r\n%b" % (len(body), body))
+        assert b"event: delta\n" in lines
+        connection.sendall(b"\r\n")
+        assert all(b": \n" in lines for _ in range(5))
+
+
 def test_a_head_that_is_too_large_is_told_why(serve):
     response = until_closed(serve(), POST + b"x: " + b"y" * (128 * 1024 - len(POST)))
 

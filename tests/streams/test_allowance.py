@@ -1,5 +1,7 @@
 """`max_retained_bytes` counts all that is held for streams, and is fair between callers."""
 
+import socket
+
 from redis import Redis
 
 from tests.support.client import Client, text_of
@@ -81,3 +83,19 @@ def test_a_start_costs_redis_the_same_however_many_streams_are_open(
 
     # Looking at each open stream for each start would take 435 of these.
     assert inspect.info("commandstats").get("cmdstat_xrevrange", {"calls": 0})["calls"] < 100
+
+
+def test_unfinished_uploads_evict_nobodys_streams(serve, provider, cleanup):
+    config = provider.section("openai-chat", "p") + f"[streams]\nmax_retained_bytes = {2 * MB}"
+    gateway = serve(config)
+    finished = gateway.events(model="p/m", background=True)
+
+    for _ in range(12):
+        upload = cleanup.enter_context(
+            socket.create_connection(("127.0.0.1", gateway.base_url.port))
+        )
+        head = b"POST /v1/stream HTTP/1.1\r\nhost: localhost\r\ncontent-length: 999999\r\n\r\n"
+        upload.sendall(head + b" " * 200_000)
+    eventually(lambda: gateway.metric("gateway_retained_bytes") > 4 * MB)
+
+    assert gateway.replay(finished[0]["id"]) == finished

@@ -1,6 +1,7 @@
 """Real servers on loopback: the gateway in a thread or as a process, and Redis."""
 
 import asyncio
+import itertools
 import json
 import os
 import secrets
@@ -107,6 +108,8 @@ class GatewayProcess(Client):
         eventually(lambda: "\n" in self.log or self.process.poll() is not None)
         assert '"listening"' in self.log, self.log
         super().__init__(self.log_lines("listening")[0]["url"], _first_key(env))
+        if (workers := int(dict(itertools.pairwise(arguments)).get("--workers", 1))) > 1:
+            eventually(lambda: len(self.log_lines("worker started")) == workers)
         self.get("/healthz").raise_for_status()
 
     @property

@@ -52,6 +52,8 @@ _STATUSES = {
     529: Code.OVERLOADED,
 }
 # A shape is a subject and a complaint about it, in any order within one message.
+# These go on to repeat a client's own words, which could read like any of the shapes below.
+_QUOTES_THE_REQUEST = re.compile(r"\binvalid (schema|value)\b", re.I)
 _SHAPES = {
     Code.PROVIDER_QUOTA: [
         (
@@ -165,7 +167,7 @@ def _code(names: str, message: str, status: int | None) -> Code:
     is_limit = code in (Code.PROVIDER_QUOTA, Code.RATE_LIMITED) or status == 413
     if is_limit and _SHORT_PERIOD.search(message) and "PerDay" not in names:
         return Code.RATE_LIMITED
-    if named in (None, Code.RATE_LIMITED):
+    if named in (None, Code.RATE_LIMITED) and not _QUOTES_THE_REQUEST.search(message):
         shaped = _shaped(message)
         # Throttling speaks of too many tokens too, so only spent credit can overrule it.
         if shaped and (code is not Code.RATE_LIMITED or shaped is Code.PROVIDER_QUOTA):

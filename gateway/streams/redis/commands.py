@@ -8,15 +8,16 @@ from redis.asyncio import Redis
 from gateway.core import jsonio
 from gateway.streams.log import Log
 from gateway.streams.redis.layout import PREFIX, hashed_key, header_of, key
-from gateway.streams.store import Name, NameTakenError, too_many_open
+from gateway.streams.store import Name, NameTakenError
 
 ENDED = -1
+KEPT_FOR_READERS_SECONDS = 15
 
-# A stream leaves its caller's set when it ends. One whose replica died, or that a released replica
-# ran, does not: those are looked for only when the set is full, and only in a sample of it.
+# A stream leaves its caller's set once it has ended. One whose replica died, or that a released
+# replica ran, does not: those are looked for only when the set is full, and only in a sample of it.
 _OPEN = """
 local stream, open = unpack(KEYS)
-local prefix, replica, id, limit, once, entry_id, frames, header, ttl = unpack(ARGV)
+local prefix, replica, id, limit, once, started_at, entry_id, frames, header, ttl = unpack(ARGV)
 for i = 3, 2 + tonumber(once) do
     local holder = redis.call('GET', KEYS[i])
     if holder and redis.call('EXISTS', prefix .. ':stream:' .. holder) == 1 then return 'taken' end
@@ -39,15 +40,28 @@ if limit ~= '' then
 end
 redis.call('XADD', stream, entry_id, 'frames', frames, 'header', header)
 redis.call('PEXPIRE', stream, ttl)
+local a_day_more = 86400000 + ttl
 for i = 3, #KEYS do
-    redis.call('SET', KEYS[i], id, 'PX', 86400000 + ttl)
+    redis.call('SET', KEYS[i], id, 'PX', a_day_more)
+    if i > 2 + once then redis.call('SET', KEYS[i] .. ':since', started_at, 'PX', a_day_more) end
+end
+"""
+
+# Several replicas may each hold a stream of one chat, and the name belongs to the last to start.
+_NAME_AGAIN = """
+for i, name in ipairs(KEYS) do
+    local id, started_at, ttl = unpack(ARGV, 3 * i - 2, 3 * i)
+    if tonumber(started_at) >= tonumber(redis.call('GET', name .. ':since') or 0) then
+        redis.call('SET', name, id, 'PX', ttl)
+        redis.call('SET', name .. ':since', started_at, 'PX', ttl)
+    end
 end
 """
 
 _APPEND = """
 local held = {}
 for i, key in ipairs(KEYS) do
-    local first, entry_id, frames, header, ttl, counted = unpack(ARGV, 6 * i - 5, 6 * i)
+    local first, entry_id, frames, header, ttl = unpack(ARGV, 5 * i - 4, 5 * i)
     local last = redis.call('XREVRANGE', key, '+', '-', 'COUNT', 1)[1]
     local count, ended = string.match(last and last[1] or '0-0', '(%d+)-(%d)')
     if ended == '0' and count == first then
@@ -59,7 +73,6 @@ for i, key in ipairs(KEYS) do
         redis.call('PEXPIRE', key, ttl)
         count, ended = string.match(entry_id, '(%d+)-(%d)')
     end
-    if counted ~= '' then redis.call('SREM', string.match(counted, '(%S+) (.+)')) end
     held[i] = ended == '1' and -1 or tonumber(count)
 end
 return held
@@ -70,7 +83,8 @@ local first = redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1)[1]
 return first and {first[2][4], redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1][1]}
 """
 
-# Without our own lease, Redis has just lost everything, and the owners are about to write again.
+# KEYS is our own lease, and then a lease and a stream for each pair. If our own lease is missing
+# too, Redis has just restarted empty: the others' keys are about to be written again.
 _ORPHANS = """
 local orphans = {}
 if redis.call('EXISTS', KEYS[1]) == 1 then
@@ -79,6 +93,12 @@ if redis.call('EXISTS', KEYS[1]) == 1 then
     end
 end
 return orphans
+"""
+
+_KEEP_FOR = """
+for _, key in ipairs(KEYS) do
+    if redis.call('TTL', key) < tonumber(ARGV[1]) then redis.call('EXPIRE', key, ARGV[1]) end
+end
 """
 
 # In place of a pipeline, which would not pass through the client's `execute_command`.
@@ -93,7 +113,6 @@ class Batch(NamedTuple):
     records: list[bytes]
     ends: bool
     ttl_seconds: float
-    is_counted: bool = False  # towards its caller's `concurrent_streams`
 
     @property
     def entry_id(self) -> bytes:
@@ -104,52 +123,93 @@ class Batch(NamedTuple):
         return round(self.ttl_seconds * 1000)
 
 
+class Claims(NamedTuple):
+    """What a stream holds in Redis besides its records."""
+
+    log: Log
+    names: Sequence[Name]
+    max_open: int | None  # its caller's `concurrent_streams`, if it counts towards one
+    started_at: float
+
+
 class Commands:
     def __init__(self, redis: Redis, replica: str) -> None:
         self._replica = replica
-        self._open, self._append, self._look, self._orphans, self._each = (
-            redis.register_script(script) for script in (_OPEN, _APPEND, _LOOK, _ORPHANS, _EACH)
-        )
+        self._open = redis.register_script(_OPEN)
+        self._name_again = redis.register_script(_NAME_AGAIN)
+        self._append = redis.register_script(_APPEND)
+        self._look = redis.register_script(_LOOK)
+        self._orphans = redis.register_script(_ORPHANS)
+        self._keep_for = redis.register_script(_KEEP_FOR)
+        self._each = redis.register_script(_EACH)
 
-    async def open(self, start: Batch, names: Sequence[Name], max_open: int | None) -> None:
-        """Write a new stream's first batch, name it and count it; or else do none, and raise."""
-        log, replica = start.log, self._replica
+    async def open(self, start: Batch, claims: Claims) -> bool:
+        """Write a new stream's first batch, name it and count it, or else do none of these.
+
+        Returns False if its caller is at the limit, and raises if one of its names is taken.
+        """
+        log, names, max_open, started_at = claims
         keys = [key("stream", log.id), hashed_key("open", log.owner.caller_id)]
         keys += (hashed_key("name", n.text) for n in sorted(names, key=lambda n: not n.once))
-        terms = PREFIX, replica, log.id, max_open or "", sum(name.once for name in names)
-        entry = start.entry_id, b"".join(start.records), header_of(log, replica)
+        terms = (
+            PREFIX,
+            self._replica,
+            log.id,
+            max_open or "",
+            sum(n.once for n in names),
+            started_at,
+        )
+        entry = start.entry_id, b"".join(start.records), header_of(log, self._replica)
         refusal = await self._open(keys, [*terms, *entry, start.ttl_milliseconds])
-        if refusal:
-            raise too_many_open(max_open) if max_open and refusal == b"full" else NameTakenError
+        if refusal == b"taken":
+            raise NameTakenError
+        return refusal is None
 
     async def append(self, batches: Sequence[Batch]) -> list[int]:
         """For each batch, how many records Redis now holds, or ENDED."""
         arguments: list[bytes | str | int] = []
         for batch in batches:
             header = b"" if batch.first else header_of(batch.log, self._replica)
-            counted = (
-                " ".join(self._membership(batch.log)) if batch.ends and batch.is_counted else ""
-            )
-            arguments += batch.first, batch.entry_id, b"".join(batch.records), header
-            arguments += batch.ttl_milliseconds, counted
-        keys = [key("stream", batch.log.id) for batch in batches]
-        held: list[int] = await self._append(keys, arguments)
+            frames = b"".join(batch.records)
+            arguments += batch.first, batch.entry_id, frames, header, batch.ttl_milliseconds
+        held: list[int] = await self._append([key("stream", b.log.id) for b in batches], arguments)
         return held
 
-    async def restore(self, streams: Sequence[tuple[Batch, Sequence[Name]]]) -> None:
+    async def restore(self, streams: Sequence[Claims]) -> None:
         """Name and count again the streams that Redis has lost, or that began while it was away."""
-        commands = []
-        for batch, names in streams:
-            log, ttl = batch.log, str(86_400_000 + batch.ttl_milliseconds)
-            for name in names:  # a chat's running stream is its latest, whoever wrote first
-                unless_set = ["NX"] if name.once or log.ended else []
-                commands.append(
-                    ["SET", hashed_key("name", name.text), log.id, "PX", ttl, *unless_set]
-                )
-            if batch.is_counted and not log.ended:
+        commands: list[list[str]] = []
+        chats: list[str] = []
+        arguments: list[str | float] = []
+        for log, names, max_open, started_at in streams:
+            ttl = str(round((86_400 + log.keeping.retention_seconds) * 1000))
+            for name in names:
+                if name.once:
+                    commands.append(["SET", hashed_key("name", name.text), log.id, "PX", ttl, "NX"])
+                else:
+                    chats.append(hashed_key("name", name.text))
+                    arguments += log.id, started_at, ttl
+            if max_open and not log.ended:
                 open_set, member = self._membership(log)
                 commands += ["SADD", open_set, member], ["EXPIRE", open_set, "86400"]
         await self._run(commands)
+        if chats:
+            await self._name_again(chats, arguments)
+
+    async def close(self, streams: Sequence[tuple[Claims, Batch]]) -> None:
+        """An ended stream counts no more, and its idempotency keys expire when it does."""
+        commands = []
+        for (log, names, max_open, _), last in streams:
+            ttl = str(last.ttl_milliseconds + 1000 * KEPT_FOR_READERS_SECONDS)
+            commands += [["PEXPIRE", hashed_key("name", n.text), ttl] for n in names if n.once]
+            if max_open:
+                commands.append(["SREM", *self._membership(log)])
+        await self._run(commands)
+
+    async def keep_for_readers(self, stream_ids: Sequence[str]) -> None:
+        """A slow reader of an ended stream may still be at it when its retention is over."""
+        if stream_ids:
+            keys = [key("stream", stream_id) for stream_id in stream_ids]
+            await self._keep_for(keys, [KEPT_FOR_READERS_SECONDS])
 
     async def delete(self, stream_ids: Sequence[str]) -> None:
         await self._run([["UNLINK", key("stream", stream_id)] for stream_id in stream_ids])

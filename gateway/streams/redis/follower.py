@@ -39,7 +39,7 @@ class Follower:
         on_message: Callable[[dict[bytes, bytes]], None],
     ) -> None:
         self._link = link
-        self._for_loops = Commands(link.own, link.replica)
+        self._for_loops = Commands(link.for_loops, link.replica)
         self._for_requests = Commands(link.redis, link.replica)
         self._allowance = allowance
         self._retention_seconds = retention_seconds
@@ -107,6 +107,10 @@ class Follower:
     async def end_lost_streams(self) -> None:
         await self._end_orphans(list(self._followed.values()), self._for_loops)
 
+    async def keep_streams_for_slow_readers(self) -> None:
+        waiting = [mirror.id for mirror in self._followed.values() if mirror.is_ahead_of_readers]
+        await self._for_loops.keep_for_readers(waiting)
+
     async def _end_orphans(self, mirrors: Sequence[Mirror], commands: Commands) -> None:
         """In Redis, so that every replica gives the same ending."""
         if not mirrors or self._link.steady_seconds < SETTLING_SECONDS:
@@ -134,14 +138,14 @@ class Follower:
         block = _BLOCK_MILLISECONDS if all_want else _BLOCK_FOR_READERS_MILLISECONDS
         if any(mirror.known - mirror.count > FAR_BEHIND for mirror in wanting.values()):
             self._entries_a_stream = min(self._entries_a_stream, _MOST_ENTRIES // len(wanting) or 1)
-        replies: Any = await self._link.own.xread(cursors, self._entries_a_stream, block)
+        replies: Any = await self._link.for_loops.xread(cursors, self._entries_a_stream, block)
         batches = {name.decode(): entries for name, entries in replies}
         messages = dict(batches.pop(inbox, ()))
         self._take(batches)
         for fields in messages.values():
             self._on_message(fields)
         if messages:
-            await self._link.own.xdel(inbox, *messages)
+            await self._link.for_loops.xdel(inbox, *messages)
 
     def _take(self, batches: dict[str, Any]) -> None:
         size = 0

@@ -7,6 +7,7 @@ Every key starts with the format's version, and every key expires:
     gateway:v1:inbox:<replica>    a Redis stream of Stop requests and reports of readers
     gateway:v1:open:<caller>      a set of "<replica> <stream>", for the concurrency limit
     gateway:v1:name:<name>        the id of the latest stream with that name
+    gateway:v1:name:<name>:since  when that stream began, for a name that streams take over
     gateway:v1:shelf:<name>       a value on the shelf; `shelved:` and `shelf-books:` account for it
     gateway:v1:rate:...           the request counts of the `limits` library
 

@@ -34,7 +34,7 @@ class Link:
         self.changed_at = -math.inf
         self.redis = GatheringClient(url, _REQUEST_CONNECTIONS)
         """For clients' requests. While the link is down it fails at once."""
-        self.own = Client(url, _LOOP_CONNECTIONS)
+        self.for_loops = Client(url, _LOOP_CONNECTIONS)
         """For the store's loops, which a burst of requests must not hold up."""
 
     @property
@@ -51,7 +51,7 @@ class Link:
             if self.is_up:
                 self._set_up(is_up=False)
                 self.redis.give_up_exchanges()
-                self.own.give_up_exchanges()
+                self.for_loops.give_up_exchanges()
                 logger.warning("redis unreachable", reason=str(error)[:200] or "no answer")
 
     def came_up(self) -> None:
@@ -62,15 +62,15 @@ class Link:
         """Returns whether the lease was still there."""
         async with patient_timeout(ANSWER_SECONDS):
             lease = key("replica", self.replica)
-            return await self.own.set(lease, "", ex=LEASE_SECONDS, get=True) is not None
+            return await self.for_loops.set(lease, "", ex=LEASE_SECONDS, get=True) is not None
 
     async def ping(self) -> None:
         async with patient_timeout(ANSWER_SECONDS):
-            await self.own.ping()
+            await self.for_loops.ping()
 
     async def disconnect(self) -> None:
         await self.redis.connection_pool.disconnect()
-        await self.own.connection_pool.disconnect()
+        await self.for_loops.connection_pool.disconnect()
 
     def _set_up(self, *, is_up: bool) -> None:
         self.is_up, self.changed_at = is_up, time.monotonic()

@@ -14,12 +14,13 @@ from itertools import accumulate
 
 from gateway.core.limits import MIB
 from gateway.streams.log import Log
-from gateway.streams.redis.commands import ENDED, Batch, Commands
+from gateway.streams.redis.commands import ENDED, Batch, Claims, Commands
 from gateway.streams.redis.link import Link
-from gateway.streams.store import UNREAD_SECONDS, Name
+from gateway.streams.store import UNREAD_SECONDS, Name, too_many_open
 
 _GATHER_SECONDS = 0.1  # only for streams that nobody follows from another replica
 _RENEW_SECONDS = 20
+_ENDING_LAG_SECONDS = 0.15
 _MAX_RECORDS_A_BATCH = 1000
 _MAX_BYTES_A_BATCH = 64 * 1024  # a reader that resumes is sent the whole batch that it resumes in
 _MAX_BYTES_A_CALL = MIB
@@ -28,8 +29,7 @@ _MAX_BYTES_A_CALL = MIB
 @dataclass(slots=True)
 class _Copy:
     log: Log
-    names: Sequence[Name]
-    is_counted: bool
+    claims: Claims
     sent: int = 0
     sent_at: float = 0
     expires_at: float | None = None  # once the log has ended
@@ -38,30 +38,40 @@ class _Copy:
 class Publisher:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._for_loops = Commands(link.own, link.replica)
+        self._for_loops = Commands(link.for_loops, link.replica)
         self._for_requests = Commands(link.redis, link.replica)
         self._copies: dict[str, _Copy] = {}
         self._behind: dict[str, _Copy] = {}
-        self._to_delete: list[str] = []
+        self._to_delete: set[str] = set()
         self._has_work = asyncio.Event()
         self._is_urgent = asyncio.Event()
         self._flushing = asyncio.Lock()
 
     async def add(self, log: Log, names: Sequence[Name], max_open: int | None) -> None:
         """Write a new log's start, so that its id is known everywhere before a client has it."""
-        copy = _Copy(log, names, is_counted=max_open is not None)
+        copy = _Copy(log, Claims(log, names, max_open, time.time()))
+        start = self._batch(copy)._replace(records=log.records)
         with self._link.watching_for_outage():
-            start = self._batch(copy)._replace(records=log.records)
-            await self._for_requests.open(start, names, max_open)
-        # If Redis was away, it says so in answer to the next batch.
+            if not await self._for_requests.open(start, copy.claims):
+                # A client has its ending before Redis does, and may ask for its next round at once.
+                await asyncio.sleep(_ENDING_LAG_SECONDS)
+                if not await self._for_requests.open(start, copy.claims):
+                    raise too_many_open(max_open or 0)
+        # If Redis was away, the next append finds that it holds nothing, and starts from the top.
         copy.sent, copy.sent_at = len(log.records), time.monotonic()
         self._copies[log.id] = copy
 
     def forget(self, stream_id: str) -> None:
-        """A background stream would stay in Redis for a day, outside any replica's budget."""
-        if self._copies.pop(stream_id).log.keeping.is_background:
+        """Most copies are left to expire, but two kinds must go now.
+
+        A background stream would stay for a day, outside any replica's budget. And one whose ending
+        will now never be written would keep other replicas' readers waiting.
+        """
+        copy = self._copies.pop(stream_id)
+        is_stranded = copy.sent < len(copy.log.records) and not self._link.is_up
+        if copy.log.keeping.is_background or is_stranded:
             self._behind.pop(stream_id, None)
-            self._to_delete.append(stream_id)
+            self._to_delete.add(stream_id)
             self._has_work.set()
 
     def notice(self, log: Log) -> None:
@@ -77,6 +87,7 @@ class Publisher:
 
     def check_all(self) -> None:
         """Redis may have lost anything."""
+        self._has_work.set()
         for copy in self._copies.values():
             self.notice(copy.log)
 
@@ -100,8 +111,8 @@ class Publisher:
         waiting, self._behind = list(self._behind.values()), {}
         with self._link.watching_for_outage():
             await self._send(waiting)
-            evicted, self._to_delete = self._to_delete, []
-            await self._for_loops.delete(evicted)
+            await self._for_loops.delete(evicted := list(self._to_delete))
+            self._to_delete.difference_update(evicted)
 
     async def catch_up(self) -> None:
         """Write every stream that a reader elsewhere may be waiting on, or raise."""
@@ -123,7 +134,10 @@ class Publisher:
         were_cut = [b.first + len(b.records) < len(b.log.records) for b in batches]
         counts = await self._for_loops.append(batches)
         sent = list(zip(copies, batches, counts, were_cut, strict=True))
-        await self._for_loops.restore([(batch, c.names) for c, batch, held, _ in sent if held == 0])
+        await self._for_loops.restore([copy.claims for copy, _, held, _ in sent if held == 0])
+        await self._for_loops.close(
+            [(c.claims, b) for c, b, held, _ in sent if b.ends and held == ENDED]
+        )
         now = time.monotonic()
         for copy, batch, held, was_cut in sent:
             copy.sent, copy.sent_at = len(copy.log.records) if held == ENDED else held, now
@@ -139,4 +153,4 @@ class Publisher:
         ttl_seconds = log.keeping.retention_seconds + 3 * _RENEW_SECONDS
         if ends and copy.expires_at:
             ttl_seconds = max(1, copy.expires_at - time.monotonic())
-        return Batch(log, copy.sent, records, ends, ttl_seconds, copy.is_counted)
+        return Batch(log, copy.sent, records, ends, ttl_seconds)

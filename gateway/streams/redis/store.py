@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from limits.aio.storage import Storage
 
 _TICK_SECONDS = 1
+_OWNERS_RETURN_SECONDS = 3 * _TICK_SECONDS
 _CANCEL_AGAIN_SECONDS = 0.05
 _HOLD_READERS_SECONDS = 10  # of an outage, before readers are sent to look for the owner
 _UNSHARED_SECONDS = 600
@@ -99,11 +100,13 @@ class RedisStore(MemoryStore):
         raise unreachable()
 
     async def resolve(self, names: Sequence[str]) -> str | None:
-        with self._link.watching_for_outage():
-            for stream_id in await self._link.redis.mget([hashed_key("name", n) for n in names]):
-                if isinstance(stream_id, bytes):
-                    return stream_id.decode()
-        return await super().resolve(names)
+        stream_id = await self._resolve_shared(names) or await super().resolve(names)
+        # Just after Redis is back, a name may be missing only until its owner has noticed too.
+        wait_seconds = _OWNERS_RETURN_SECONDS - self._link.steady_seconds
+        if stream_id is None and self._link.is_up and wait_seconds > 0:
+            await asyncio.sleep(wait_seconds)
+            return await self._resolve_shared(names)
+        return stream_id
 
     async def ending_of(self, log: Log) -> bytes | None:
         if not isinstance(log, Mirror):
@@ -145,6 +148,13 @@ class RedisStore(MemoryStore):
         await super().aclose()
         await self._link.disconnect()
 
+    async def _resolve_shared(self, names: Sequence[str]) -> str | None:
+        with self._link.watching_for_outage():
+            for stream_id in await self._link.redis.mget([hashed_key("name", n) for n in names]):
+                if isinstance(stream_id, bytes):
+                    return stream_id.decode()
+        return None
+
     async def _is_gone(self, stream_id: str) -> bool:
         """Whether a stream that is not in Redis is gone, and not about to be written anew."""
         unshared = _UNSHARED_ID.search(stream_id)
@@ -163,6 +173,7 @@ class RedisStore(MemoryStore):
                 self._publisher.renew_quiet_streams()
                 self._follower.report_again()
                 async with patient_timeout(ANSWER_SECONDS):
+                    await self._follower.keep_streams_for_slow_readers()
                     await self._follower.end_lost_streams()
             if link.steady_seconds > (SETTLING_SECONDS if link.is_up else _HOLD_READERS_SECONDS):
                 self._audience.tick()

@@ -22,6 +22,16 @@ from gateway.web.formats.decoding import readable_media, unreadable
 
 _FROM_MESSAGES = {"messages", "prompt", "approvals"}
 _OPTIONS = {field.alias for field in Request.model_fields.values()} - _FROM_MESSAGES
+# Applications post keys of their own too, and some are common words. With a value of another type,
+# or where our field could not apply, such a key is theirs.
+_COMMON_WORDS: dict[str, type | tuple[type, ...]] = {
+    "user": str,
+    "context": str,
+    "background": bool,
+    "restart": bool,
+    "cache": (bool, dict),
+    "seed": int,
+}
 _CHOOSERS = ("model", "agent")
 _TOOL_KEYS = ("description", "parameters", "strict", "cache")
 _BLANK = {"role": "user", "content": []}
@@ -29,11 +39,15 @@ _UNREADABLE = {"type": "text", "text": "[A file was attached here, but could not
 
 
 class Decoder:
-    def __init__(self, data: JsonObject, query: Mapping[str, str]) -> None:
+    def __init__(self, data: JsonObject, query: Mapping[str, str], *, from_token: bool) -> None:
         self.chat = parse(ChatRequest, data)
-        self._options = {key: value for key, value in data.items() if key in _OPTIONS}
+        self._options = {key: value for key, value in data.items() if _is_option(key, value)}
         if all(data.get(key) is None for key in _CHOOSERS):
             self._options |= {key: query.get(key) for key in _CHOOSERS}
+        if from_token or self._options.get("agent") is None:
+            self._options.pop("context", None)
+        if from_token:
+            self._options.pop("user", None)
         self._sources: list[FieldPath] = []  # the UI message that each unified one is from
 
     def decode(self) -> JsonObject:
@@ -176,3 +190,7 @@ def _result(call: UIPart) -> JsonObject:
     if call.failure is not None:
         return result | {"content": call.failure, "isError": True}
     return result | {"content": outputs.content_of(call.output)}
+
+
+def _is_option(key: str, value: object) -> bool:
+    return key in _OPTIONS and isinstance(value, _COMMON_WORDS.get(key, object))

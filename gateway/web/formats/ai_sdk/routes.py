@@ -27,7 +27,7 @@ _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 class _Chat(Translation):
     def __init__(self, http: HttpRequest, posted: Any) -> None:
         self._http = http
-        self._decoder = Decoder(posted, http.query_params)
+        self._decoder = Decoder(posted, http.query_params, from_token=bool(caller_of(http).grant))
         self._prologue = Prologue.of(self._decoder.chat, posted)
         self._note = self._prologue.as_note()
 
