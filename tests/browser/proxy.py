@@ -63,6 +63,11 @@ class Proxy(LocalServer):
         self.relays = set()
         self._plans = iter(())
 
+    def __exit__(self, *failure):
+        for relay in list(self.relays):  # or the gateway would wait for them as it shuts down
+            relay.sever(Outage.DROP)
+        super().__exit__(*failure)
+
     def inject(self, plans):
         """One for each request to a stream route. None, or running out, lets it through."""
         self._plans = iter(plans)

@@ -106,9 +106,19 @@ def test_the_draft_and_the_choices_are_kept(playground):
 
 
 def chat(page, count):
-    for number in range(count):
-        send(page, f"Question {number}")
-        expect(page.locator("article:not(.live)")).to_have_count(number + 1)
+    """Inside the page, since Playwright's own steps take a second each in so long a chat."""
+    page.evaluate(
+        """async (count) => {
+            for (let number = 0; number < count; number++) {
+                document.querySelector("#prompt").value = `Question ${number}`;
+                document.querySelector("#send").click();
+                while (document.querySelectorAll("article:not(.live)").length <= number) {
+                    await new Promise((resolve) => setTimeout(resolve, 10));
+                }
+            }
+        }""",
+        count,
+    )
 
 
 def test_thirty_long_answers_take_little_more_room_than_their_text(playground, provider):
@@ -124,14 +134,13 @@ def test_thirty_long_answers_take_little_more_room_than_their_text(playground, p
 def test_at_the_quota_the_oldest_messages_go_and_the_page_says_so(playground, provider):
     provider.script(Answer("x" * 10_000))
     playground.evaluate("""() => {
-        let filler = "";
-        for (let size = 2 ** 23; size > 100; size /= 2) {
+        sessionStorage.room = "x".repeat(100_000);
+        for (let size = 2 ** 22; size > 100; size /= 2) {
             try {
-                sessionStorage.filler = filler + "x".repeat(size);
-                filler = sessionStorage.filler;
+                sessionStorage[`filler ${size}`] = "x".repeat(size);
             } catch {}
         }
-        sessionStorage.filler = filler.slice(100_000);
+        sessionStorage.removeItem("room");
     }""")
     chat(playground, 6)
     expect(playground.locator("#full")).to_be_visible()
