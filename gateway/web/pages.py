@@ -78,7 +78,7 @@ def _playground() -> Route:
         f"script-src 'sha256-{_digest(markdown)}' 'sha256-{_digest(script)}'",
         f"style-src 'sha256-{_digest(style)}'",
         "connect-src 'self'",
-        "img-src data:",  # the icon
+        "img-src data:",  # the icon, and a model's images
         "base-uri 'none'",
         "form-action 'none'",
         "frame-ancestors 'none'",

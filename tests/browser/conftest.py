@@ -3,6 +3,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.firefox import firefox_tab
 from tests.browser.proxy import BLANK, Proxy, Reply
+from tests.browser.research import ResearchingProvider
 from tests.support.servers import program
 
 HELPERS = """
@@ -40,7 +41,7 @@ def chromium_tab():
     chromium = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_page()
+        yield browser.new_page(reduced_motion="reduce")  # with no GPU, animations cost CPU
         browser.close()
 
 
@@ -89,6 +90,11 @@ def page(request, engine, cleanup):
 @pytest.fixture
 def proxy_to(cleanup):
     return lambda gateway=None: cleanup.enter_context(Proxy(gateway))
+
+
+@pytest.fixture
+def provider(cleanup):
+    return cleanup.enter_context(ResearchingProvider())
 
 
 @pytest.fixture

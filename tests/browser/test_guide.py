@@ -28,6 +28,9 @@ OUTPUTS = {
     "Tools in the page": "Small pieces arrive,.*The tool returned: Saved notes/haiku.txt.*",
     "Agents": '.*word_count gave {"words":.*The tool returned.*',
     "Approvals": '.*The tool returned: {"words":.*',
+    "Sources and files": (
+        "Searching for Lisbon.*seven hills.” Lisbon at a glance.*The trams of Lisbon\n"
+    ),
     "Starting again": GREETING,
     "Another origin": GREETING,
     "A stream that your back end starts": GREETING,

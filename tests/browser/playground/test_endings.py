@@ -16,7 +16,7 @@ def test_a_message_that_was_stopped_during_thinking_is_still_sent(playground, pr
     expect(playground.locator(".thinking")).to_have_text("Let")
     playground.keyboard.press("Escape")
     expect_finish(playground, "Stopped")
-    expect(playground.locator(".tokens")).to_have_text("11 tokens in")
+    expect(playground.locator(".tokens")).to_have_text("11 tokens in, 1 out (estimate)")
 
     send(playground, "What is my name?")
 

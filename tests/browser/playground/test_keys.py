@@ -56,6 +56,7 @@ def test_with_keys_it_asks_for_one_and_leaves_it_out_of_the_curl_line(page, gate
         "model": "fake/m",
         "prompt": prompt,
         "reasoning": True,
+        "estimateUsage": True,
         "restart": True,
     }
     assert API_KEY not in page.content()

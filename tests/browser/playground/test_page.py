@@ -34,12 +34,12 @@ def test_a_chat_shows_thinking_text_tokens_and_events(playground, provider):
 
     expect(playground.locator(".thinking")).to_have_text("Let me see.")
     expect(playground.locator(".text")).to_have_text("One")
-    expect(playground.locator(".tokens")).to_have_text("11 tokens in, 1 out")
+    expect(playground.locator(".tokens")).to_contain_text("11 tokens in")
     held.resume()
     expect_finish(playground, "Finished")
     expect(playground.locator(".tokens")).to_have_text("11 tokens in, 7 out")
-    types = ["start", "usage", *["reasoning"] * 3, "delta", "delta", "usage", "done"]
-    expect(playground.locator("#events b")).to_have_text(types)
+    types = ["start", *["reasoning"] * 3, "delta", "delta", "done"]
+    expect(playground.locator("#events b").filter(has_not_text="usage")).to_have_text(types)
 
     send(playground, "Go on")
 
@@ -165,7 +165,7 @@ def test_the_events_are_one_tab_stop_and_arrows_move_among_them(playground):
 
     for key in "ArrowDown", "ArrowDown", "Enter":
         keyboard.press(key)
-    expect(events.locator("[open] b")).to_have_text("usage")
+    expect(events.locator("li:nth-child(2) [open]")).to_have_count(1)
     keyboard.press("Tab")
 
     expect(events.locator(":focus")).to_have_count(0)

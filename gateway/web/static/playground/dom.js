@@ -15,6 +15,14 @@ export function button(label, className, onClick) {
   return node;
 }
 
+/** Only to the web or mail, and never to the gateway itself, where a GET can start a stream. */
+export function link(href, ...children) {
+  const node = element("a", "", ...children);
+  const isAddress = /^(https?:\/\/|mailto:)/i.test(href) && URL.canParse(href);
+  if (!isAddress || new URL(href).origin === location.origin) return node;
+  return Object.assign(node, { href, title: href, target: "_blank", rel: "noreferrer" });
+}
+
 export function folded(title, content, className = "") {
   const details = element("details", className, element("summary", "", title), content);
   details.open = true;

@@ -2,15 +2,16 @@
 
 import { addUsage } from "../client/transcript.js";
 import { button, element, folded } from "./dom.js";
+import { fileView } from "./file-view.js";
 import { RunView } from "./run-view.js";
 import { describeFailure, describeFinish, describeUsage } from "./wording.js";
 
 export class ExchangeView {
   #root = new RunView();
   #nested = new Map();
-  #usage = new Map(); // the latest count of each model call
+  #usage = new Map(); // the latest count of each model call in this round
+  #earlierUsage = null;
   #warnings = new Set();
-  #round = 0;
   #isInRound = false;
   #author;
   #finish = element("span", "finish");
@@ -21,7 +22,8 @@ export class ExchangeView {
     this.#author = element("span", "author", author);
     this.#footer = element("footer", "", this.#author, this.#finish, this.#tokens);
     const message = element("p", "prompt", prompt);
-    this.node = element("article", "live", message, this.#root.node, this.#footer);
+    const { node, sources } = this.#root;
+    this.node = element("article", "live", message, node, sources.node, this.#footer);
   }
 
   show(event) {
@@ -30,7 +32,8 @@ export class ExchangeView {
     for (const warning of event.warnings ?? []) this.#warn(warning);
     switch (event.type) {
       case "start":
-        this.#round++;
+        this.#earlierUsage = this.#totalUsage;
+        this.#usage.clear();
         this.#isInRound = true;
         return run.startRound();
       case "agent.trip.started":
@@ -44,6 +47,18 @@ export class ExchangeView {
       case "reasoning":
       case "agent.trip.reasoning":
         return run.write("thinking", event.delta);
+      case "source":
+      case "agent.trip.source":
+        return run.sources.add(event);
+      case "citation":
+      case "agent.trip.citation":
+        return run.cite(event);
+      case "provider-tool":
+      case "agent.trip.provider-tool":
+        return run.showProviderTool(event);
+      case "file":
+      case "agent.trip.file":
+        return run.add(fileView(event));
       case "tool-args":
       case "agent.tool.streaming":
         return call().show("writing", event.partialInput);
@@ -65,12 +80,13 @@ export class ExchangeView {
         return this.#count(event);
       case "agent.completed":
         this.#isInRound = false;
-        return;
+        return this.#countRound(event);
       case "done":
         this.#isInRound = false;
         return this.#showDone(event);
       case "error":
       case "agent.error":
+        this.#countRound(event);
         return this.#showFailure(event);
     }
   }
@@ -85,7 +101,6 @@ export class ExchangeView {
     for (const run of [this.#root, ...this.#nested.values()]) run.close();
     this.#finish.dataset.reason = finishReason;
     this.#finish.textContent = describeFinish(ending);
-    this.#showUsage(finishReason !== "cancelled" && finishReason !== "error");
     if (finishReason === "error") this.#footer.append(button("Retry", "retry", onRetry));
     this.node.classList.remove("live");
   }
@@ -95,7 +110,9 @@ export class ExchangeView {
     if (parentRunId && agent) {
       const nested = new RunView();
       const caller = this.#runOf({ runId: parentRunId }).call(callId, agent);
-      caller.node.append(folded(`Agent ${agent}`, nested.node, "nested"));
+      const fold = folded(`Agent ${agent}`, nested.node, "nested");
+      fold.append(nested.sources.node);
+      caller.node.append(fold);
       this.#nested.set(runId, nested);
     }
     return this.#nested.get(runId) ?? this.#root;
@@ -103,7 +120,7 @@ export class ExchangeView {
 
   #showDone(done) {
     if (done.provider) this.#author.textContent = `${done.provider}/${done.model}`;
-    this.#count(done);
+    this.#countRound(done);
     for (const { id, name, reason, arguments: raw } of done.invalidToolCalls ?? []) {
       this.#root.call(id, name).finish("invalid", `${reason}\n${raw}`);
     }
@@ -125,12 +142,18 @@ export class ExchangeView {
 
   #count({ runId, tripIndex, usage }) {
     if (!usage) return;
-    this.#usage.set(`${this.#round} ${runId} ${tripIndex}`, usage);
-    this.#showUsage(true);
+    this.#usage.set(`${runId} ${tripIndex}`, usage);
+    this.#tokens.textContent = describeUsage(this.#totalUsage);
   }
 
-  #showUsage(isWhole) {
-    const usage = [...this.#usage.values()].reduce(addUsage, null);
-    if (usage) this.#tokens.textContent = describeUsage(usage, isWhole);
+  /** An ending counts every attempt and trip, so it takes the place of the running counts. */
+  #countRound({ runId, rootRunId, usage }) {
+    if (!usage || runId !== rootRunId) return;
+    this.#usage.clear();
+    this.#count({ usage });
+  }
+
+  get #totalUsage() {
+    return [...this.#usage.values()].reduce(addUsage, this.#earlierUsage);
   }
 }

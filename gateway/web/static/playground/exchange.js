@@ -15,6 +15,7 @@ const TEXT_FIELDS = {
   "agent.trip.reasoning": "delta",
   "agent.tool.streaming": "delta",
 };
+const COUNTS = new Set(["usage", "agent.trip.usage"]);
 const RESULTS = new Set(["tool-result", "agent.tool.called", "agent.tool.failed"]);
 
 export function newExchange(prompt) {
@@ -39,13 +40,27 @@ export function historyOf(exchanges) {
   ]);
 }
 
-/** The pieces of a text are joined, so that an exchange takes little more room than its text. */
-export function record({ events }, event) {
+/**
+ * An exchange takes little more room than its text: the pieces of a text are joined, a running count
+ * replaces the one before it, and an ending loses the lists that earlier events have given.
+ */
+export function record({ events }, { sources, citations, files, ...event }) {
+  const earlier = COUNTS.has(event.type) && earlierCount(events, event);
+  if (earlier) {
+    earlier.usage = event.usage;
+    return;
+  }
   const field = TEXT_FIELDS[event.type];
   const last = events.at(-1);
   const joins = field && ["type", "runId", "callId"].every((key) => last?.[key] === event[key]);
   if (joins) last[field] += event[field];
-  else events.push({ ...event });
+  else events.push(event);
+}
+
+function earlierCount(events, count) {
+  const isSameCall = (event) => ["type", "runId", "tripIndex"].every((k) => event[k] === count[k]);
+  const found = events.findLast((event) => event.type === "start" || isSameCall(event));
+  return found?.type === count.type && found;
 }
 
 /** After a reload a generation is replayed from its `start`. Returns whether any of it was here. */

@@ -25,7 +25,9 @@ function requestFor(messages) {
     ...(messages.length === 1 ? { prompt: messages[0].content } : { messages }),
     // An agent may be set up to think. A model is not sent "none", which some of them refuse.
     reasoning: $("thinking").checked || (target.agent && { effort: "none" }),
+    estimateUsage: true,
     ...(!access.isToken && { restart: true }), // a token may not have been granted it
+    ...($("search").checked && { providerTools: ["web_search"] }),
     ...($("tool").checked && { tools: [FILE_TOOL] }),
   };
 }
@@ -68,16 +70,18 @@ function saveDraft() {
     prompt: $("prompt").value,
     model: $("model").value,
     thinking: $("thinking").checked,
+    search: $("search").checked,
     tool: $("tool").checked,
     ...($("target").value && { target: $("target").value }), // there is none without a key
   });
 }
 
 function restoreDraft() {
-  const { prompt = "", model = "", thinking = true, tool = false } = loadForm();
+  const { prompt = "", model = "", thinking = true, search = false, tool = false } = loadForm();
   $("prompt").value = prompt;
   $("model").value = model;
   $("thinking").checked = thinking;
+  $("search").checked = search;
   $("tool").checked = tool;
 }
 

@@ -1,8 +1,10 @@
 // The side panel: the request as a curl line, and the raw events.
 
 import { $, element } from "./dom.js";
+import { withoutFiles } from "./storage.js";
 
 const MAX_EVENT_ROWS = 500;
+const MAX_STRING_LENGTH = 2000; // in an event's row, where an image would take megabytes
 const ROW_KEYS = {
   ArrowDown: (row) => row?.nextElementSibling ?? row ?? $("events").firstElementChild,
   ArrowUp: (row) => row?.previousElementSibling ?? row ?? $("events").lastElementChild,
@@ -14,7 +16,7 @@ let eventCount = 0;
 
 export function listEvent({ type, partialInput, delta, callId, runId, rootRunId, ...rest }) {
   const fields = { delta, ...rest, callId, runId, rootRunId }; // ids last, where a row is clipped
-  const line = element("summary", "", element("b", "", type), spaced(fields));
+  const line = element("summary", "", element("b", "", type), spaced(fields, clipped));
   line.tabIndex = -1; // the list is one tab stop, and the arrow keys move within it
   const row = element("li", "", element("details", "", line));
   row.dataset.type = type;
@@ -35,7 +37,7 @@ export function showCurl(request, needsKey) {
   $("curl").textContent = [
     `curl -N ${quoted(new URL("v1/stream", location.href).href)}`,
     ...(needsKey ? ['-H "Authorization: Bearer $GATEWAY_KEY"'] : []),
-    `-d ${quoted(spaced(request))}`,
+    `-d ${quoted(spaced(request, withoutFiles))}`, // a shell refuses so long an argument
   ].join(" \\\n  ");
   $("key-hint").hidden = !needsKey;
   $("copy").textContent = "Copy";
@@ -47,8 +49,14 @@ export function inspect(isOn) {
 }
 
 /** JSON on one line, with spaces to wrap at. */
-function spaced(value) {
-  return JSON.stringify(value, null, 1).replace(/(,)?\n */g, (_, comma) => (comma ? ", " : ""));
+function spaced(value, replacer) {
+  const json = JSON.stringify(value, replacer, 1);
+  return json.replace(/(,)?\n */g, (_, comma) => (comma ? ", " : ""));
+}
+
+function clipped(key, value) {
+  const isLong = typeof value === "string" && value.length > MAX_STRING_LENGTH;
+  return isLong ? `${value.slice(0, MAX_STRING_LENGTH)}… (${value.length} characters)` : value;
 }
 
 async function copyCurl() {

@@ -1,9 +1,11 @@
 // A model's Markdown, drawn as it arrives. markdown-it parses it, and its tokens become elements
 // here, so raw HTML stays text, an image is only a link, and a link leads only to the web or mail.
 
-import { element, oncePerFrame } from "./dom.js";
+import { element, link, oncePerFrame } from "./dom.js";
+import { Places } from "./marks.js";
 
-const parser = globalThis.markdownit({ html: false, breaks: true });
+// Without `text_join`, a token's text is as the source has it, which is how `Places` finds it.
+const parser = globalThis.markdownit({ html: false, breaks: true }).disable("text_join");
 
 // More text can still join the last two blocks: after a list, "2" is a paragraph and "2." an item.
 const OPEN_BLOCKS = 2;
@@ -13,6 +15,7 @@ export class MarkdownView {
   #source = "";
   #tail = ""; // the source of the blocks that may still change, which is all that a frame parses
   #settledCount = 0;
+  #marks = [];
   #drawSoon = oncePerFrame(() => this.#drawTail());
 
   append(piece) {
@@ -21,8 +24,23 @@ export class MarkdownView {
     this.#drawSoon();
   }
 
+  /** Shows `node` after the first `at` characters of the source. */
+  mark(at, node) {
+    this.#marks.splice(this.#marks.findLastIndex((mark) => mark.at <= at) + 1, 0, { at, node });
+    if (at > this.#tailStart) this.#drawSoon();
+    else this.#reopen();
+  }
+
   /** Parses the whole once more, since a link may refer to a definition far below it. */
   finish() {
+    this.#reopen();
+  }
+
+  get #tailStart() {
+    return this.#source.length - this.#tail.length;
+  }
+
+  #reopen() {
     this.#tail = this.#source;
     this.#settledCount = 0;
     this.#drawSoon();
@@ -30,7 +48,12 @@ export class MarkdownView {
 
   #drawTail() {
     const tokens = parser.parse(this.#tail, {});
-    const blocks = [...build(tokens, element("div")).children];
+    const marks = this.#marks
+      .filter(({ at }) => at > this.#tailStart)
+      .map(({ at, node }) => ({ at: at - this.#tailStart, node }));
+    const places = marks.length > 0 ? new Places(this.#tail) : null;
+    const blocks = [...build(tokens, element("div"), places).children];
+    places?.insert(marks);
     const drawn = [...this.node.children].slice(this.#settledCount);
     // A block that has not changed is left alone, and so is the user's selection in it.
     blocks.forEach((block, index) => {
@@ -47,14 +70,16 @@ export class MarkdownView {
   }
 }
 
-function build(tokens, root) {
+function build(tokens, root, places) {
   const open = [root];
   for (const token of tokens) {
+    const node = token.nesting === 0 && token.type !== "inline" ? leaf(token) : null;
+    places?.note(token, node);
     if (token.hidden) continue; // the paragraphs of a tight list
     if (token.nesting === 1) open.push(open.at(-1).appendChild(container(token)));
     else if (token.nesting === -1) open.pop();
-    else if (token.type === "inline") build(token.children, open.at(-1));
-    else open.at(-1).append(leaf(token));
+    else if (node) open.at(-1).append(node);
+    else build(token.children, open.at(-1), places);
   }
   return root;
 }
@@ -82,7 +107,7 @@ function leaf(token) {
     case "image":
       return link(token.attrGet("src"), `Image: ${token.content || token.attrGet("src")}`);
     default:
-      return token.content;
+      return new Text(token.content);
   }
 }
 
@@ -91,12 +116,4 @@ function codeBlock({ content, info }) {
   const [language] = info.trim().split(/\s/);
   if (language) node.dataset.language = language;
   return node;
-}
-
-/** Never to the gateway itself, where a GET can start a stream. */
-function link(href, ...children) {
-  const node = element("a", "", ...children);
-  const isAddress = /^(https?:\/\/|mailto:)/i.test(href) && URL.canParse(href);
-  if (!isAddress || new URL(href).origin === location.origin) return node;
-  return Object.assign(node, { href, title: href, target: "_blank", rel: "noreferrer" });
 }

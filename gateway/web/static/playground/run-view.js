@@ -2,12 +2,18 @@
 
 import { button, element, folded, oncePerFrame } from "./dom.js";
 import { MarkdownView } from "./markdown.js";
+import { SourceList } from "./sources.js";
+import { describeActivity } from "./wording.js";
 
 export class RunView {
   node = element("div", "run");
+  sources = new SourceList();
   #calls = new Map();
   #open = null; // the block that more text of the same kind would join
   #attempt = []; // what the present call of the model has drawn
+  #texts = []; // its blocks of text, each with the offset at which it starts
+  #textLength = 0;
+  #earlierSources = 0;
   #trips = 0;
 
   write(kind, piece) {
@@ -15,8 +21,24 @@ export class RunView {
       const view = kind === "thinking" ? thinkingView() : new MarkdownView();
       this.add(view.node);
       this.#open = { kind, view };
+      if (kind === "text") this.#texts.push({ view, start: this.#textLength });
     }
     this.#open.view.append(piece);
+    if (kind === "text") this.#textLength += piece.length;
+  }
+
+  cite(citation) {
+    const { view, start } = this.#texts.findLast(({ start }) => start < citation.end) ?? {};
+    view?.mark(citation.end - start, this.sources.markFor(citation));
+  }
+
+  /** A search takes one line. A tool with more to show, such as code, looks like a call. */
+  showProviderTool({ id, name, status, input, output }) {
+    const words = describeActivity({ name, status, input, output });
+    if (words) return this.#viewOf(id, () => new ActivityView()).show(status, words);
+    const call = this.call(id, name);
+    call.show("running", typeof input === "object" ? input : input && { input });
+    if (status !== "running") call.finish(status, asText(output ?? ""));
   }
 
   add(node) {
@@ -26,17 +48,13 @@ export class RunView {
   }
 
   call(id, name) {
-    if (!this.#calls.has(id)) {
-      this.#calls.set(id, new CallView(name));
-      this.add(this.#calls.get(id).node);
-    }
-    return this.#calls.get(id);
+    return this.#viewOf(id, () => new CallView(name));
   }
 
   /** The calls of an earlier round stay, since an approved one gets its result in this one. */
   startRound() {
     this.#closeBlock();
-    this.#attempt = [];
+    this.#startAttempt();
     for (const [id, call] of this.#calls) if (!call.isOpen) this.#calls.delete(id);
   }
 
@@ -47,6 +65,7 @@ export class RunView {
   /** Takes back what a failed attempt drew. */
   reset(explanation) {
     for (const node of this.#attempt) node.remove();
+    this.sources.truncate(this.#earlierSources);
     this.#startAfresh(element("p", "note", explanation));
   }
 
@@ -55,11 +74,26 @@ export class RunView {
     for (const call of this.#calls.values()) call.close();
   }
 
+  #viewOf(id, create) {
+    if (!this.#calls.has(id)) {
+      this.#calls.set(id, create());
+      this.add(this.#calls.get(id).node);
+    }
+    return this.#calls.get(id);
+  }
+
   #startAfresh(marker) {
     this.close();
     this.#calls.clear(); // some providers number their calls afresh each time
     this.node.append(marker);
+    this.#startAttempt();
+  }
+
+  #startAttempt() {
     this.#attempt = [];
+    this.#texts = [];
+    this.#textLength = 0;
+    this.#earlierSources = this.sources.length;
   }
 
   #closeBlock() {
@@ -72,6 +106,27 @@ function thinkingView() {
   const text = new Text();
   const node = folded("Thinking", element("p", "thinking", text));
   return { node, append: (piece) => text.appendData(piece), finish() {} };
+}
+
+function asText(value) {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+class ActivityView {
+  node = element("p", "activity");
+
+  get isOpen() {
+    return this.node.dataset.state === "running";
+  }
+
+  show(state, words) {
+    this.node.dataset.state = state;
+    this.node.textContent = words;
+  }
+
+  close() {
+    if (this.isOpen) this.show("unfinished", `${this.node.textContent} unfinished`);
+  }
 }
 
 class CallView {
@@ -129,10 +184,9 @@ class CallView {
   }
 
   #draw() {
-    const rows = Object.entries(this.#input).map(([key, value]) => {
-      const text = typeof value === "string" ? value : JSON.stringify(value);
-      return element("div", "", element("dt", "", key), element("dd", "", text));
-    });
+    const rows = Object.entries(this.#input).map(([key, value]) =>
+      element("div", "", element("dt", "", key), element("dd", "", asText(value))),
+    );
     this.#arguments.replaceChildren(...rows);
   }
 }

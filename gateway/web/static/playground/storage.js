@@ -3,6 +3,7 @@
 
 const PREFIX = `playground ${location.pathname} `; // two gateways may share an origin
 const EXCHANGE = `${PREFIX}exchange `;
+const BULKY_LENGTH = 32_000;
 
 export function loadForm() {
   return JSON.parse(sessionStorage.getItem(`${PREFIX}form`)) ?? {};
@@ -17,7 +18,7 @@ export function loadExchanges() {
   return storedNumbers().map((n) => [n, JSON.parse(sessionStorage.getItem(EXCHANGE + n))]);
 }
 
-/** Returns whether everything fitted. If not, the oldest exchanges have made room. */
+/** Returns whether everything fitted. If not, files have made room, and then the oldest exchanges. */
 export function saveExchange(number, exchange) {
   const older = storedNumbers().filter((other) => other < number);
   return store(EXCHANGE + number, exchange, older);
@@ -25,6 +26,19 @@ export function saveExchange(number, exchange) {
 
 export function clearExchanges() {
   for (const number of storedNumbers()) sessionStorage.removeItem(EXCHANGE + number);
+}
+
+/**
+ * For `JSON.stringify`: leaves out a large file's bytes, both from its event and from its turn's
+ * `blocks`. Such a turn is sent as plain text. One with calls keeps its blocks, which sign them.
+ */
+export function withoutFiles(key, value) {
+  if (key === "checkpoint" && this.events && value) {
+    return JSON.stringify(JSON.parse(value), withoutFiles);
+  }
+  const isData = key === "data" && this.mediaType;
+  const isBlocks = key === "blocks" && this.role === "assistant" && !this.toolCalls;
+  return (isData || isBlocks) && JSON.stringify(value).length > BULKY_LENGTH ? undefined : value;
 }
 
 function storedNumbers() {
@@ -35,8 +49,14 @@ function storedNumbers() {
 }
 
 function store(key, value, expendable) {
-  const text = JSON.stringify(value);
-  if (trySet(key, text)) return true;
+  if (trySet(key, JSON.stringify(value))) return true;
+  const text = JSON.stringify(value, withoutFiles);
+  if (trySet(key, text)) return false;
+  for (const number of expendable) {
+    const exchange = JSON.parse(sessionStorage.getItem(EXCHANGE + number));
+    sessionStorage.setItem(EXCHANGE + number, JSON.stringify(exchange, withoutFiles));
+    if (trySet(key, text)) return false;
+  }
   // Nothing is given up for a value that would not fit even then.
   const sizes = expendable.map((number) => sessionStorage.getItem(EXCHANGE + number).length);
   const growth = text.length - (sessionStorage.getItem(key)?.length ?? 0);

@@ -4,7 +4,8 @@ import { $, element } from "./dom.js";
 
 const EXAMPLES = [
   ["Plain answer", "Thinking, then text", "model:sandbox/demo", "Hello! What are you?"],
-  ["Tool in the page", "A file, as it is written", "model:sandbox/demo", "Write a haiku.", true],
+  ["Tool in the page", "A file, as it is written", "model:sandbox/demo", "Write a haiku.", "tool"],
+  ["Search", "Sources and an image", "model:sandbox/search", "What is Lisbon like?", "search"],
   ["Agent", "A tool loop in the gateway", "agent:sandbox", "Use your tool, then report back."],
   ["Cut stream", "A failure that says so", "model:sandbox/cut", "Tell me a long story."],
 ];
@@ -48,11 +49,11 @@ function showModelField() {
   $("model").hidden = !$("model").required;
 }
 
-function exampleButton([title, detail, target, prompt, withTool = false]) {
+function exampleButton([title, detail, target, prompt, switchedOn]) {
   const node = element("button", "", element("b", "", title), element("span", "", detail));
   node.addEventListener("click", () => {
     $("target").value = target;
-    $("tool").checked = withTool;
+    for (const id of ["search", "tool"]) $(id).checked = id === switchedOn;
     $("prompt").value = prompt;
     showModelField();
     $("composer").requestSubmit();

@@ -10,14 +10,48 @@ const FINISHES = {
 
 const FAILURE_TITLES = {
   abandoned: "This page was away for too long",
+  budget_exceeded: "The budget is spent",
   connection: "The gateway cannot be reached",
   context_length: "This chat is too long for the model",
   incomplete: "The answer broke off",
   overloaded: "The provider is overloaded",
   rate_limited: "Too many requests",
   timeout: "The provider took too long",
+  too_large: "This chat is too large to send",
   unauthorized: "The gateway does not accept the key",
 };
+
+// Cents, or two digits of what costs less.
+const DOLLARS = new Intl.NumberFormat("en-US", {
+  style: "currency",
+  currency: "USD",
+  maximumSignificantDigits: 2,
+  roundingPriority: "morePrecision",
+});
+
+// For each tool of a provider's: while it runs, when it is done, and if it fails.
+const ACTIVITIES = new Map([
+  ["web_search", ["Searching", "Searched", "Could not search"]],
+  ["web_fetch", ["Reading", "Read", "Could not read"]],
+  ["image_generation", ["Drawing", "Drew", "Could not draw"]],
+]);
+
+/** Nothing for a tool that one line cannot describe. */
+export function describeActivity({ name, status, input, output }) {
+  if (!ACTIVITIES.has(name)) return null;
+  const [running, done, failed] = ACTIVITIES.get(name);
+  const subject = subjectOf(name, input);
+  if (status === "running") return `${running} ${subject}…`;
+  if (status === "done") return `${done} ${subject}`;
+  return `${failed} ${subject}${output?.error ? `: ${output.error}` : ""}`;
+}
+
+/** Some providers say what was searched for only afterwards. */
+function subjectOf(name, input) {
+  if (name === "image_generation") return "an image";
+  const queries = [input?.queries ?? input?.query ?? []].flat().map((query) => `“${query}”`);
+  return queries.length > 0 ? `for ${queries.join(", ")}` : (input?.url ?? "the web");
+}
 
 export function describeFinish({ finishReason, rawFinishReason, invalidToolCalls }) {
   if (finishReason in FINISHES) return FINISHES[finishReason];
@@ -36,7 +70,7 @@ export function describeFailure({ code, message }, hasStarted) {
   return [FAILURE_TITLES[code] ?? "The request failed", message];
 }
 
-/** Most providers count the output only at its end, so an unfinished answer has no true count. */
-export function describeUsage({ input, output }, isWhole) {
-  return isWhole && output > 0 ? `${input} tokens in, ${output} out` : `${input} tokens in`;
+export function describeUsage({ input, output, costUsd, estimated }) {
+  const cost = costUsd === undefined ? "" : `, ${DOLLARS.format(costUsd)}`;
+  return `${input} tokens in, ${output} out${cost}${estimated ? " (estimate)" : ""}`;
 }
