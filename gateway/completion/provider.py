@@ -59,7 +59,8 @@ class Provider:
         if options := request.provider_options.get(self.settings.type):
             body = jsonio.deep_merge(body, options.body)
         url, parser = self.adapter.endpoint(draft)
-        return Outgoing(draft, url, jsonio.dumps(body), parser)
+        # A copy: orjson's own bytes keep a buffer of 4 KB or more, and these last the whole stream.
+        return Outgoing(draft, url, bytes(memoryview(jsonio.dumps(body))), parser)
 
     async def post(self, outgoing: Outgoing, credentials: dict[str, str]) -> httpx.Response:
         headers = self._usual_headers | credentials | self._configured_headers

@@ -6,6 +6,7 @@ as a `match` so that mypy names a missing row: an event that joins `CompletionEv
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Literal, NamedTuple, Never, assert_never, get_args
 
 from gateway.core.request import StreamChunks
@@ -63,6 +64,7 @@ def _kind(event_type: EventType) -> Kind:
 KINDS: dict[EventType, Kind] = {event_type: _kind(event_type) for event_type in get_args(EventType)}
 
 
+@cache  # so that streams share their sets
 def chosen_by(chunks: StreamChunks) -> EventTypes:
     return frozenset(event_type for event_type, kind in KINDS.items() if kind.is_chosen(chunks))
 

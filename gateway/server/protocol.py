@@ -24,6 +24,17 @@ _H2C_OFFER = re.compile(rb"(POST /.*\n(?:[\w-]+:.*\n)*?)upgrade: *h2c\r\n", re.I
 
 
 class GatewayProtocol(HttpToolsProtocol):
+    # Past 30 attributes, Python gives each instance a table of its own, of 1.5 KB.
+    __slots__ = (
+        "_bytes_outside_body",
+        "_recent_body_bytes",
+        "_request_seconds",
+        "_request_timer",
+        "_running",
+        "_stall_timer",
+        "_stalled_seconds",
+    )
+
     def __init__(
         self, *args: Any, request_seconds: float, stalled_seconds: float, **kwargs: Any
     ) -> None:

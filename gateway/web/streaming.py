@@ -115,8 +115,9 @@ class _Body:
         # Firefox shows a page no response until its first byte, and a resume may have none to send.
         self._heartbeat_is_due = reader.position > 0
         self._is_finished = False
-        self._news = asyncio.Event()
-        reader.on_news = self._news.set
+        self._loop = asyncio.get_running_loop()
+        self._news = self._loop.create_future()  # an Event would take 700 bytes more
+        reader.on_news = self._wake
         self._schedule_heartbeat()
 
     def __aiter__(self) -> Self:
@@ -125,7 +126,6 @@ class _Body:
     async def __anext__(self) -> bytes:
         reader = self._reader
         while not self._is_finished:
-            self._news.clear()
             if batch := reader.take():
                 self._is_finished = reader.is_over
                 if chunk := self._encoder.encode(batch):
@@ -138,17 +138,22 @@ class _Body:
                 self._heartbeat_is_due = False
                 return self._encoder.heartbeat
             else:
-                await self._news.wait()
+                self._news = self._loop.create_future()
+                await self._news
         raise StopAsyncIteration
 
     async def aclose(self) -> None:
         self._timer.cancel()
         self._reader.close()
 
+    def _wake(self) -> None:
+        if not self._news.done():
+            self._news.set_result(None)
+
     def _schedule_heartbeat(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(self._heartbeat_seconds, self._beat)
+        self._timer = self._loop.call_later(self._heartbeat_seconds, self._beat)
 
     def _beat(self) -> None:
         self._heartbeat_is_due = True
-        self._news.set()
+        self._wake()
         self._schedule_heartbeat()
