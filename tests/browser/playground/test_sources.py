@@ -6,10 +6,12 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.engines import expect_text, in_both_browsers
 from tests.browser.playground.support import AGENTS, choose, expect_finish, send, texts_sent
 from tests.browser.proxy import Reply
 from tests.browser.research import PIXEL, file, page_at, research, search, text
 from tests.support.provider import Held
+from tests.support.servers import KEYS
 from tests.support.wires import Answer
 
 ALPHA, BETA = page_at("alpha"), page_at("beta")
@@ -93,10 +95,11 @@ def replying_with(*events):
     return Reply(200, body, "text/event-stream")
 
 
-def test_a_citation_that_comes_after_its_text_has_settled_is_placed(page, proxy):
+def test_a_citation_that_comes_after_its_text_is_placed_once(page, proxy):
     words = {"type": "delta", "content": "One two\n\nb\n\nc\n\nd"}
     citation = {"type": "citation", "sourceId": "s", "start": 0, "end": 3}
-    proxy.inject([replying_with(words, {"type": "source", "id": "s"}, citation)])
+    source = {"type": "source", "id": "s"}
+    proxy.inject([replying_with(words, source, citation, citation | {"start": 1})])
     page.goto(proxy.url)
 
     send(page)
@@ -163,3 +166,25 @@ def test_images_that_do_not_fit_in_storage_go_before_any_text(playground, provid
     expect_finish(playground, *["Finished"] * 3)
     send(playground, "Last")
     assert texts_sent(provider.request(3))[-4:] == ["Two", "Go on", "Three four", "Last"]
+
+
+@in_both_browsers
+def test_a_page_with_a_token_searches_the_sandbox_and_sends_a_second_turn(page, serve):
+    gateway = serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="1000", **KEYS)
+    grant = {"models": ["sandbox/search"], "providerTools": ["web_search"]}
+    page.goto(gateway.url)
+    expect_text(page, "#access:not([hidden]) button", "Connect")
+    token = gateway.post("/v1/tokens", json=grant).json()["token"]
+    page.evaluate("(token) => (document.querySelector('#credential').value = token)", token)
+    page.click("#access button")
+    expect_text(page, "#examples b", "Search")
+
+    page.click("#examples button")
+
+    expect_text(page, ".finish", "Finished")
+    expect_text(page, ".sources a", r"Lisbon at a glance\|The trams of Lisbon")
+    expect_text(page, ".text", ".*seven hills.1.*past the Sé.2.*")
+    page.type("#prompt", "And Porto?")
+    page.click("#send")
+    expect_text(page, ".finish", r"Finished\|Finished")
+    expect_text(page, "article + article .activity", "Searched for .*Porto.*")

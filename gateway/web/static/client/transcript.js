@@ -161,5 +161,5 @@ export function addUsage(sum, usage) {
 
 function addCount(sum, count) {
   if (typeof count === "number") return count + (sum ?? 0);
-  return typeof count === "object" ? addUsage(sum, count) : count; // `providerToolUses` is an object
+  return typeof count === "object" ? addUsage(sum, count) : count; // such as `providerToolUses`
 }

@@ -41,8 +41,8 @@ export function historyOf(exchanges) {
 }
 
 /**
- * An exchange takes little more room than its text: the pieces of a text are joined, a running count
- * replaces the one before it, and an ending loses the lists that earlier events have given.
+ * An exchange takes little more room than its text: the pieces of a text are joined, a running
+ * count replaces the one before it, and an ending loses the lists that earlier events have given.
  */
 export function record({ events }, { sources, citations, files, ...event }) {
   const earlier = COUNTS.has(event.type) && earlierCount(events, event);

@@ -26,6 +26,9 @@ export class MarkdownView {
 
   /** Shows `node` after the first `at` characters of the source. */
   mark(at, node) {
+    // Spans that overlap may end at the same place, and cite the same source.
+    const isSame = (mark) => mark.at === at && mark.node.textContent === node.textContent;
+    if (this.#marks.some(isSame)) return;
     this.#marks.splice(this.#marks.findLastIndex((mark) => mark.at <= at) + 1, 0, { at, node });
     if (at > this.#tailStart) this.#drawSoon();
     else this.#reopen();

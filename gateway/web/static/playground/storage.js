@@ -18,7 +18,7 @@ export function loadExchanges() {
   return storedNumbers().map((n) => [n, JSON.parse(sessionStorage.getItem(EXCHANGE + n))]);
 }
 
-/** Returns whether everything fitted. If not, files have made room, and then the oldest exchanges. */
+/** Returns whether everything fitted. If not, files have made room, then the oldest exchanges. */
 export function saveExchange(number, exchange) {
   const older = storedNumbers().filter((other) => other < number);
   return store(EXCHANGE + number, exchange, older);
