@@ -14,6 +14,8 @@ from functools import partial
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.eventstream import EventStreamFramer
 from gateway.providers.parsing.lines import LineFramer
+from gateway.providers.parsing.parts import TextPart
+from gateway.providers.parsing.products import Products
 from gateway.providers.parsing.sse import SseFramer
 from tests.support.wires import aws_frame
 
@@ -33,6 +35,17 @@ def accumulate(count: int) -> None:
     accumulator.add_fragment(0, None, None, '"}')
     accumulator.finish()
     assert accumulator.calls
+
+
+def cite(count: int) -> None:
+    """Each citation is placed in an answer that has grown since the one before."""
+    accumulator = Accumulator(_NO_LIMIT)
+    products, part = Products(accumulator), accumulator.parts.find_or_open(TextPart, 0)
+    source_id = products.add_source("https://example.com/")
+    for start in range(0, 4 * count, 4):
+        accumulator.add_text("🚀 é ", 0)
+        products.cite(source_id, accumulator.answer.locate(part, start, start + 4))
+    assert len(accumulator.take_events()) == 1 + 2 * count
 
 
 def peak_bytes_for_fragments(count: int) -> int:
@@ -66,6 +79,7 @@ def seconds(work: Callable[[], None]) -> float:
 def main() -> int:
     workloads: dict[str, Callable[[int], Callable[[], None]]] = {
         "accumulator": lambda count: partial(accumulate, count),
+        "citations": lambda count: partial(cite, count),
         "NDJSON framer": partial(one_long_frame, LineFramer, lambda x: f"{x}\n".encode()),
         "SSE framer": partial(one_long_frame, SseFramer, lambda x: f"data: {x}\n\n".encode()),
         "event-stream framer": partial(one_long_frame, EventStreamFramer, partial(aws_frame, "e")),

@@ -70,7 +70,9 @@ class ResponsesParser(Parser[bytes]):
             case "response.function_call_arguments.done":
                 self._complete_arguments(self._call(_key(event)), event.get("arguments"))
             case "response.output_item.done":
-                whole = jsonio.loads(frame)["item"]
+                whole = event["item"]
+                if whole.get("type") != "image_generation_call":  # large, with no number to round
+                    whole = jsonio.loads(frame)["item"]
                 self._on_whole_item(self._part(_key(event), whole), whole)
             case "response.output_text.annotation.added":
                 self._reader.on_annotation(self.parts.find(TextPart, _key(event)), event)

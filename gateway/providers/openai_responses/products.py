@@ -18,6 +18,7 @@ TOOL_NAMES = {
     "fetch_url_results": "web_fetch",  # Perplexity
 }
 """The items that stand for a tool that the provider runs, and our names for those tools."""
+_PAGE_ACTIONS = ("open_page", "find_in_page", "find")
 
 
 class ResponsesProducts:
@@ -26,6 +27,7 @@ class ResponsesProducts:
         self._accumulator = accumulator
         self._tool_ids: dict[Part, str] = {}  # some servers change an item's id with every event
         self._ended: set[Part] = set()
+        self._searches = 0
         self._streamed: list[tuple[TextPart, JsonObject]] = []
 
     def on_annotation(self, part: TextPart | None, event: JsonObject) -> None:
@@ -78,6 +80,13 @@ class ResponsesProducts:
         if failed:
             output = output or {"error": item.get("error") or item["status"]}
         self._products.end_tool(tool_id, output, failed=failed, tool_input=_input_of(item))
+        if TOOL_NAMES.get(item.get("type", "")) == "web_search":
+            # Opening a page is an item of the same type, but OpenAI bills only the searches.
+            action = item.get("action")
+            self._searches += (
+                not isinstance(action, dict) or action.get("type") not in _PAGE_ACTIONS
+            )
+            self._accumulator.set_uses("web_search", self._searches)
 
     def on_counts(self, response: JsonObject) -> None:
         match response:

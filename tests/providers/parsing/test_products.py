@@ -114,6 +114,16 @@ def test_the_providers_own_count_of_uses_wins(billed, uses):
         assert replay(wire, body).usage.get("providerToolUses") == uses
 
 
+def test_a_page_that_openais_search_opens_is_a_source_and_no_second_search():
+    actions = {"type": "search", "query": "q"}, {"type": "open_page", "url": "https://a.example/"}
+    body = responses_body(*({"type": "web_search_call", "action": action} for action in actions))
+
+    outcome = replay("openai-responses", body)
+
+    assert [source["url"] for source in outcome.produced["sources"]] == ["https://a.example/"]
+    assert outcome.usage["providerToolUses"] == {"web_search": 1}
+
+
 @pytest.mark.parametrize("wire", DRAWING_WIRES)
 def test_an_image_is_one_whole_file(wire):
     outcome = replay(wire, drew(wire))
