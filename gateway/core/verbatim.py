@@ -13,7 +13,7 @@ class Verbatim:
 
     system: list[JsonObject]
     messages: list[JsonObject]
-    """Each with a list of blocks. The assistant's are the unified request's, one for one."""
+    """Each with a list of blocks. No two of the assistant's are neighbours."""
     tools: list[JsonObject]
     tool_choice: JsonObject | None
     thinking: JsonObject | None

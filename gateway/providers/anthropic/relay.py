@@ -28,7 +28,7 @@ class RelayingParser(AnthropicParser):
             self._relayed = last.id + 1
         event = jsonio.loads(frame) if b'"message_delta"' in frame else None
         if event and event.get("type") == "message_delta":
-            self._relay(event)
+            self._relay(event | {"usage": self._counts})  # with those of `message_start`
 
     def _relay(self, native: JsonObject) -> None:
         self.accumulator.release_text()

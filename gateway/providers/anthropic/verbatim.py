@@ -5,7 +5,7 @@ that a model may refuse, and holds whatever an alias adds.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import AssistantMessage
@@ -30,10 +30,14 @@ def beta_header(verbatim: Verbatim, configured: Mapping[str, str]) -> dict[str, 
 
 def laid_over(fitted: JsonObject, verbatim: Verbatim, draft: Draft, origin: str) -> JsonObject:
     request = draft.request
+    # These were about the fitted messages, which are not sent.
+    void = ("messages", "cache") if draft.profile.cache else ("messages",)
+    draft.warnings[:] = [warning for warning in draft.warnings if warning["field"] not in void]
     added = [_text(request.system)] if request.system else []
     system = _sendable([*added, *verbatim.system], draft)
     messages = _messages(verbatim, draft, origin)
-    if fitted["messages"][-1]["role"] == "user" and messages[-1:] and _is_assistant(messages[-1]):
+    if messages and _is_prefill(messages[-1]) and not draft.profile.takes_prefill:
+        draft.warn("messages", "a request to continue was added, since this model takes no prefill")
         messages.append({"role": "user", "content": [_text(CONTINUE)]})
     tools = _tools(fitted.get("tools", []), verbatim, draft)
     body = fitted | verbatim.other_fields
@@ -57,12 +61,12 @@ def laid_over(fitted: JsonObject, verbatim: Verbatim, draft: Draft, origin: str)
 def _messages(verbatim: Verbatim, draft: Draft, origin: str) -> list[JsonObject]:
     messages: list[JsonObject] = []
     run: list[tuple[str, list[JsonObject]]] = []
-    turns = _replayed_blocks(draft, origin)
+    turns = _replayable(draft, origin)
     for message in verbatim.messages:
         role, blocks = message["role"], message["content"]
-        if role == "assistant":
-            replayed = next(turns)
-            if replayed and not any(block["type"] in _THINKING for block in blocks):
+        if role == "assistant" and not any(block["type"] in _THINKING for block in blocks):
+            ids = frozenset(block["id"] for block in blocks if block["type"] == "tool_use")
+            if replayed := turns.get(ids):
                 blocks = _with_marker_of(blocks, replayed)
         if role != "system":
             run.append((role, _sendable(blocks, draft)))
@@ -76,13 +80,15 @@ def _messages(verbatim: Verbatim, draft: Draft, origin: str) -> list[JsonObject]
     return messages + alternate(run, "content")
 
 
-def _replayed_blocks(draft: Draft, origin: str) -> Iterator[list[JsonObject]]:
-    """For each of the assistant's turns, what the gateway carried or restored for this origin."""
+def _replayable(draft: Draft, origin: str) -> dict[frozenset[str], list[JsonObject]]:
+    """By the ids of a turn's calls, the blocks that the gateway carried or restored for it."""
+    turns = {}
     for position, message in enumerate(draft.request.messages):
-        if isinstance(message, AssistantMessage):
-            blocks = message.blocks
-            is_own = blocks and blocks.origin == origin
-            yield sendable(open_blocks(blocks, position), None) if blocks and is_own else []
+        if isinstance(message, AssistantMessage) and message.tool_calls:
+            blocks, ids = message.blocks, frozenset(call.id for call in message.tool_calls)
+            if blocks and blocks.origin == origin:
+                turns[ids] = sendable(open_blocks(blocks, position), None)
+    return turns
 
 
 def _with_marker_of(written: list[JsonObject], replayed: list[JsonObject]) -> list[JsonObject]:
@@ -152,8 +158,10 @@ def _output_config(fitted: JsonObject, verbatim: Verbatim, draft: Draft) -> Json
     return config | fitted
 
 
-def _is_assistant(message: JsonObject) -> bool:
-    return bool(message["role"] == "assistant")
+def _is_prefill(last: JsonObject) -> bool:
+    """Every Claude goes on with a turn that paused for a server tool or a compaction."""
+    kinds = {block["type"] for block in last["content"]}
+    return last["role"] == "assistant" and kinds <= {"text", *_THINKING}
 
 
 def _text(text: str) -> JsonObject:

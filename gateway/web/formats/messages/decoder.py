@@ -59,6 +59,11 @@ class Decoder:
         has_other_tools = any(not _PROVIDER_TOOL.match(tool.type) for tool in self._built_in)
         return has_other_tools or not _INERT.issuperset(self._other_fields)
 
+    @property
+    def user_id(self) -> object:
+        metadata = self._posted.get("metadata")
+        return metadata.get("user_id") if isinstance(metadata, dict) else None
+
     def unified(self) -> JsonObject:
         body, choice = self.body, self.body.tool_choice
         output_format = body.output_config.format or body.output_format

@@ -1,18 +1,19 @@
 """From the system prompt and messages of a Messages request to a unified history."""
 
 import base64
-import mimetypes
 from collections.abc import Iterator
 from itertools import groupby
 
 from gateway.core.errors import FieldPath, invalid
 from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart
-from gateway.web.formats.decoding import as_data_url, media
+from gateway.core.messages import BLOCKS_VERSION, MediaPart
+from gateway.web.formats.decoding import as_data_url, image, media
 from gateway.web.formats.messages import marks, schema
 from gateway.web.formats.messages.schema import Block
 
 _HOUR = 3600
+# Claude's own signatures go back in the `Verbatim`. With this, none is looked for in the store.
+_WITH_THE_CLIENT = {"version": BLOCKS_VERSION, "origin": "client", "data": "[]"}
 
 _Placed = tuple[FieldPath, Block]
 _Part = JsonObject | MediaPart
@@ -121,11 +122,9 @@ def _media(field: FieldPath, block: schema.MediaBlock, cache: JsonObject | None)
         return media(field, as_data_url(data), "text/plain", **more)
     if source.type == "base64":
         return media(field, as_data_url(source.data), source.media_type, **more)
-    # This format gives no type with an address, and some providers want one.
-    guess = mimetypes.guess_type(source.url.partition("?")[0][-16:], strict=False)[0] or ""
-    image_type = guess if guess.startswith("image/") else "image/jpeg"
-    media_type = image_type if block.type == "image" else "application/pdf"
-    return media(field, source.url, media_type, **more)
+    if block.type == "image":
+        return image(field, source.url, **more)
+    return media(field, source.url, "application/pdf", **more)
 
 
 def _turn(blocks: list[_Placed]) -> JsonObject:
@@ -142,7 +141,10 @@ def _turn(blocks: list[_Placed]) -> JsonObject:
                 calls.append({"id": block.id, "name": block.name, "input": block.input})
             case schema.ThinkingBlock():
                 thinking.append(block.thinking)
-                carried = marks.blocks_in(block.signature or block.data, field) or carried
+                signature = block.signature or block.data
+                carried = marks.blocks_in(signature, field) or carried
+                if signature and not signature.startswith(marks.MARK):
+                    carried = carried or _WITH_THE_CLIENT
             case schema.OtherBlock(type="compaction", content=str(summary)):
                 text.append(f"{summary}\n\n")
             case schema.ToolResultBlock():

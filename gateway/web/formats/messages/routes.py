@@ -16,6 +16,7 @@ from gateway.service import Delivery
 from gateway.streams.log import Log, Reader
 from gateway.web.description import JSON, ok, operation
 from gateway.web.formats.answers import early_failure
+from gateway.web.formats.decoding import end_user
 from gateway.web.formats.messages import failures
 from gateway.web.formats.messages.counting import InputTokens, count_tokens
 from gateway.web.formats.messages.decoder import Decoder
@@ -45,7 +46,9 @@ class _Message(Translation):
     def decode(self) -> JsonObject:
         """A token and an agent may not use `providerOptions`, so neither gets a `verbatim`."""
         http, decoder, name = self._http, self._decoder, self._body.model
-        config, grant, unified = config_of(http), caller_of(http).grant, decoder.unified()
+        config, caller = config_of(http), caller_of(http)
+        grant, unified = caller.grant, decoder.unified()
+        unified["user"] = end_user(caller, decoder.user_id)
         if not grant and (name in config.models or name not in config.agents):
             betas = _BETA.findall(",".join(http.headers.getlist("anthropic-beta")))
             return unified | {"verbatim": decoder.verbatim(betas)}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.client import Client
-from tests.support.servers import API_KEY, KEYS
+from tests.support.servers import API_KEY, KEYS, eventually
 from tests.support.wires import Answer
 from tests.web.formats.messages.support import OSLO, SEARCH, USER, WEATHER, going_on, post
 
@@ -95,3 +95,12 @@ def test_no_json_can_pass_for_a_verbatim_request(page):
 @pytest.mark.parametrize("path", ["/v1/messages", "/v1/messages/count_tokens"])
 def test_a_model_that_is_not_granted(page, path):
     assert page.post(path, json={"model": "gemini/m", "messages": [USER]}).status_code == 403
+
+
+def test_the_user_in_metadata_is_the_subject(serve, provider, tmp_path):
+    gateway = serve(f'[usage]\npath = "{tmp_path}/usage.db"\n' + provider.sections(), **KEYS)
+
+    post(gateway, "gemini/m", metadata={"user_id": "ada"})
+
+    rows = eventually(lambda: gateway.get("/v1/usage?groupBy=subject").json()["data"])
+    assert [row["subject"] for row in rows] == ["ada"]

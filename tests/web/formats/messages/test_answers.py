@@ -10,6 +10,7 @@ from tests.support.wires import WIRES, Answer, Call, chat, sse
 from tests.web.formats.messages.support import (
     OSLO,
     ROME,
+    SEARCH,
     USER,
     WEATHER,
     arguments_in,
@@ -138,10 +139,32 @@ def test_another_providers_search_takes_claudes_form_and_never_goes_to_it(ask, c
     ]
 
 
+@pytest.mark.parametrize("wire", ["anthropic", "gemini"])
+def test_thinking_that_the_client_drops_is_restored(ask, client, provider, wire):
+    answer = provider.script(ANSWERS["text and calls"], Answer("Rain."))
+    history = going_on(ask(client, f"{wire}/m", tools=[WEATHER]))
+    history[1]["content"] = history[1]["content"][-2:]
+
+    ask(client, f"{wire}/m", tools=[WEATHER], messages=history)
+
+    assert answer.signature in json.dumps(provider.requests[1].body)
+
+
+def test_the_sandboxs_search(ask, sdk, serve):
+    client = sdk(serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="100000"))
+
+    use, result, text = ask(client, "sandbox/search", tools=[SEARCH]).content[-3:]
+
+    assert (use.name, result.tool_use_id) == ("web_search", use.id)
+    assert {cited.url for cited in text.citations} == {page.url for page in result.content}
+
+
 def test_an_agent_answers_by_name(ask, sdk, serve):
     client = sdk(serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="100000"))
 
-    message = ask(client, "sandbox", system="Be brief.", metadata={"user_id": "ada"})
+    message = ask(
+        client, "sandbox", system="Be brief.", tools=[SEARCH], metadata={"user_id": "ada"}
+    )
 
     assert message.stop_reason == "end_turn"
     assert "The tool returned" in message.content[-1].text

@@ -98,6 +98,25 @@ def test_an_answers_blocks_come_and_go_back_unchanged(ask, client, provider):
     assert provider.requests[1].body["messages"][1]["content"] == BLOCKS
 
 
+def test_a_paused_turn_goes_on_as_it_is(ask, client, gateway, provider):
+    paused = [BLOCKS[4], BLOCKS[2]]
+    provider.script(from_claude(*paused, stop_reason="pause_turn"), Answer("Ok"))
+
+    message = ask(client, OPUS, tools=[SEARCH])
+    reply = post(gateway, OPUS, messages=going_on(message)[:2])
+
+    assert message.stop_reason == "pause_turn"
+    assert provider.requests[1].body["messages"][-1]["content"] == paused
+    assert "warnings" not in reply.json()
+
+
+def test_a_prefill_that_the_model_refuses_is_asked_to_go_on(gateway, provider):
+    reply = post(gateway, OPUS, messages=[USER, {"role": "assistant", "content": "Well,"}])
+
+    assert provider.requests[0].body["messages"][-1]["role"] == "user"
+    assert [warning["field"] for warning in reply.json()["warnings"]] == ["messages"]
+
+
 def test_the_stop_sequence_is_named(ask, client, provider):
     text = {"type": "text", "text": "One"}
     provider.script(from_claude(text, stop_reason="stop_sequence", stop_sequence="END"))
