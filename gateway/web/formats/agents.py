@@ -4,8 +4,10 @@ Its run is logged as one plain completion, so an encoder never sees an `agent.*`
 is the text of the root run's trips. The agent's own tools and its nested runs stay out of sight.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import cast
 
 from gateway.access.callers import Caller
@@ -14,6 +16,7 @@ from gateway.core.errors import Code, GatewayError, invalid
 from gateway.core.events import (
     AgentCompleted,
     AgentEvent,
+    Citation,
     CompletionEvent,
     Done,
     Emit,
@@ -33,7 +36,7 @@ from gateway.web.formats.wrappers import Wrapper
 _BETWEEN_TRIPS = "\n\n"
 _PLAIN_TYPES = {kind.agent_type: event_type for event_type, kind in KINDS.items()}
 _OF_A_TRIP = ("runId", "rootRunId", "tripIndex")
-_OF_AN_ENDING = ("usage", "attempts", "warnings", "sources", "citations", "files")
+_OF_AN_ENDING = ("usage", "attempts", "warnings", "sources", "files")
 
 
 def names_an_agent(request: Request, config: Config) -> bool:
@@ -91,7 +94,7 @@ class _AsCompletion(Wrapper):
                     gap = self._gap("text", event["tripIndex"])
                     if gap:
                         self._trip_start = self._length + len(gap)
-                    self._length += len((gap + event["delta"]).encode("utf-16-le", "replace")) // 2
+                    self._length += len(gap) + _units(event["delta"])
                     yield {"type": "delta", "content": gap + event["delta"]}
                 case "agent.trip.reasoning":
                     gap = self._gap("reasoning", event["tripIndex"])
@@ -114,7 +117,7 @@ class _AsCompletion(Wrapper):
 
     def _done(self, completed: AgentCompleted) -> Done:
         summary = self.summary()
-        done = {
+        done: JsonObject = {
             "type": "done",
             "finishReason": completed["finishReason"],
             "rawFinishReason": None,
@@ -122,7 +125,22 @@ class _AsCompletion(Wrapper):
             "model": summary.model,
             "message": as_one_turn(completed),
         }
+        if "citations" in completed:
+            done["citations"] = list(_citations_past_gaps(completed))
         return cast(Done, done | {k: v for k, v in completed.items() if k in _OF_AN_ENDING})
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _citations_past_gaps(completed: AgentCompleted) -> Iterator[Citation]:
+    """A run's ending counts the text of its trips with nothing between them."""
+    texts = (m["content"] for m in completed["messages"] if m["role"] == "assistant")
+    gaps_at = list(accumulate(map(_units, filter(None, texts))))[:-1]
+    for cited in completed["citations"]:
+        shift = bisect_right(gaps_at, cited["start"]) * len(_BETWEEN_TRIPS)
+        yield {**cited, "start": cited["start"] + shift, "end": cited["end"] + shift}
 
 
 def _renamed(event: JsonObject) -> CompletionEvent:

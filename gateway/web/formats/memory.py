@@ -6,11 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gateway.core.errors import Code, GatewayError
-from gateway.core.events import Emit, Ending
-from gateway.core.job import Job
 from gateway.core.patience import patient_timeout
 from gateway.core.shelf import Shelf
-from gateway.web.formats.wrappers import Wrapper
 
 _WAIT_SECONDS = 2  # for a Redis that has stopped answering, and is not yet known to be away
 _READS_AT_ONCE = 8
@@ -52,8 +49,11 @@ class Memory:
             raise GatewayError(Code.TOO_LARGE, f"{why} (limits.max_request_bytes); send less")
 
     async def keep(self, values: Mapping[Key, bytes]) -> None:
-        """As far as the shelf can be reached."""
-        with suppress(GatewayError, TimeoutError):
+        """For a job to await before it ends, so that the caller's next request cannot be sooner.
+
+        The job's outcome is settled by then, and neither an outage nor a late Stop changes it.
+        """
+        with suppress(GatewayError, TimeoutError, asyncio.CancelledError):
             async with patient_timeout(_WAIT_SECONDS):
                 for key, value in values.items():
                     await self._shelf.put(self._holder(key), key.name, value, self._seconds)
@@ -69,21 +69,3 @@ class Memory:
 
     def _holder(self, key: Key) -> str:
         return f"bulk:{self._caller_id}" if key.is_bulky else self._caller_id
-
-
-class Remembered(Wrapper):
-    """Writes to the shelf before the ending is sent, so that the next request cannot be sooner."""
-
-    def __init__(self, memory: Memory, job: Job) -> None:
-        super().__init__(job)
-        self._memory = memory
-
-    async def run(self, emit: Emit) -> Ending:
-        ending = await super().run(emit)
-        if values := self._to_keep(ending):
-            with suppress(asyncio.CancelledError):  # Stop or a drain is too late: it is whole
-                await self._memory.keep(values)
-        return ending
-
-    def _to_keep(self, ending: Ending) -> Mapping[Key, bytes]:
-        raise NotImplementedError

@@ -15,13 +15,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from gateway.core import jsonio
 from gateway.core.errors import GatewayError
-from gateway.core.events import Ending, NewMessage, Turn, WholeCall
+from gateway.core.events import Emit, Ending, NewMessage, Turn, WholeCall
 from gateway.core.job import Job
 from gateway.core.messages import AssistantMessage, Message, UserMessage
 from gateway.core.offloading import aside_if_large
 from gateway.web.formats import agents
-from gateway.web.formats.memory import Key, Memory, Remembered
+from gateway.web.formats.memory import Key, Memory
 from gateway.web.formats.passage import Passage
+from gateway.web.formats.wrappers import Wrapper
 
 _MESSAGES = TypeAdapter(list[Message], config={"defer_build": True})
 _RANDOM = re.compile(r"[A-Za-z0-9_-]{20}")
@@ -59,18 +60,22 @@ async def restore(passage: Passage, memory: Memory, size: int, *, is_served_agen
         passage.wrappers.append(lambda job: _Kept(memory, job, questions, is_served_agent))
 
 
-class _Kept(Remembered):
+class _Kept(Wrapper):
     def __init__(self, memory: Memory, job: Job, questions: str, is_served_agent: bool) -> None:
-        super().__init__(memory, job)
+        super().__init__(job)
+        self._memory = memory
         self._questions = questions
         self._is_served_agent = is_served_agent
 
-    def _to_keep(self, ending: Ending) -> Mapping[Key, bytes]:
-        return {
+    async def run(self, emit: Emit) -> Ending:
+        ending = await self._job.run(emit)
+        if values := {
             _key(turn["toolCalls"], self._questions): _value(turn, messages)
             for turn, messages in self._turns(ending)
             if turn.get("toolCalls")
-        }
+        }:
+            await self._memory.keep(values)
+        return ending
 
     def _turns(self, ending: Ending) -> Iterator[tuple[Turn, list[NewMessage]]]:
         """Each turn that the client sees, with the messages that it stands for."""

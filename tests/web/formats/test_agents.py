@@ -1,13 +1,11 @@
 """An agent that is asked for as if it were a model."""
 
-import json
-
 import pytest
 
 from tests.support.client import Client, of_type, text_of
-from tests.support.provider import Held
+from tests.support.provider import Held, Raw
 from tests.support.servers import KEYS
-from tests.support.wires import Answer, Call
+from tests.support.wires import Answer, Call, chat, sse
 from tests.web.formats.support import AGENTS, COUNT, LOOK, QUESTION, THINKS_AND_CALLS, bare, post
 
 SYSTEM = {"role": "system", "content": "Today is Friday."}
@@ -32,7 +30,7 @@ def test_a_run_is_one_answer_without_the_agents_own_tools(gateway, provider):
     assert text_of(events) == "Counting.\n\nTwo words."
     assert events[-1]["message"] == {"role": "assistant", "content": text_of(events)}
     assert (events[-1]["finishReason"], events[-1]["usage"]["total"]) == ("stop", 36)
-    assert "Count things." in json.dumps(provider.request(0).body["system"])
+    assert provider.request(0).body["system"] == "Count things.\n\nToday is Friday."
 
 
 def test_a_nested_run_stays_out_of_the_answer(gateway, provider):
@@ -62,6 +60,25 @@ def test_a_run_of_one_turn_carries_its_own_blocks(gateway, provider):
     message = post(gateway, model="helper").json()["choices"][0]["message"]
 
     assert "blocks" in message["tool_calls"][0]["extra_content"]["gateway"]
+
+
+def test_citations_index_the_whole_answer(serve, provider):
+    agent = '[agents.finder]\nmodel = "openai-chat/m"\ntools = ["count"]'
+    gateway = serve(provider.sections() + AGENTS + agent)
+    cited = {"url": "https://example.com/", "start_index": 6, "end_index": 10}
+    annotations = [{"type": "url_citation", "url_citation": cited}]
+    second = chat({"content": "It is mild.", "annotations": annotations}, "stop")
+    provider.script(Answer("Looking 🌉", calls=[COUNT]), Raw(sse(second, "[DONE]")))
+
+    response = gateway.post(
+        "/v1/responses", json={"model": "finder", "input": "Hi", "stream": True}
+    )
+
+    events = logged(gateway, response)
+    (live,), (at_the_end,) = of_type("citation", events), events[-1]["citations"]
+    units = text_of(events).encode("utf-16-le")
+    assert units[live["start"] * 2 : live["end"] * 2].decode("utf-16-le") == "mild"
+    assert live == {"type": "citation", **at_the_end}
 
 
 def test_a_cut_trip_ends_in_a_plain_error(gateway, provider):

@@ -109,6 +109,9 @@ class Output:
 
     def _write(self, text: str) -> Events:
         if not isinstance(message := self._open, items.Message):
+            if self._asks_to_think and not self._items:  # hidden thinking needs an item too
+                self._first_reasoning = items.Reasoning()
+                yield from self._begin(self._first_reasoning)
             self._messages.append(message := items.Message(self._spans.length))
             yield from self._begin(message)
         self._spans.add_text(text)

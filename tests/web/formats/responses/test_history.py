@@ -5,9 +5,9 @@ import json
 import openai
 import pytest
 
-from tests.support.provider import Held
+from tests.support.provider import Held, Raw
 from tests.support.servers import KEYS
-from tests.support.wires import Answer, Call
+from tests.support.wires import Answer, Call, sse
 from tests.web.formats.responses.support import (
     CALLS,
     NOTHING_KEPT,
@@ -50,6 +50,16 @@ def test_a_turn_without_calls_keeps_its_signature(client, provider):
     ask(client, items=[QUESTION, *assembled(client).output, QUESTION])
 
     assert answer.signature in sent_last(provider)
+
+
+def test_thinking_that_is_never_shown_is_carried_if_it_was_asked_for(client, provider):
+    signed = {"content": {"parts": [{"text": "Yes.", "thoughtSignature": "c2lnbmVk"}]}}
+    provider.script(Raw(sse({"candidates": [signed | {"finishReason": "STOP"}]})))
+    first = assembled(client, "gemini/m", reasoning={"effort": "low"})
+
+    ask(client, "gemini/m", [QUESTION, *first.output, QUESTION])
+
+    assert "c2lnbmVk" in sent_last(provider)
 
 
 def test_edited_text_is_not_undone_by_the_blocks(client, provider):
