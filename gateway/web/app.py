@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from gateway.access import keyless
 from gateway.core.errors import Code, GatewayError
 from gateway.service import Service
-from gateway.web import openapi, pages, service_routes, stream_routes, usage_routes
+from gateway.web import model_routes, openapi, pages, service_routes, stream_routes, usage_routes
 from gateway.web.formats.registry import FORMATS, format_of
 from gateway.web.inputs import prefix_of, route_path
 from gateway.web.responses import refusal
@@ -32,6 +32,7 @@ def app_for(service: Service) -> Starlette:
         routes=[
             *stream_routes.ROUTES,
             *in_other_formats,
+            *model_routes.ROUTES,
             *service_routes.ROUTES,
             *usage_routes.ROUTES,
             *openapi.ROUTES,

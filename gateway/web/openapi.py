@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.core.jsonio import JsonObject
-from gateway.web import service_routes, stream_routes, usage_routes
+from gateway.web import model_routes, service_routes, stream_routes, usage_routes
 from gateway.web.description import SchemaOf
 from gateway.web.formats.registry import FORMATS
 from gateway.web.inputs import prefix_of
@@ -28,7 +28,7 @@ def _document() -> JsonObject:
     paths: JsonObject = dict(stream_routes.PATHS)
     for client_format in FORMATS:
         paths |= client_format.paths
-    paths |= service_routes.PATHS | usage_routes.PATHS
+    paths |= model_routes.PATHS | service_routes.PATHS | usage_routes.PATHS
     wanted: dict[SchemaOf, None] = {}
     _with_schemas(paths, wanted.setdefault)
     schemas, definitions = TypeAdapter.json_schemas(

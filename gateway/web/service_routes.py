@@ -1,4 +1,4 @@
-"""The routes about the gateway itself: tokens, models, health and metrics."""
+"""The routes about the gateway itself: tokens, health and metrics."""
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request as HttpRequest
@@ -21,26 +21,6 @@ async def mint_token(http: HttpRequest) -> Response:
     request = parse(TokenRequest, await read_json(http))
     check_mintable(request, caller, snapshot.config)
     return json_response(tokens.mint(request, caller.key_name))
-
-
-async def models(http: HttpRequest) -> Response:
-    """OpenAI's list of models, with the agents and providers beside it."""
-    caller, snapshot = caller_of(http), service_of(http).snapshot
-    caller.check_current()
-    grant, config = caller.grant, snapshot.config
-    data = [
-        {"id": model, "object": "model", "created": 0, "owned_by": _owner(model)}
-        for model in (grant.models if grant else snapshot.router.listed_models())
-    ]
-    agents = [
-        {"name": name, "description": agent.description}
-        for name, agent in config.agents.items()
-        if grant is None or name in grant.agents
-    ]
-    providers = [
-        {"name": name, "type": p.type} for name, p in config.providers.items() if not grant
-    ]
-    return json_response({"object": "list", "data": data, "agents": agents, "providers": providers})
 
 
 async def health(http: HttpRequest) -> Response:
@@ -66,14 +46,8 @@ async def metrics(http: HttpRequest) -> Response:
     return Response(service.observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _owner(model: str) -> str:
-    provider, slash, _ = model.partition("/")
-    return provider if slash else "gateway"
-
-
 ROUTES = [
     Route("/v1/tokens", mint_token, methods=["POST"]),
-    Route("/v1/models", models),
     Route("/healthz", health),
     Route("/readyz", readiness),
     Route("/metrics", metrics),
@@ -83,7 +57,6 @@ PATHS = {
     "/v1/tokens": {
         "post": operation("Mint a browser token", ok(JSON, of=MintedToken), TokenRequest),
     },
-    "/v1/models": {"get": operation("List models and agents", ok(JSON))},
     "/metrics": {"get": operation("Prometheus metrics", ok("text/plain"))},
     "/healthz": {"get": operation("Whether the process is alive", ok(JSON), security=[])},
     "/readyz": {"get": operation("Whether it should get new streams", ok(JSON), security=[])},

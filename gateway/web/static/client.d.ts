@@ -256,7 +256,7 @@ export interface ToolCall {
 }
 
 export interface ModelList {
-  data: { id: string; owned_by: string }[];
+  data: { id: string; owned_by: string; agent?: true }[];
   agents: { name: string; description: string }[];
   providers: { name: string; type: string }[];
 }

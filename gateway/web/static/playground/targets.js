@@ -14,7 +14,7 @@ const EXAMPLES = [
 export function listTargets({ data, agents, providers }, wanted) {
   const real = providers.filter(({ type }) => type !== "sandbox");
   const groups = {
-    Models: data.map(({ id }) => new Option(id, `model:${id}`)),
+    Models: data.filter(({ agent }) => !agent).map(({ id }) => new Option(id, `model:${id}`)),
     Agents: agents.map(({ name }) => new Option(`agent ${name}`, `agent:${name}`)),
     "Type an id": [
       ...real.map(({ name }) => new Option(`${name}/…`, `other:${name}/`)),
