@@ -134,7 +134,11 @@ def _in_place_of(bare: AssistantMessage, value: bytes) -> list[Message] | None:
     kept = jsonio.loads(value)
     if not kept:
         return [bare]
-    if bare.content.strip() and digest_of_text(bare.content) != kept["text"]:
+    # Pydantic AI sends thinking back as text in tags, for a model name that it does not know.
+    text = bare.content
+    if text.startswith("<think>"):
+        text = text.rpartition("</think>")[2]
+    if text.strip() and kept["text"] not in map(digest_of_text, (text, bare.content)):
         return None
     try:
         *earlier, last = _MESSAGES.validate_python(kept["messages"])
