@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow test-live lint bench soak constraints
+.PHONY: run test test-slow test-frameworks test-live lint bench soak constraints
 
 run: .venv/runtime
 	$(BIN)/gateway serve $(ARGS)
@@ -13,6 +13,10 @@ test: .venv/dev
 # Browsers, proxies, Node and the released gateway, and tests that wait out long timers.
 test-slow: .venv/dev
 	$(BIN)/pytest --numprocesses 4 -m slow $(ARGS)
+
+# The examples of docs/frameworks.md. Their packages must not decide the gateway's own versions.
+test-frameworks: .venv/dev .cache/frameworks/installed
+	$(BIN)/pytest --numprocesses 2 tests/frameworks $(ARGS)
 
 test-live: .venv/dev
 	$(BIN)/pytest -m live tests/live $(ARGS)
@@ -31,11 +35,20 @@ bench: .venv/dev
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
-# Pins the newest versions that pyproject.toml allows.
+# Pins the newest versions that pyproject.toml allows, and those of the frameworks.
 constraints:
 	$(PYTHON) -m venv --clear .cache/constraints
 	.cache/constraints/bin/pip install --quiet '.[dev]'
 	.cache/constraints/bin/pip freeze --exclude llm-stream-gateway > constraints.txt
+	$(PYTHON) -m venv --clear .cache/constraints
+	.cache/constraints/bin/pip install --quiet --requirement tests/frameworks/requirements.in
+	.cache/constraints/bin/pip freeze > tests/frameworks/requirements.txt
+
+.cache/frameworks/installed: tests/frameworks/requirements.txt tests/frameworks/package-lock.json
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	npm ci --prefix tests/frameworks --no-audit --no-fund
+	@touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -16,6 +16,8 @@ SLOW_FOLDERS = [
     Path(__file__).parent / name for name in ("browser", "deploy", "web/formats/ai_sdk")
 ]
 
+collect_ignore = ["frameworks"]  # `make test-frameworks` makes their environment, and names them
+
 settings.register_profile(
     "seeded",
     derandomize=True,
