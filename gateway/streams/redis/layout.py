@@ -11,6 +11,8 @@ Every key starts with the format's version, and every key expires:
     gateway:v1:shelf:<name>       a value on the shelf; `shelved:` and `shelf-books:` account for it
     gateway:v1:rate:...           the request counts of the `limits` library
 
+The keys of the usage totals are in `gateway/usage/redis.py`.
+
 A batch's entry id is `<records so far>-<1 if the stream has ended, else 0>`. It has the field
 `frames`, and the first one also has `header`. A batch is appended only if it follows directly on
 what Redis holds, so a repeated write adds nothing and a stream can end only once.
