@@ -47,6 +47,8 @@ class AnthropicParser(Parser[bytes]):
                 self._open(event["index"], jsonio.loads(frame)["content_block"])
             case "content_block_stop":
                 self._close(event["index"])
+                if event.get("incomplete"):  # such as when a fallback model takes over
+                    self._void_call(event["index"])
             case "message_start":
                 self._on_message_start(jsonio.loads(frame)["message"])
             case "message_delta":
@@ -134,6 +136,10 @@ class AnthropicParser(Parser[bytes]):
                 self._reader.on_block(part)
             if isinstance(part, Call) and not part.size and (whole := part.fields.get("input")):
                 self.accumulator.add_arguments(part, jsonio.dumps(whole).decode())
+
+    def _void_call(self, index: int) -> None:
+        if call := self.parts.find(Call, index):
+            call.why_invalid = "the provider marked the call as incomplete"
 
     def _on_progress(self, fields: JsonObject, counts: JsonObject | None) -> None:
         self.raw_finish_reason = fields.get("stop_reason") or self.raw_finish_reason
