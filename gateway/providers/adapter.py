@@ -121,6 +121,7 @@ def _do_without(verbatim: Verbatim, draft: Draft) -> None:
         raise unsupported(("verbatim", *verbatim.essential), "only Anthropic's API takes this")
     if verbatim.has_extras:
         draft.warn("model", "fields and tools that only Anthropic's API takes were left out")
+    draft.betas = verbatim.betas
     draft.change(verbatim=None)
 
 

@@ -1,5 +1,6 @@
 """A request on its way to one model, and the record of what had to change."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gateway.core.events import RequestWarning
@@ -18,6 +19,8 @@ class Draft:
     """By a tool's own name, the one that the provider is sent, where they differ."""
     request_in_words: str = ""
     """For the first user turn. It quotes the client, who may not write the system prompt."""
+    betas: Sequence[str] = ()
+    """From a Messages client, for a provider that hosts Claude behind another API."""
 
     def change(self, **fields: object) -> None:
         self.request = self.request.model_copy(update=fields)

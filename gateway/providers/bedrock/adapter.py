@@ -99,6 +99,8 @@ class BedrockAdapter(Adapter[BedrockSettings]):
         request, conversation = draft.request, self.conversation(draft)
         is_claude, markers = self._is_claude(draft.model), conversation.markers
         extras = families.reasoning_fields(draft)
+        if betas := families.betas_for(self.known_as(draft.model), draft.betas):
+            extras["anthropic_beta"] = betas
         tools, choice = request.tools, _tool_choice(request)
         # Converse has no "none", and refuses a history of tool use that comes without tools.
         # Claude takes its own "none"; for the others that history is told as text.

@@ -1,6 +1,7 @@
 """Bedrock hosts many vendors' models, and each is asked in its own way."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.core.jsonio import JsonObject
@@ -11,6 +12,11 @@ from gateway.providers.thinking import EFFORTS
 
 _VENDOR = re.compile(r"(?:^|/)(?:(?:[a-z]{2}|us-gov|apac|global)\.)?([a-z]+)\.[^/]+$")
 _TEXT_FILES = frozenset({"text/plain", "text/markdown", "text/csv", "text/html"})
+# The betas that need no field of their own, each with its models. Bedrock refuses unknown ones.
+_BETAS = {
+    "interleaved-thinking-2025-05-14": r"claude-(sonnet|opus)-4(?![.-][78]\b)",
+    "context-1m-2025-08-07": r"claude-sonnet-4|claude-opus-4[.-]6",
+}
 
 _OTHER = Profile(
     thinking="reasoning_effort",
@@ -81,6 +87,10 @@ def vendor_of(model: str) -> str | None:
     """`anthropic` for `us.anthropic.claude-...`, bare or at the end of an ARN."""
     found = _VENDOR.search(model)
     return found[1] if found else None
+
+
+def betas_for(model: str, asked: Sequence[str]) -> list[str]:
+    return [beta for beta, models in _BETAS.items() if beta in asked and re.search(models, model)]
 
 
 def in_style(profile: Profile, style: str, vendor: str | None) -> Profile:
