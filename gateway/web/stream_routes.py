@@ -11,14 +11,18 @@ from typing_extensions import TypedDict
 from gateway.access.callers import Caller, new_capability
 from gateway.core.errors import Code, GatewayError, invalid
 from gateway.core.events import AgentCompleted, Done, Ending, Event
+from gateway.core.kinds import chosen_by
 from gateway.core.request import Request, parse
 from gateway.service import Delivery
 from gateway.streams import records
-from gateway.streams.log import Reader
+from gateway.streams.log import Log, Reader
 from gateway.streams.records import Position
 from gateway.web import inputs
 from gateway.web.description import JSON, NOTHING_LEFT, STOPPED, ok, operation, parameters
-from gateway.web.inputs import Posted, caller_of, prefix_of, service_of
+from gateway.web.formats import agents
+from gateway.web.formats.passage import Passage
+from gateway.web.formats.wrappers import Warned
+from gateway.web.inputs import Posted, caller_of, config_of, prefix_of, service_of
 from gateway.web.responses import EVENT_STREAM, json_response, refusal_headers, short_stream
 from gateway.web.streaming import Encoder, stream_response, wait_for_event
 
@@ -54,7 +58,7 @@ async def stream(http: HttpRequest) -> Response:
         # A browser keeps a prefetched 2xx, and would show it when the link is really followed.
         raise GatewayError(Code.FORBIDDEN, "a prefetch does not start a stream")
     encoder = _encoder(http)
-    log = await service_of(http).start(caller, posted.value, posted.delivered(Delivery()))
+    log = await _start(http, caller, posted.value, posted.delivered(Delivery()))
     return stream_response(http, Reader(log), encoder)
 
 
@@ -66,7 +70,7 @@ async def create(http: HttpRequest) -> Response:
     posted = await _read_request(http)
     capability = caller.capability_for(posted.once[0]) if posted.once else new_capability()
     delivery = posted.delivered(Delivery(capability=capability))
-    log = await service_of(http).start(caller, posted.value, delivery)
+    log = await _start(http, caller, posted.value, delivery)
     if log.owner.capability_digest != caller.as_owner(capability).capability_digest:
         why = f"it started the stream {log.id} with another credential; read that with your own"
         raise invalid("Idempotency-Key", why)
@@ -99,7 +103,7 @@ async def complete(http: HttpRequest) -> Response:
     caller.check_current()
     posted = await _read_request(http)
     delivery = posted.delivered(Delivery(frozenset(), resumable=False))
-    log = await service_of(http).start(caller, posted.value, delivery)
+    log = await _start(http, caller, posted.value, delivery)
     ending = await wait_for_event(http, log)
     if ending is None:
         return Response(status_code=204)  # nobody is there to read it
@@ -113,6 +117,21 @@ async def complete(http: HttpRequest) -> Response:
 
 async def _read_request(http: HttpRequest) -> Posted[Request]:
     return await inputs.read_posted(http, partial(parse, Request))
+
+
+async def _start(http: HttpRequest, caller: Caller, request: Request, delivery: Delivery) -> Log:
+    """`/v1/models` lists agents among the models, so each must also answer as a `model`."""
+    service = service_of(http)
+    if not agents.names_an_agent(request, config_of(http)):
+        return await service.start(caller, request, delivery)
+    passage, event_types = Passage(request), delivery.event_types
+    if event_types is None:  # without `reset`, which would take back the earlier trips' text too
+        event_types = chosen_by(request.stream_chunks) - {"reset"}
+    agents.address(passage, caller, event_types)
+    if passage.warnings:
+        passage.wrappers.append(partial(Warned, passage.warnings))
+    delivery = delivery._replace(event_types=event_types, wrappers=passage.wrappers)
+    return await service.start(caller, passage.request, delivery)
 
 
 async def _follow(http: HttpRequest, caller: Caller, position: Position) -> Response:
