@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.client import Client
 from tests.support.provider import FakeProvider
 from tests.support.servers import GatewayProcess, RedisServer, gateway_in_thread
 
@@ -91,6 +92,12 @@ def spawn(cleanup, write_config):
 def gateway(serve, provider):
     """A keyless gateway with a provider named after each wire, all of them `provider`."""
     return serve(provider.sections())
+
+
+@pytest.fixture
+def holding(cleanup):
+    """`holding(gateway, credential)` is a client with that credential."""
+    return lambda gateway, credential=None: cleanup.enter_context(Client(gateway.url, credential))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from gateway.access.browser_tokens import Grant, TokenRequest, check_subject
 from gateway.access.callers import Caller
+from gateway.access.raw_fields import check_raw_fields
 from gateway.config.schema import Config
 from gateway.core.errors import Code, GatewayError, invalid, refused
 from gateway.core.messages import MediaPart, ToolMessage, UserMessage
@@ -34,6 +35,7 @@ def check_granted(request: Request, size_bytes: int, caller: Caller, config: Con
         _check_size(size_bytes, grant)
         _check_options(request, grant)
         _check_messages(request, config.auth.tokens_may_use_urls)
+    check_raw_fields(request, key)
     if request.context and request.agent is None:
         raise invalid("context", "only an agent takes this; with a model, put it in `system`")
 

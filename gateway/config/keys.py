@@ -33,6 +33,10 @@ class KeySettings(Model):
     def secrets(self) -> list[str]:
         return keys_in(self.key_list)
 
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.budget or self.subject_budget)
+
     def may_use(self, model: str) -> bool:
         return matches_any(model, self.models)
 

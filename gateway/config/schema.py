@@ -130,7 +130,7 @@ class Config(Model):
     @property
     def budget_without_totals(self) -> FieldPath | None:
         for name, key in () if self.keeps_totals else self.keys.items():
-            if key.budget or key.subject_budget:
+            if key.has_budget:
                 return "keys", name, "budget" if key.budget else "subject_budget"
         return None
 

@@ -1,5 +1,6 @@
 """Each key that names a secret's variable, such as `api_key_env`, has a twin that names a file."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ _SECRETS = {
 _LISTS = ("api_keys", "key")
 _TABLES = ("headers", "secrets")
 _MAX_LENGTH = 64 * 1024
+_COMMENT = re.compile(r"(^|[ \t])#.*", re.MULTILINE)
 
 
 def with_files_read(data: Any) -> Any:
@@ -67,9 +69,11 @@ def _read(location: object, field: FieldPath, *, is_list: bool = False) -> Secre
         raise FieldError(field, f"cannot read the file: {error.strerror}") from None
     if len(text) > _MAX_LENGTH:
         raise FieldError(field, f"the file is over {_MAX_LENGTH} characters, so it is no secret")
+    if is_list:  # a note such as `# the old key` must not become a key that anyone could guess
+        text = ",".join(filter(None, map(str.strip, _COMMENT.sub("", text).split("\n"))))
     if not text.strip():
         raise FieldError(field, "the file is empty")
     try:
-        return Secret.checked(location, text.strip().replace("\n", ",") if is_list else text)
+        return Secret.checked(location, text)
     except ValueError as error:
         raise FieldError(field, str(error)) from None

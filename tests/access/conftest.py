@@ -1,19 +1,12 @@
 import pytest
 
 from tests.access.support import CORS
-from tests.support.client import Client
 from tests.support.servers import KEYS
 
 
 @pytest.fixture
 def keyed(serve, provider):
     return serve(provider.sections() + CORS, **KEYS)
-
-
-@pytest.fixture
-def holding(cleanup):
-    """`holding(gateway, credential)` is a client with that credential."""
-    return lambda gateway, credential=None: cleanup.enter_context(Client(gateway.url, credential))
 
 
 @pytest.fixture

@@ -37,7 +37,8 @@ def test_the_default_key_can_be_given_terms(write_config):
 
 
 def test_every_secret_can_come_from_a_file(write_config, tmp_path):
-    for name, text in {"one": "\ufeffs1\r\n", "two": "k1\r\nk2\r\n", "three": "k3"}.items():
+    listed = "# Zoë's team\r\nk1  # until May, then drop\r\n\r\nk#2\r\n"
+    for name, text in {"one": "\ufeffs1\r\n", "two": listed, "three": "k3"}.items():
         (tmp_path / name).write_bytes(text.encode())
     toml = f"""
     auth = {{api_keys_file = "{tmp_path}/three", token_secret_file = "{tmp_path}/one"}}
@@ -54,7 +55,7 @@ def test_every_secret_can_come_from_a_file(write_config, tmp_path):
 
     claude = config.providers["claude"]
     secrets = {name: key.secrets for name, key in config.all_keys.items()}
-    assert secrets == {"default": ["k3"], "a": ["k1", "k2"]}
+    assert secrets == {"default": ["k3"], "a": ["k1", "k#2"]}
     assert config.auth.token_secret.value == claude.api_key.value == "s1"
     assert [secret.value for secret in claude.secret_headers.values()] == ["secret-a", "s1"]
     assert config.tools["t"].all_headers == {"x": "s1"}

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support.client import Client
 from tests.usage.support import PRICES, SECRETS, TEAMS
 
 
@@ -27,8 +26,3 @@ def replicas(serve, sections, store):
         return [first, serve(sections + toml, **SECRETS) if "redis:" in store else first]
 
     return start
-
-
-@pytest.fixture
-def holding(cleanup):
-    return lambda gateway, credential: cleanup.enter_context(Client(gateway.url, credential))
