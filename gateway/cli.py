@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from gateway.config.aliases import AliasSettings
 from gateway.config.keys import KeySettings
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
@@ -135,7 +136,7 @@ def _describe(config: Config) -> Iterator[str]:
     for name, settings in config.providers.items():
         yield f"provider {name}: {', '.join(adapter_for(name, settings).describe())}"
     for name, alias in config.models.items():
-        yield f"alias {name}: {', then '.join(alias.targets)}"
+        yield f"alias {name}: {_describe_targets(alias)}"
     for name, agent in config.agents.items():
         yield f"agent {name}: {agent.model}, with {', '.join(agent.tools) or 'no tools'}"
     for name, key in config.keys.items():
@@ -146,6 +147,13 @@ def _describe(config: Config) -> Iterator[str]:
     if config.keeps_totals:
         path = None if config.streams.redis_url else config.usage and config.usage.path
         yield f"totals: {path or 'redis'}"
+
+
+def _describe_targets(alias: AliasSettings) -> str:
+    weights = {target: weight for target, weight in alias.weights.items() if weight}
+    shares = (f"{target} ({n / sum(weights.values()):.0%})" for target, n in weights.items())
+    fallbacks = (target for target in alias.targets if target not in weights)
+    return ", then ".join(filter(None, [" or ".join(shares), *fallbacks]))
 
 
 def _describe_key(key: KeySettings) -> Iterator[str]:

@@ -26,11 +26,10 @@ from gateway.streams.store import Name, NameTakenError, Store
 from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
 from gateway.usage.books import Books
-from gateway.usage.budgets import Budget, Budgets
+from gateway.usage.budgets import Budgets
 from gateway.usage.report import Query, UsageLine, report
 from gateway.usage.stores import no_totals, totals_for
 from gateway.usage.tabs import StreamTab
-from gateway.usage.totals import NANOS
 
 if TYPE_CHECKING:
     from gateway.access.rate import RateLimit
@@ -63,7 +62,7 @@ class Service:
         self._snapshots = Snapshots(self._snapshot_of(config))
         self.hub = Hub(self.store, self.observer)
         totals = totals_for(config, self.store.shared_link())
-        self._budgets = Budgets(Books(totals)) if totals else None
+        self._budgets = Budgets(Books(totals), self.observer) if totals else None
 
     @property
     def snapshot(self) -> Snapshot:
@@ -120,13 +119,8 @@ class Service:
         return await report(books.totals, query, None if caller.is_admin else caller.key_name)
 
     async def report_budgets(self) -> None:
-        keys = self.snapshot.config.keys
-        budgets = [Budget.at_present(key.budget, name) for name, key in keys.items() if key.budget]
-        if self._budgets and budgets:
-            await self._budgets.books.sync(budget.pot for budget in budgets)
-            for pot, nanos, _ in budgets:
-                spent = self._budgets.books.spent(pot)
-                self.observer.budget_spent(pot.key, spent / NANOS, nanos / NANOS)
+        if self._budgets:
+            await self._budgets.report(self.snapshot.config.keys)
 
     async def _start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
         size = delivery.request_bytes

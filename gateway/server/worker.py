@@ -77,5 +77,7 @@ def _reload_on(number: signal.Signals, service: Service, launch: Launch) -> None
                 await service.reload(await asyncio.to_thread(launch.load))
             except ConfigError as error:
                 logger.error("not reloaded", reason=str(error))
+            except Exception:  # noqa: BLE001 - nobody awaits this task, so nobody else would say
+                logger.exception("not reloaded", reason="internal error")
 
     signal.signal(number, lambda *_: asyncio.run_coroutine_threadsafe(reload(), loop))

@@ -31,17 +31,22 @@ class Metrics:
             "tokens", "Tokens that providers counted", "provider", "kind", "key"
         )
         self.cost = self._counter("cost_usd", "What priced tokens cost", "provider", "key")
-        self.budget = self._gauge("budget_usd", "A key's budget", "key", mode="livemax")
+        self.budget = self._gauge("budget_usd", "A key's budget", "key", mode="livemostrecent")
         self.budget_spent = self._gauge(
             "budget_spent_usd",
             "How much of it is spent in this period",
             "key",
             mode="livemostrecent",
         )
+        self.budget_refusals = self._counter(
+            "budget_refusals", "Requests and trips that a budget refused", "key", "budget"
+        )
         self.store_unreachable = self._gauge(
             "store_unreachable", "1 while Redis is away", mode="livemax"
         )
-        self.bad_credentials = self._counter("bad_credentials", "Requests without a valid one")
+        self.bad_credentials = self._counter(
+            "bad_credentials", "Requests without a valid credential"
+        )
         self.attempt_failures = self._counter(
             "attempt_failures", "Requests to providers that failed", "provider", "code"
         )

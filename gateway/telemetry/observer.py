@@ -1,11 +1,11 @@
 """The one place that hears of streams, attempts and tools, and makes logs, metrics and traces."""
 
 import asyncio
+import math
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from gateway.core.events import Ending, Usage
 from gateway.core.job import Summary
@@ -24,6 +24,7 @@ class Observer:
         self._metrics = Metrics()
         self._troubles = Troubles()
         self._traces: Traces | None = None
+        self._budgeted_keys: set[str] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -49,13 +50,23 @@ class Observer:
     def stream_refused(self, shortage: str) -> None:
         self._metrics.refusals.labels(shortage).inc()
 
-    def credential_refused(self) -> None:
+    def credential_refused(self, route: str, reason: str) -> None:
+        """`route` is a pattern, such as `/v1/streams/{id}`, and `reason` quotes no credential."""
         self._metrics.bad_credentials.inc()
-        self._troubles.log("credential refused", {})
+        self._troubles.log("credential refused", {"reason": reason}, route=route)
 
-    def budget_spent(self, key_name: str, spent_usd: float, budget_usd: float) -> None:
-        self._metrics.budget_spent.labels(key_name).set(spent_usd)
-        self._metrics.budget.labels(key_name).set(budget_usd)
+    def budgets(self, spent_and_allowed_usd: Mapping[str, tuple[float, float]]) -> None:
+        """By key. A budget that a reload has removed becomes NaN: workers cannot drop a series."""
+        self._budgeted_keys.update(spent_and_allowed_usd)
+        for key_name in self._budgeted_keys:
+            spent, allowed = spent_and_allowed_usd.get(key_name, (math.nan, math.nan))
+            self._metrics.budget_spent.labels(key_name).set(spent)
+            self._metrics.budget.labels(key_name).set(allowed)
+
+    def budget_refused(self, key_name: str, whose: Literal["key", "subject"]) -> None:
+        alike = {"key": key_name, "budget": whose}
+        self._metrics.budget_refusals.labels(**alike).inc()
+        self._troubles.log("budget exceeded", alike)
 
     def stream_starting(
         self, stream_id: str, trace_headers: Mapping[str, str]
@@ -144,16 +155,20 @@ class Observer:
 
 
 def _traces_if_wanted(env: Mapping[str, str]) -> "Traces | None":
-    endpoint = env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or env.get(
-        "OTEL_EXPORTER_OTLP_ENDPOINT"
-    )
-    if env.get("OTEL_TRACES_EXPORTER", "otlp" if endpoint else "none") != "otlp":
+    def otlp(name: str) -> str | None:
+        return env.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or env.get(f"OTEL_EXPORTER_OTLP_{name}")
+
+    if "otlp" not in (env.get("OTEL_TRACES_EXPORTER") or ("otlp" if otlp("ENDPOINT") else "")):
         return None
-    if not (find_spec("opentelemetry") and find_spec("opentelemetry.sdk")):
+    try:
+        from gateway.telemetry.traces import Traces  # the `otel` extra
+    except ImportError:
         logger.warning("traces need the `otel` extra; install it")
         return None
-    from gateway.telemetry.traces import Traces  # the `otel` extra
-
+    if (protocol := otlp("PROTOCOL")) not in (None, "", "http/protobuf"):
+        logger.warning(
+            "traces are sent only as http/protobuf, usually to port 4318", asked=protocol
+        )
     return Traces()
 
 

@@ -14,7 +14,11 @@ from gateway.core.patience import patient_timeout
 from gateway.telemetry.logs import logger
 from gateway.usage.totals import Balance, Batch, Counts, Position, Pot, Row, Totals, month_of, today
 
-_GATHER_SECONDS = 0.05  # between writes that nobody waits for
+# How long charges gather before a write. Other replicas are waiting for those that go to Redis,
+# but nobody waits for a file, and each of its transactions costs a tenth of a stream's start.
+_SHARED_GATHER_SECONDS = 0.05
+_OWN_GATHER_SECONDS = 0.5
+_CANCEL_SECONDS = 0.05
 _RETRY_SECONDS = 0.5
 _LAST_WRITE_SECONDS = 5
 _UNKNOWN = Balance(0)
@@ -47,7 +51,7 @@ class Books:
             if lost := [*self._batch.rows.values(), *self._rows.values()]:
                 logger.warning("usage was not stored", requests=sum(c.requests for c in lost))
             while task.cancel():  # redis-py can swallow a cancellation on Python 3.11
-                await asyncio.wait([task], timeout=_GATHER_SECONDS)
+                await asyncio.wait([task], timeout=_CANCEL_SECONDS)
             if self._pause:
                 self._pause.cancel()
             await self.totals.aclose()
@@ -61,7 +65,7 @@ class Books:
     def charge(self, row: Row, counts: Counts) -> None:
         self._rows[row] = self._rows.get(row, Counts()).plus(counts)
         _add(self._unstored, dict.fromkeys(row.pots, counts.nanos))
-        self._write_soon()
+        self._write_soon(_SHARED_GATHER_SECONDS if self.totals.is_shared else _OWN_GATHER_SECONDS)
 
     def reserve(self, amounts: Mapping[Pot, int]) -> None:
         _add(self._reserved, amounts)
@@ -87,7 +91,7 @@ class Books:
             _add(self._claimed, amounts, -1)
             if self.totals.is_shared:
                 self._stale.update(amounts)
-                self._write_soon()
+                self._write_soon(_SHARED_GATHER_SECONDS)
 
     async def sync(self, pots: Iterable[Pot] = ()) -> None:
         """Stores what has been charged and reads `pots`, unless the store is away."""
@@ -96,7 +100,7 @@ class Books:
         self._has_work.set()
         await done
 
-    def _write_soon(self, seconds: float = _GATHER_SECONDS) -> None:
+    def _write_soon(self, seconds: float) -> None:
         if self._pause is None:
             self._pause = asyncio.get_running_loop().call_later(seconds, self._end_pause)
 
@@ -111,7 +115,8 @@ class Books:
             self._has_work.clear()
             waiting, self._waiting = self._waiting, []
             try:
-                # Reservations may fall only together with the charges that took their place.
+                # A batch that failed is sent again with no reservations, since ours may have
+                # fallen for charges that only the next batch holds.
                 is_stored = not self._batch.rows or await self._exchange(set())
                 if not (is_stored and await self._exchange_all()):
                     self._write_soon(_RETRY_SECONDS)

@@ -12,21 +12,22 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, NoReturn, Self
 from weakref import WeakValueDictionary
 
-from gateway.config.keys import BudgetSettings
+from gateway.config.keys import BudgetSettings, KeySettings
 from gateway.core.errors import Code, GatewayError
 from gateway.core.tab import Quote, Reservation
+from gateway.telemetry.observer import Observer
 from gateway.usage.books import Books
 from gateway.usage.totals import NANOS, Pot, month_of, today
 
 _SHARES = 10
 _FEWEST_TOKENS = 16  # OpenAI refuses a lower limit
 _POLL_SECONDS = 0.05
-_STALL_SECONDS = 4  # with no answer ending
+_STALL_SECONDS = 4  # the wait is given up if no answer ends for this long
 _LONGEST_WAIT_SECONDS = 30
 
 
@@ -61,8 +62,9 @@ class _Queue:
 
 
 class Budgets:
-    def __init__(self, books: Books) -> None:
+    def __init__(self, books: Books, observer: Observer) -> None:
         self.books = books
+        self._observer = observer
         self._queues: WeakValueDictionary[Pot, _Queue] = WeakValueDictionary()
 
     async def reserve(self, budgets: Sequence[Budget], quote: Quote) -> Reservation:
@@ -79,11 +81,21 @@ class Budgets:
                 stalled_at = max(began_at, queue.moved_at) + _STALL_SECONDS
                 if time.monotonic() > min(stalled_at, began_at + _LONGEST_WAIT_SECONDS):
                     reason = f"what is left of {outcome} is reserved for answers in progress"
-                    raise GatewayError(Code.BUDGET_EXCEEDED, f"{reason}; wait, or lower maxTokens")
+                    self._refuse(outcome, f"{reason}; wait, or lower maxTokens")
                 if isinstance(outcome := await self._try(budgets, quote), Budget):
                     # Two replicas that each see only the other's claim must not keep in step.
                     await asyncio.sleep(_POLL_SECONDS * random.uniform(1, 3))
         return outcome
+
+    async def report(self, keys: Mapping[str, KeySettings]) -> None:
+        """Tells the observer how much of each key's budget is spent."""
+        budgets = [Budget.at_present(key.budget, name) for name, key in keys.items() if key.budget]
+        if budgets:
+            await self.books.sync(budget.pot for budget in budgets)
+        spent = self.books.spent
+        self._observer.budgets(
+            {b.pot.key: (spent(b.pot) / NANOS, b.nanos / NANOS) for b in budgets}
+        )
 
     async def _try(self, budgets: Sequence[Budget], quote: Quote) -> Reservation | Budget:
         """A reservation, or the budget in which other attempts leave no room for it."""
@@ -106,7 +118,11 @@ class Budgets:
         for budget in budgets:
             if self.books.spent(budget.pot) >= budget.nanos:
                 reason = f"{budget} is spent; it starts anew with the next {budget.period}, in UTC"
-                raise GatewayError(Code.BUDGET_EXCEEDED, reason)
+                self._refuse(budget, reason)
+
+    def _refuse(self, budget: Budget, reason: str) -> NoReturn:
+        self._observer.budget_refused(budget.pot.key, "subject" if budget.pot.subject else "key")
+        raise GatewayError(Code.BUDGET_EXCEEDED, reason)
 
 
 def _held_alone(budget: Budget, quote: Quote) -> int:

@@ -46,6 +46,8 @@ def _listing(wire: ProviderType, base_url: str, model: str) -> ModelInfo | None:
     at_address = (vendor for vendor in vendors if re.match(vendor.api_pattern, base_url))
     of_wire = (vendor for vendor in vendors if vendor.id == _USUAL_VENDORS.get(wire))
     vendor = next(at_address, None) or next(of_wire, None)
+    if wire == "gemini":  # Google's ids may be paths, such as `publishers/google/models/<id>`
+        model = model.rpartition("models/")[2]
     return vendor.find_model(model, all_providers=vendors) if vendor else None
 
 

@@ -58,8 +58,8 @@ def caller_of(http: HttpRequest) -> Caller:
         return service.snapshot.authenticator.authenticate(
             authorization, http.query_params.get("token")
         )
-    except GatewayError:
-        service.observer.credential_refused()
+    except GatewayError as error:
+        service.observer.credential_refused(http.scope["route"].path, error.reason)
         raise
 
 

@@ -37,6 +37,15 @@ def test_check_lists_providers_and_aliases_but_no_key(run, write_config):
     ]
 
 
+def test_check_gives_each_weighted_target_its_share(run, write_config):
+    alias = '[models.smart]\ntargets = ["claude/a", "claude/b", "claude/c"]\n'
+    file = write_config(CLAUDE + alias + 'weights = { "claude/b" = 3, "claude/c" = 1 }')
+
+    output = run("check", file, ANTHROPIC_API_KEY="sk-secret").output
+
+    assert "alias smart: claude/b (75%) or claude/c (25%), then claude/a" in output
+
+
 def test_a_vendors_key_is_not_sent_to_another_host_unasked(run, write_config):
     file = write_config('[providers.p]\ntype = "openai-chat"\nbase_url = "http://gpu:8000/v1/"')
 

@@ -56,3 +56,11 @@ def test_an_agents_run_with_a_fallback_is_one_trace(spawn, provider, cleanup):
     assert attributes(root)["gen_ai.response.time_to_first_chunk"] > 0
     everything = b"".join(receiver.requests).decode(errors="replace")
     assert [text for text in ("private", "Oslo", PROVIDER_KEY) if text in everything] == []
+
+
+def test_asking_for_grpc_is_logged(spawn, cleanup):
+    receiver = cleanup.enter_context(LocalServer(Receiver))
+
+    gateway = spawn(OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url, OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
+
+    assert "only as http/protobuf" in gateway.log

@@ -13,12 +13,8 @@ def test_a_providers_refusal_behind_a_working_fallback(spawn, provider):
     assert {gateway.ending(model="smart")["type"] for _ in range(3)} == {"done"}
 
     (line,) = gateway.log_lines("attempt failed")
-    assert [line[k] for k in ("provider", "model", "code", "status")] == [
-        "p",
-        "a",
-        "provider_auth",
-        401,
-    ]
+    expected = {"provider": "p", "model": "a", "code": "provider_auth", "status": 401}
+    assert line.items() >= expected.items()
     assert gateway.metric("gateway_attempt_failures_total", provider="p", code="provider_auth") == 3
 
 
@@ -46,8 +42,6 @@ def test_many_wrong_keys_and_a_lost_redis(spawn, redis):
 
     eventually(lambda: gateway.metric("gateway_store_unreachable") == 1)
     assert gateway.metric("gateway_bad_credentials_total") == 20
-    assert [len(gateway.log_lines(e)) for e in ("credential refused", "redis unreachable")] == [
-        1,
-        1,
-    ]
+    assert [line["route"] for line in gateway.log_lines("credential refused")] == ["/v1/models"]
+    assert len(gateway.log_lines("redis unreachable")) == 1
     assert "wrong-key" not in gateway.log

@@ -64,6 +64,7 @@ def test_a_spent_budget_is_a_402_in_every_format_and_only_for_its_key(replicas, 
     assert status(holding(admin, "blue-key")) == 200
     gauges = "gateway_budget_spent_usd", "gateway_budget_usd"
     assert [admin.metric(gauge, key="red") for gauge in gauges] == [0.1, 0.1]
+    assert admin.metric("gateway_budget_refusals_total", key="red", budget="key") == 3
 
 
 def test_each_subject_has_a_budget_whether_by_token_or_by_user(replicas, provider, holding):

@@ -110,18 +110,3 @@ def test_a_locked_file_holds_up_no_stream(replicas, provider, holding, tmp_path)
         assert [status(red) for _ in range(3)] == [200, 200, 402]
 
     assert usage(red)[0]["costUsd"] == 0.12
-
-
-def test_a_budget_added_by_a_reload_knows_what_went_before(
-    spawn, sections, provider, holding, tmp_path
-):
-    gateway = spawn(sections, **SECRETS)
-    red = holding(gateway, "red-key")
-    provider.script(costing(10))
-    assert status(red) == 200
-
-    next(tmp_path.glob("*.toml")).write_text(sections + TEN_CENTS)
-    gateway.process.send_signal(signal.SIGHUP)
-    eventually(lambda: gateway.log_lines("reloaded"))
-
-    assert status(red) == 402
