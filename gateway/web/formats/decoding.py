@@ -19,13 +19,14 @@ _DATA_URL = re.compile(r"data:([^;,]*+)[^,]*+,")
 
 
 class Tolerant(Model):
-    """Ignores unknown keys, which SDKs and applications add to the messages that they keep."""
+    """Ignores nulls and unknown keys, which SDKs add to the messages that they keep."""
 
     model_config = ConfigDict(extra="ignore")
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, data: Any) -> Any:
+        """Replaces `Model`'s check of this name, and only drops the nulls."""
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if value is not None}
@@ -38,6 +39,15 @@ class Location(Tolerant):
     region: str | None = None
     country: str | None = None
     timezone: str | None = None
+
+
+def as_parts(content: object) -> list[Any]:
+    """For a validator: a string stands for one part of text."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    if not isinstance(content, list):
+        raise ValueError("should be a string or a list of parts")
+    return content
 
 
 def image(field: FieldPath, url: str, **more: object) -> MediaPart:

@@ -1,4 +1,4 @@
-"""What the encoders share: both formats are bare `data:` lines of JSON, and then `[DONE]`."""
+"""What the encoders share: reading a record, and writing bare `data:` lines of JSON."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,8 @@ DONE = b"data: [DONE]\n\n"
 
 def event_of(record: bytes) -> Event:
     """Tokens take the fast parser. The rest may hold tool input, and take the exact one."""
+    if len(record) >= jsonio.LARGE_BYTES:  # too costly to parse twice
+        return records.decode(record)
     event: Event = jsonio.loads_frame(records.data_of(record))
     return event if "content" in event or "delta" in event else records.decode(record)
 

@@ -19,6 +19,7 @@ from gateway.core.events import Emit, Ending, NewMessage, Turn, WholeCall
 from gateway.core.job import Job
 from gateway.core.messages import AssistantMessage, Message, UserMessage
 from gateway.core.offloading import aside_if_large
+from gateway.core.request import Request
 from gateway.web.formats import agents
 from gateway.web.formats.memory import Key, Memory
 from gateway.web.formats.passage import Passage
@@ -44,7 +45,7 @@ def digest_of_text(text: str) -> str:
 async def restore(passage: Passage, memory: Memory, size: int, *, is_served_agent: bool) -> None:
     """Puts back what the client has dropped, and has the coming answer kept."""
     messages = passage.request.messages
-    bare, questions = await aside_if_large(size, lambda: _bare_turns(messages))
+    bare, questions = await aside_if_large(size, lambda: _bare_turns(passage.request))
     values: Sequence[bytes | None] = [None] * len(bare)
     with suppress(GatewayError):  # an answer without earlier thinking is better than none
         values = await memory.recall(list(bare.values()))
@@ -100,16 +101,17 @@ def _value(turn: Turn, messages: list[NewMessage]) -> bytes:
 def _key(calls: Sequence[WholeCall], questions: str) -> Key:
     """Some models count their calls, as in `call_0` or Kimi's `functions.weather:0`.
 
-    Two conversations of one caller can then have equal calls, so their questions tell them apart.
+    Two conversations of one caller can then have equal calls, so they are told apart by their
+    end user and their questions.
     """
     is_unique = any(_RANDOM.search(c["id"]) and c["name"] not in c["id"] for c in calls)
     return Key(f"turn/{digest_of(calls)}/{'' if is_unique else questions}")
 
 
-def _bare_turns(messages: Sequence[Message]) -> tuple[dict[int, Key], str]:
+def _bare_turns(request: Request) -> tuple[dict[int, Key], str]:
     """The keys of turns with calls and no blocks, by position; and a digest of all questions."""
-    keys, questions = {}, hashlib.sha256()
-    for position, message in enumerate(messages):
+    keys, questions = {}, hashlib.sha256(jsonio.dumps(request.user))
+    for position, message in enumerate(request.messages):
         if isinstance(message, UserMessage):
             for part in message.parts:
                 questions.update((part if isinstance(part, str) else part.as_url).encode())

@@ -18,17 +18,20 @@ requests_per_minute = 100
 both_routes = pytest.mark.parametrize("route", ROUTES)
 
 
-def status_for(gateway, route, user):
-    body = {"model": "anthropic/m", "user": user, **ROUTES[route]}
+def status_for(gateway, route, user, field="user"):
+    body = {"model": "anthropic/m", field: user, **ROUTES[route]}
     return gateway.post(route, json=body).status_code
 
 
 @both_routes
-def test_each_user_of_a_key_has_a_rate_of_their_own(serve, provider, cleanup, route):
+@pytest.mark.parametrize("field", ["user", "safety_identifier"])
+def test_each_user_of_a_key_has_a_rate_of_their_own(serve, provider, cleanup, route, field):
     gateway = serve(provider.sections() + RATES, APP_KEY=APP_KEY)
     app = cleanup.enter_context(Client(gateway.url, APP_KEY))
 
-    assert [status_for(app, route, user) for user in ("ann", "bo", "ann")] == [200, 200, 429]
+    statuses = [status_for(app, route, user, field) for user in ("ann", "bo", "ann")]
+
+    assert statuses == [200, 200, 429]
 
 
 @both_routes

@@ -61,11 +61,16 @@ def test_a_turn_that_had_no_thinking_is_not_warned_of(gateway, provider):
     assert warned_of(gateway, QUESTION, *bare()) == []
 
 
-def test_conversations_with_equal_counted_calls_keep_their_own_thinking(gateway, provider):
+@pytest.mark.parametrize(
+    "difference", [{"messages": [{"role": "user", "content": "And for me?"}]}, {"user": "bo"}]
+)
+def test_conversations_with_equal_counted_calls_keep_their_own_thinking(
+    gateway, provider, difference
+):
     other = Answer("", "Someone else's thoughts.", [LOOK])
     provider.script(THINKS_AND_CALLS, other, Answer("Mild."))
     post(gateway)
-    post(gateway, {"role": "user", "content": "And for me?"})
+    post(gateway, **difference)
 
     post(gateway, QUESTION, *bare())
 

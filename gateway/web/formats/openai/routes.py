@@ -35,7 +35,7 @@ class _ChatCompletion(Translation):
         self._body = parse(ChatCompletionRequest, posted)
 
     def decode(self) -> JsonObject:
-        user = end_user(caller_of(self._http), self._body.user)
+        user = end_user(caller_of(self._http), self._body.user or self._body.safety_identifier)
         return decoder.decode(self._body) | {"user": user}
 
     def delivery(self) -> Delivery:

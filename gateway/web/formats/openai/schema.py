@@ -8,7 +8,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount
 from gateway.core.validation import ListOf, Model
-from gateway.web.formats.decoding import Location, Tolerant
+from gateway.web.formats.decoding import Location, Tolerant, as_parts
 
 # The values with which these parameters ask for nothing. No other can be honoured.
 _NEUTRAL: dict[str, object] = {
@@ -78,9 +78,7 @@ class _HasContent(Markable):
     @field_validator("content", mode="before", check_fields=False, json_schema_input_type=Any)
     @classmethod
     def _as_parts(cls, content: Any) -> Any:
-        if not isinstance(content, str | list):
-            raise ValueError("should be a string or a list of parts")
-        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+        return as_parts(content)
 
 
 class Instruction(_HasContent):
@@ -214,7 +212,8 @@ class ChatCompletionRequest(Model):
     verbosity: str | None = None
     cache_control: CacheControl | None = None
     web_search_options: WebSearchOptions | None = None
-    user: Any = None
+    user: Any = Field(None, description="The end user.")
+    safety_identifier: Any = Field(None, description="The end user, if there is no `user`.")
     stop: Any = Field(None, description="A string, or a list of them.")
     provider_options: JsonObject | None = Field(None, description="As `providerOptions`.")
 
@@ -224,7 +223,6 @@ class ChatCompletionRequest(Model):
     prompt_cache_key: Any = None
     prompt_cache_options: Any = None
     prompt_cache_retention: Any = None
-    safety_identifier: Any = None
     service_tier: Any = None
     store: Any = None
 

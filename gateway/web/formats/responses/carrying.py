@@ -26,6 +26,13 @@ def packed(turn: Turn) -> str:
     return EMPTY + base64.urlsafe_b64encode(jsonio.dumps(carried)).decode()
 
 
+def items_to_add(turn: Turn, output: Iterable[JsonObject]) -> list[JsonObject]:
+    """What this output lacks, for the turn's blocks to go back with it."""
+    if "blocks" not in turn or any(i.get("encrypted_content", EMPTY) != EMPTY for i in output):
+        return []
+    return [{"type": "reasoning", "encrypted_content": packed(turn)}]
+
+
 def blocks_for(turn: Turn, contents: Iterable[str]) -> JsonObject | None:
     """Blocks are replayed in place of a turn, so an edited one must go without them.
 

@@ -1,4 +1,4 @@
-"""From input items to messages. A run of the assistant's items is one turn."""
+"""From input items to messages. A run of the assistant's items from one response is one turn."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from gateway.core.events import Turn, WholeCall
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
 from gateway.web.formats import decoding
-from gateway.web.formats.responses import carrying, schema
+from gateway.web.formats.responses import carrying, ids, schema
 from gateway.web.formats.responses.schema import parse_at
 from gateway.web.formats.responses.tools import TOOL_SEARCH, Toolset, function_name
 
@@ -26,6 +26,7 @@ _RUN_BY_PROVIDER = (
 
 @dataclass
 class _OpenTurn:
+    response_id: str | None
     texts: list[str] = field(default_factory=list)
     thoughts: list[str] = field(default_factory=list)
     calls: list[WholeCall] = field(default_factory=list)
@@ -45,6 +46,7 @@ class History:
         self._messages: list[JsonObject | _OpenTurn] = []
         self._tools = tools
         for path, item in items:
+            self._response_id = ids.response_of(item.get("id"))
             self._read(path, item)
 
     def messages(self) -> list[JsonObject]:
@@ -98,9 +100,12 @@ class History:
         self._add(path, {"role": "tool", "callId": call_id, "content": content})
 
     def _turn(self, path: FieldPath) -> _OpenTurn:
+        """After a pause, two responses follow each other, and each has blocks of its own."""
         if self._messages and isinstance(turn := self._messages[-1], _OpenTurn):
-            return turn
-        self._add(path, turn := _OpenTurn())
+            turn.response_id = turn.response_id or self._response_id
+            if turn.calls or self._response_id in (None, turn.response_id):
+                return turn
+        self._add(path, turn := _OpenTurn(self._response_id))
         return turn
 
     def _add(self, path: FieldPath, message: JsonObject | _OpenTurn) -> None:

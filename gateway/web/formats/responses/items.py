@@ -9,7 +9,7 @@ from gateway.core import jsonio
 from gateway.core.events import File, ProviderToolUse, WholeCall
 from gateway.core.jsonio import JsonObject
 from gateway.web.formats.citations import Span
-from gateway.web.formats.responses import carrying
+from gateway.web.formats.responses import carrying, ids
 from gateway.web.formats.responses.tools import Origin
 
 Events = Iterator[JsonObject]
@@ -25,8 +25,8 @@ class Item:
     def as_json(self) -> JsonObject:
         return {"id": self.id, **self._fields(), "status": self.status}
 
-    def open(self, response_key: str, index: int) -> Events:
-        self.id, self._index = f"{self.prefix}_{response_key}_{index}", index
+    def open(self, response_id: str, index: int) -> Events:
+        self.id, self._index = ids.item_id(self.prefix, response_id, index), index
         yield {"type": "response.output_item.added", "output_index": index, "item": self.as_json()}
         yield from self._opening()
 
@@ -54,15 +54,17 @@ class Message(Item):
 
     def __init__(self, start: int) -> None:
         super().__init__()
-        self.start = start  # in the whole answer
+        self.start = self.end = start  # in the whole answer
         self._pieces: list[str] = []
         self._annotations: list[JsonObject] = []
 
     def add(self, text: str) -> JsonObject:
         self._pieces.append(text)
+        self.end += len(text)
         return self._event("response.output_text.delta", content_index=0, delta=text, logprobs=[])
 
     def cite(self, span: Span) -> JsonObject:
+        span = span._replace(end=min(span.end, self.end))
         if "url" in span.source:
             annotation = {"type": "url_citation", **span.as_url_citation(self.start)}
         else:

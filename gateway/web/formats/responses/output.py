@@ -4,7 +4,7 @@ The same events always give the same items and events, however they were batched
 replica number them alike for a client that resumes.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 
 from gateway.core.events import (
@@ -13,8 +13,6 @@ from gateway.core.events import (
     File,
     ProviderToolUse,
     ToolArgs,
-    Turn,
-    Usage,
     WholeCall,
 )
 from gateway.core.jsonio import JsonObject
@@ -36,8 +34,10 @@ _PROVIDER_CALLS: dict[str, type[items.ProviderCall]] = {
 
 
 class Output:
-    def __init__(self, key: str, origins: Mapping[str, Origin], *, asks_to_think: bool) -> None:
-        self._key = key
+    def __init__(
+        self, response_id: str, origins: Mapping[str, Origin], *, asks_to_think: bool
+    ) -> None:
+        self._response_id = response_id
         self._origins = origins
         self._asks_to_think = asks_to_think
         self._items: list[Item] = []
@@ -92,7 +92,7 @@ class Output:
         yield from self._close_live_call()
         if self._messages:
             yield from self._cite_the_rest(done)
-        yield from self._carry(turn, done["usage"])
+        yield from self._carry(done)
         for file in done.get("files", ()):
             yield from self._on_file(file)
         if not self._messages and turn["content"]:
@@ -123,25 +123,26 @@ class Output:
             self._first_reasoning = self._first_reasoning or reasoning
         yield from reasoning.add(text)
 
-    def _carry(self, turn: Turn, usage: Usage | None) -> Events:
-        """Gives the turn's blocks to a reasoning item, or to a new one if a tool loop needs it."""
-        thinks = (
-            self._first_reasoning or self._asks_to_think or (usage and usage.get("reasoningTokens"))
-        )
-        if "blocks" not in turn or not thinks:
+    def _carry(self, done: Done) -> Events:
+        """Gives the turn's blocks to a reasoning item, or to a new one if the turn must go on."""
+        turn, usage, is_paused = done["message"], done["usage"], done["finishReason"] == "pause"
+        has_thought = self._first_reasoning or (usage and usage.get("reasoningTokens"))
+        if "blocks" not in turn or not (has_thought or self._asks_to_think or is_paused):
             return  # clients expect no reasoning item of such a model; the seam keeps its turn
         carrier = self._open if isinstance(self._open, items.Reasoning) else None
         # Many clients read items only as they close, and never the final response.
-        is_needed = "toolCalls" in turn or not (self._first_reasoning or self._messages)
-        if carrier is None and is_needed:
+        goes_on = is_paused or "toolCalls" in turn
+        if carrier is None and (goes_on or not (self._first_reasoning or self._messages)):
             yield from self._begin(carrier := items.Reasoning())
         if carrier := carrier or self._first_reasoning:
             carrier.carried = carrying.packed(turn)
 
     def _cite(self, span: Span) -> Events:
-        if self._messages:
-            after = bisect_left(self._messages, span.end, key=lambda message: message.start)
-            yield self._messages[after - 1].cite(span)  # an empty span goes to the last
+        """In each message that the span touches. An empty one goes to the last."""
+        first = bisect_right(self._messages, span.start, key=lambda message: message.end)
+        after = bisect_left(self._messages, span.end, key=lambda message: message.start)
+        for message in self._messages[first:after] or self._messages[-1:]:
+            yield message.cite(span)
 
     def _cite_the_rest(self, done: Done) -> Events:
         for span in self._spans.remaining(done):
@@ -207,7 +208,7 @@ class Output:
         yield from self._close()
         self._items.append(item)
         self._open = item
-        yield from item.open(self._key, len(self._items) - 1)
+        yield from item.open(self._response_id, len(self._items) - 1)
 
     def _close(self, status: str = "completed") -> Events:
         if item := self._open:

@@ -1,7 +1,6 @@
 """One response as it unfolds: the object that clients are given, and the events that build it."""
 
 import re
-import secrets
 import time
 from collections.abc import Mapping
 
@@ -10,12 +9,13 @@ from gateway.core.events import CompletionStreamEvent, Done, RequestWarning, Usa
 from gateway.core.jsonio import JsonObject
 from gateway.web.formats.openai.failures import ErrorReply, of_done, of_failure
 from gateway.web.formats.responses.decoder import spelled
+from gateway.web.formats.responses.ids import new_response_id
 from gateway.web.formats.responses.items import Events
 from gateway.web.formats.responses.output import Output, is_image
 from gateway.web.formats.responses.schema import ResponsesRequest
 from gateway.web.formats.responses.tools import Origin
 
-_WHOLE = ("stop", "tool_calls")
+_COMPLETED = ("stop", "tool_calls")
 _REASONS = {"length": "max_output_tokens"}
 _ECHOED = (
     "model",
@@ -34,7 +34,7 @@ def head_of(body: ResponsesRequest, origins: Mapping[str, Origin]) -> JsonObject
     """All that a response needs of its request. The log holds it, for any replica to replay."""
     text = body.text.model_dump(by_alias=True, exclude_none=True)
     echo = {
-        "id": f"resp_{secrets.token_hex(16)}",
+        "id": new_response_id(),
         "object": "response",
         "created_at": int(time.time()),
         **{name: getattr(body, name) for name in _ECHOED},
@@ -53,9 +53,9 @@ class Response:
         self._echo = echo = head["echo"]
         self.id: str = echo["id"]
         self.failure: ErrorReply | None = None
-        effort = (echo["reasoning"] or {}).get("effort")
-        key, asks_to_think = self.id.removeprefix("resp_"), effort not in (None, "none")
-        self._output = Output(key, head["origins"], asks_to_think=asks_to_think)
+        reasoning = echo["reasoning"] or {}
+        asks_to_think = any(reasoning.values()) and reasoning["effort"] != "none"
+        self._output = Output(self.id, head["origins"], asks_to_think=asks_to_think)
         self._state: JsonObject = {
             "status": "in_progress",
             "error": None,
@@ -96,7 +96,7 @@ class Response:
             yield from self.fail(reply)
             return
         reason = done["finishReason"]
-        self._state["status"] = status = "completed" if reason in _WHOLE else "incomplete"
+        self._state["status"] = status = "completed" if reason in _COMPLETED else "incomplete"
         if status == "incomplete":
             self._state["incomplete_details"] = {"reason": _REASONS.get(reason, reason)}
         if files := [file for file in done.get("files", ()) if not is_image(file)]:

@@ -24,7 +24,7 @@ from gateway.web.formats.answers import early_failure
 from gateway.web.formats.decoding import end_user
 from gateway.web.formats.memory import Memory
 from gateway.web.formats.openai import failures
-from gateway.web.formats.responses import stored
+from gateway.web.formats.responses import references, stored
 from gateway.web.formats.responses.decoder import Decoder
 from gateway.web.formats.responses.encoder import EventEncoder, events_in
 from gateway.web.formats.responses.response import Response, head_of
@@ -48,11 +48,12 @@ class _Creation(Translation):
 
     async def recall(self, memory: Memory) -> None:
         self._memory = memory
-        self._items = await stored.whole_input(memory, self._body)
+        self._items = await references.whole_input(memory, self._body)
 
     def decode(self) -> JsonObject:
         self._decoder = Decoder(self._body, self._items)
-        return self._decoder.unified() | {"user": end_user(caller_of(self._http), self._body.user)}
+        user = end_user(caller_of(self._http), self._body.user or self._body.safety_identifier)
+        return self._decoder.unified() | {"user": user}
 
     def delivery(self) -> Delivery:
         body, head = self._body, head_of(self._body, self._decoder.tools.origins)
@@ -78,9 +79,8 @@ class _Creation(Translation):
         if body.background:  # its client needs the id at once
             return await (_streamed if body.stream else _as_it_stands)(http, log)
         if body.stream:
-            return await early_failure(http, log, failures.response_to) or await _streamed(
-                http, log
-            )
+            failed = await early_failure(http, log, failures.response_to)
+            return failed or await _streamed(http, log)
         response = await _ended(http, log)
         return response.failure.as_response() if response.failure else _json(response)
 
@@ -122,14 +122,15 @@ async def _log_of(http: HttpRequest) -> Log | None:
 async def _from_the_shelf(http: HttpRequest, *, is_streamed: bool = False) -> HttpResponse:
     caller = caller_of(http)
     caller.check_current()
-    response = await stored.response_for(memory_of(http, caller), http.path_params["id"])
-    if response is None:
+    response_id = http.path_params["id"]
+    kept = await stored.responses(memory_of(http, caller), [response_id])
+    if not kept:
         why = "this response is unknown, is no longer kept, or was made with `store: false`"
         raise GatewayError(Code.NOT_FOUND, why)
     if is_streamed:
         why = "this response's events are no longer kept; retrieve it without `stream`"
         raise GatewayError(Code.NOT_FOUND, why)
-    return json_response(response)
+    return json_response(kept[response_id]["response"])
 
 
 async def _begun(http: HttpRequest, log: Log) -> Response:

@@ -12,7 +12,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount, parse
 from gateway.core.validation import ListOf, Model, keys_of
-from gateway.web.formats.decoding import Location, Tolerant
+from gateway.web.formats.decoding import Location, Tolerant, as_parts
 
 _M = TypeVar("_M", bound=Model)
 
@@ -58,9 +58,7 @@ class _HasParts(Tolerant):
     @field_validator("content", "output", mode="before", check_fields=False)
     @classmethod
     def _as_parts(cls, content: Any) -> Any:
-        if not isinstance(content, str | list):
-            raise ValueError("should be a string or a list of parts")
-        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+        return as_parts(content)
 
 
 class Message(_HasParts):
@@ -158,7 +156,8 @@ class ResponsesRequest(Tolerant):
     max_output_tokens: TokenCount | None = None
     temperature: float | None = None
     top_p: float | None = None
-    user: Any = None
+    user: Any = Field(None, description="The end user.")
+    safety_identifier: Any = Field(None, description="The end user, if there is no `user`.")
     metadata: JsonObject = {}
     provider_options: JsonObject | None = Field(None, description="As `providerOptions`.")
 
@@ -168,14 +167,8 @@ class ResponsesRequest(Tolerant):
     prompt_cache_key: Any = None
     prompt_cache_options: Any = None
     prompt_cache_retention: Any = None
-    safety_identifier: Any = None
     service_tier: Any = None
     stream_options: Any = None
-
-    # Left out, with a warning.
-    context_management: Any = None
-    top_logprobs: Any = None
-    truncation: Any = None
 
     # Refused.
     conversation: None = None
@@ -200,8 +193,8 @@ class ResponsesRequest(Tolerant):
 
 
 def left_out(posted: JsonObject) -> list[str]:
-    """The keys that ask for something which the gateway does not pass on."""
-    known = keys_of(ResponsesRequest) - {"context_management", "top_logprobs", "truncation"}
+    """The other keys, unless they ask for nothing, as `truncation: "disabled"` does."""
+    known = keys_of(ResponsesRequest)
     return [
         key for key, value in posted.items() if key not in known and value and value != "disabled"
     ]

@@ -1,30 +1,34 @@
-"""Responses on the shelf, for retrieval, `item_reference` and `previous_response_id`.
+"""Responses on the shelf.
 
-An item's id holds its response's, so one value serves all of a response's items. The whole input is
-kept beside it, so that a conversation does not depend on its oldest response.
+One value serves a response and all of its items. Its whole input is kept beside it, so that a
+conversation does not depend on its oldest response.
 """
 
 import asyncio
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
+from typing_extensions import TypedDict
+
 from gateway.core import jsonio
-from gateway.core.errors import Code, FieldPath, GatewayError, invalid, refused
-from gateway.core.events import CompletionStreamEvent, Emit, Ending, Event
+from gateway.core.errors import GatewayError
+from gateway.core.events import CompletionStreamEvent, Emit, Ending, Event, Turn
 from gateway.core.job import Job
 from gateway.core.jsonio import JsonObject
 from gateway.core.offloading import aside_if_large
 from gateway.web.formats.memory import Key, Memory
 from gateway.web.formats.openai.failures import ErrorReply
-from gateway.web.formats.responses.history import Located
+from gateway.web.formats.responses import carrying, ids
 from gateway.web.formats.responses.response import Response
-from gateway.web.formats.responses.schema import ResponsesRequest
 from gateway.web.formats.wrappers import Wrapper
 
-_ITEM_ID = re.compile(r"[a-z]+_([0-9a-f]{32})_[0-9]+")
-_PREVIOUS = ("previous_response_id",)
 _STOPPED = ErrorReply(409, "cancelled", "the response was stopped, or its client left")
+
+
+class StoredResponse(TypedDict):
+    response: JsonObject
+    unseen: list[JsonObject]
+    """A reasoning item with the turn's blocks, if the client was given none that has them."""
 
 
 class Stored(Wrapper):
@@ -51,59 +55,30 @@ class Stored(Wrapper):
             self._response.fail(_STOPPED)
             await self._keep()
             raise
-        await self._keep()
+        await self._keep(ending["message"] if ending["type"] == "done" else None)
         return ending
 
     def _take(self, *events: Event) -> None:
         for event in events:
             self._response.take(cast(CompletionStreamEvent, event))
 
-    async def _keep(self) -> None:
-        response_id, response = self._response.id, jsonio.dumps(self._response.as_json())
-        await self._memory.keep(
-            {Key(response_id): response, _input(response_id): self._input_items}
-        )
+    async def _keep(self, turn: Turn | None = None) -> None:
+        response_id, response = self._response.id, self._response.as_json()
+        unseen = carrying.items_to_add(turn, response["output"]) if turn else []
+        value = jsonio.dumps(StoredResponse(response=response, unseen=unseen))
+        await self._memory.keep({Key(response_id): value, _input(response_id): self._input_items})
 
 
-async def response_for(memory: Memory, response_id: str) -> JsonObject | None:
-    (response,) = await _recall(memory, [Key(response_id)])
-    return cast(JsonObject | None, response)
+async def responses(memory: Memory, response_ids: Iterable[str]) -> dict[str, StoredResponse]:
+    """Those that are still kept. Other values share the shelf, so an id's form is checked."""
+    keys = [Key(each) for each in set(response_ids) if ids.is_response_id(each)]
+    values = await _recall(memory, keys)
+    return {key.name: value for key, value in zip(keys, values, strict=True) if value}
 
 
-async def whole_input(memory: Memory, body: ResponsesRequest) -> list[Located]:
-    """The request's items, after those of the previous response, with no references among them."""
-    items: list[Located] = [(("input", at), item) for at, item in enumerate(body.input)]
-    references = {at: item.get("id") for at, item in enumerate(body.input) if _is_reference(item)}
-    known = await _items_of(memory, references)
-    for at, item_id in references.items():
-        field = ("input", at, "id")
-        if item_id not in known:
-            raise _gone(field, "item")
-        if (item := known.pop(item_id)) is None:
-            raise invalid(field, "this item is referred to twice")
-        items[at], known[item_id] = (field[:2], item), None
-    if body.previous_response_id:
-        items[:0] = [(_PREVIOUS, i) for i in await _exchange(memory, body.previous_response_id)]
-    return items
-
-
-async def _items_of(memory: Memory, ids: dict[int, object]) -> dict[object, JsonObject | None]:
-    """All the items of the responses that these are from."""
-    keys = set()
-    for at, item_id in ids.items():
-        if not (found := isinstance(item_id, str) and _ITEM_ID.fullmatch(item_id)):
-            raise _gone(("input", at, "id"), "item")
-        keys.add(Key(f"resp_{found[1]}"))
-    responses = filter(None, await _recall(memory, list(keys)))
-    return {item["id"]: item for response in responses for item in response["output"]}
-
-
-async def _exchange(memory: Memory, response_id: str) -> list[JsonObject]:
-    response, asked = await _recall(memory, [Key(response_id), _input(response_id)])
-    if response is None or asked is None:
-        raise _gone(_PREVIOUS, "response")
-    output = response["output"]
-    return [*asked, *(i for i in output if "call_id" not in i or i["status"] == "completed")]
+async def input_of(memory: Memory, response_id: str) -> list[JsonObject] | None:
+    (items,) = await _recall(memory, [_input(response_id)])
+    return cast(list[JsonObject] | None, items)
 
 
 async def _recall(memory: Memory, keys: Sequence[Key]) -> list[Any]:
@@ -113,16 +88,5 @@ async def _recall(memory: Memory, keys: Sequence[Key]) -> list[Any]:
     )
 
 
-def _is_reference(item: JsonObject) -> bool:
-    kind = item.get("type")
-    return kind == "item_reference" or (kind is None and "id" in item and "role" not in item)
-
-
 def _input(response_id: str) -> Key:
     return Key(f"input/{response_id}", is_bulky=True)
-
-
-def _gone(field: FieldPath, what: str) -> GatewayError:
-    why = f"this {what} is unknown, unfinished or no longer kept"
-    advice = "set `store: false`, and send the whole conversation in `input`"
-    return refused(Code.NOT_FOUND, field, f"{why}; {advice}")

@@ -6,8 +6,8 @@ from itertools import groupby
 import pytest
 from pydantic import BaseModel
 
-from tests.support.provider import Held
-from tests.support.wires import Answer, Call
+from tests.support.provider import Held, Raw
+from tests.support.wires import Answer, Call, sse
 from tests.web.formats.responses.support import (
     CALLS,
     THINKS_AND_CALLS,
@@ -116,6 +116,23 @@ def test_a_search_has_its_call_and_annotations_that_count_characters(serve, sdk,
         ("https://example.com/lisbon", "Lisbon 🌉 stands on seven hills."),
         ("https://example.org/trams", "Tram 28 climbs past the Sé."),
     ]
+
+
+def test_a_citation_across_two_messages_marks_its_part_of_each(client, provider):
+    support = {"segment": {"endIndex": 13, "text": "Oslo is mild."}, "groundingChunkIndices": [0]}
+    found = {"groundingChunks": [{"web": {"uri": "https://example.com"}}]}
+    frames = [
+        {"content": {"parts": [{"text": "Oslo is"}]}},
+        {"groundingMetadata": {"webSearchQueries": ["oslo"]}},
+        {"content": {"parts": [{"text": " mild. Go."}]}},
+        {"groundingMetadata": found | {"groundingSupports": [support]}, "finishReason": "STOP"},
+    ]
+    provider.script(Raw(sse(*({"candidates": [frame]} for frame in frames))))
+
+    parts = [i.content[0] for i in assembled(client, "gemini/m").output if i.type == "message"]
+
+    spans = [[(a.start_index, a.end_index) for a in part.annotations] for part in parts]
+    assert spans == [[(0, len("Oslo is"))], [(0, len(" mild."))]]
 
 
 def test_code_and_an_image_are_items(serve):

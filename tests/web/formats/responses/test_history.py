@@ -20,7 +20,27 @@ from tests.web.formats.responses.support import (
     closed_items,
     events_of,
     every_wire,
+    parsed,
     post,
+)
+
+SIGNED_TEXT = {"content": {"parts": [{"text": "Yes.", "thoughtSignature": "c2lnbmVk"}]}}
+THINKS_UNSEEN = Raw(sse({"candidates": [SIGNED_TEXT | {"finishReason": "STOP"}]}))
+SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+PAUSES = Raw(
+    sse(
+        {"type": "message_start", "message": {"usage": {"input_tokens": 1}}},
+        {
+            "type": "content_block_start",
+            "index": 0,
+            "content_block": {"type": "text", "text": "So"},
+        },
+        {"type": "content_block_stop", "index": 0},
+        {"type": "content_block_start", "index": 1, "content_block": SEARCH},
+        {"type": "content_block_stop", "index": 1},
+        {"type": "message_delta", "delta": {"stop_reason": "pause_turn"}},
+        {"type": "message_stop"},
+    )
 )
 
 
@@ -52,14 +72,52 @@ def test_a_turn_without_calls_keeps_its_signature(client, provider):
     assert answer.signature in sent_last(provider)
 
 
-def test_thinking_that_is_never_shown_is_carried_if_it_was_asked_for(client, provider):
-    signed = {"content": {"parts": [{"text": "Yes.", "thoughtSignature": "c2lnbmVk"}]}}
-    provider.script(Raw(sse({"candidates": [signed | {"finishReason": "STOP"}]})))
-    first = assembled(client, "gemini/m", reasoning={"effort": "low"})
+@pytest.mark.parametrize("reasoning", [{"effort": "low"}, {"summary": "auto"}])
+def test_thinking_that_is_never_shown_is_carried_if_it_was_asked_for(client, provider, reasoning):
+    provider.script(THINKS_UNSEEN)
+    first = assembled(client, "gemini/m", reasoning=reasoning)
 
     ask(client, "gemini/m", [QUESTION, *first.output, QUESTION])
 
     assert "c2lnbmVk" in sent_last(provider)
+
+
+@pytest.mark.parametrize("by_item", [False, True])
+def test_a_stored_response_keeps_thinking_that_no_item_shows(client, provider, by_item):
+    provider.script(THINKS_UNSEEN)
+    first = assembled(client, "gemini/m")
+
+    if by_item:
+        ask(client, "gemini/m", [QUESTION, *references(first), QUESTION])
+    else:
+        ask(client, "gemini/m", previous_response_id=first.id)
+
+    assert "c2lnbmVk" in sent_last(provider)
+    assert [item.type for item in first.output] == ["message"]
+
+
+def test_a_paused_turn_goes_back_with_the_search_that_it_began(gateway, provider):
+    provider.script(PAUSES)
+    items = closed_items(parsed(post(gateway, stream=True, store=False)))
+
+    post(gateway, input=[QUESTION, *items], store=False)
+
+    assert provider.request(1).body["messages"][-1]["content"][-1] == SEARCH
+
+
+def test_a_pause_and_what_follows_it_each_keep_their_blocks(client, provider):
+    provider.script(PAUSES, THINKS_AND_CALLS, Answer("Rome."))
+    second = ask(client, items=[], previous_response_id=ask(client).id)
+
+    ask(client, items=RESULTS, previous_response_id=second.id)
+
+    assert SEARCH["id"] in sent_last(provider)
+    assert THINKS_AND_CALLS.signature in sent_last(provider)
+
+
+def test_an_item_cannot_be_referred_to_twice(client):
+    with pytest.raises(openai.BadRequestError, match="twice"):
+        ask(client, items=[QUESTION, *references(ask(client)) * 2])
 
 
 def test_edited_text_is_not_undone_by_the_blocks(client, provider):
