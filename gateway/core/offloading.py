@@ -1,4 +1,4 @@
-"""Work on a large request, kept off the event loop so that it does not stall other streams."""
+"""Work on a large request or file, kept off the event loop so that it stalls no stream."""
 
 import asyncio
 from collections.abc import Callable

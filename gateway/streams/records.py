@@ -15,6 +15,7 @@ from gateway.core.events import Ending, Event
 
 RETRY = b"retry: 1000\n"
 
+_DATA = b"\ndata: "
 _EVENT_ID = re.compile(r"([\w-]{1,64})\.([0-9]{1,12}|end)", re.ASCII)
 
 
@@ -66,7 +67,8 @@ def encode_ending(stream_id: bytes, event: Ending) -> bytes:
 
 
 def data_of(record: bytes) -> bytes:
-    return record.partition(b"\ndata: ")[2].partition(b"\n")[0]
+    start = record.index(_DATA) + len(_DATA)
+    return record[start : record.index(b"\n", start)]
 
 
 def decode(record: bytes) -> Event:

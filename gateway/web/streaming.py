@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Self
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -12,6 +13,7 @@ from starlette.responses import Response
 
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Event
+from gateway.core.offloading import aside_if_large
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
 from gateway.web.inputs import config_of, prefix_of
@@ -19,7 +21,10 @@ from gateway.web.responses import UNBUFFERED
 
 
 class Encoder:
-    """Turns a log's records into what a client is sent: by default, the records themselves."""
+    """Turns a log's records into what a client is sent: by default, the records themselves.
+
+    A large batch, such as one with a generated image, is encoded in another thread.
+    """
 
     heartbeat = ServerSentEvent(comment="", sep="\n").encode()
 
@@ -58,7 +63,7 @@ def stream_response(
 async def read_log(http: HttpRequest, log: Log, is_enough: Callable[[bytes], bool]) -> bytes | None:
     """Shows `is_enough` each record from the first. Gives the one that was enough, or the ending.
 
-    None if the client leaves first.
+    None if the client leaves first. For a large record, `is_enough` runs in another thread.
     """
     news = asyncio.Event()
     with closing(Reader(log)) as reader:
@@ -69,9 +74,12 @@ async def read_log(http: HttpRequest, log: Log, is_enough: Callable[[bytes], boo
             while not leaving.done():
                 news.clear()
                 while batch := reader.take():
+                    has_ending = reader.is_over
                     for record in batch:
-                        if is_enough(record) or (reader.is_over and record is batch[-1]):
+                        if await aside_if_large(len(record), partial(is_enough, record)):
                             return record
+                    if has_ending:
+                        return batch[-1]
                 if reader.is_over:
                     raise released()
                 await news.wait()
@@ -84,12 +92,13 @@ async def wait_for_event(
     http: HttpRequest, log: Log, wanted: Callable[[Event], bool | None] = lambda _: False
 ) -> Event | None:
     """The first event that is `wanted`, or else the ending; None if the client leaves first."""
+    latest: Event | None = None
 
     def is_enough(record: bytes) -> bool:
-        return not records.note_in(record) and bool(wanted(records.decode(record)))
+        nonlocal latest
+        return not records.note_in(record) and bool(wanted(latest := records.decode(record)))
 
-    record = await read_log(http, log, is_enough)
-    return records.decode(record) if record else None
+    return latest if await read_log(http, log, is_enough) else None
 
 
 def released() -> GatewayError:
@@ -128,7 +137,8 @@ class _Body:
         while not self._is_finished:
             if batch := reader.take():
                 self._is_finished = reader.is_over
-                if chunk := self._encoder.encode(batch):
+                size = sum(map(len, batch))
+                if chunk := await aside_if_large(size, partial(self._encoder.encode, batch)):
                     self._heartbeat_is_due = False
                     return chunk
             elif reader.is_over:
