@@ -88,13 +88,15 @@ class Rewriter:
     def in_subset(self, schema: JsonObject, subset: Subset) -> JsonObject:
         """With closed objects, and with the keywords that `subset` lacks in descriptions."""
         refers_to: dict[str, set[str]] = {}
-        moved: set[str] = set()
+        notes: dict[str, None] = {}  # they count only if the whole schema has such a form
 
         def narrow(node: JsonObject, owner: str, depth: int) -> JsonObject:
             self._spend(_COST_OF_A_SUBSCHEMA, depth)
+            if node.get("additionalProperties") in (True, {}):
+                notes["an object that allowed other properties was closed to them"] = None
             node = _closed(node, subset)
             if lacking := [key for key, value in node.items() if not _has(subset, key, value)]:
-                moved.update(lacking)
+                notes["keywords that this model refuses were moved to descriptions"] = None
                 node = _described(node, lacking)
             if isinstance(reference := node.get("$ref"), str):
                 refers_to.setdefault(owner, set()).add(reference)
@@ -117,8 +119,7 @@ class Rewriter:
                 TopologicalSorter(refers_to).prepare()
             except CycleError:
                 raise UnfitError("it is recursive") from None
-        if moved:
-            self._notes["keywords that this model refuses were moved to descriptions"] = None
+        self._notes |= notes
         return narrowed
 
     def _followed(self, root: JsonObject, node: object) -> JsonObject:

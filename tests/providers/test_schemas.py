@@ -92,3 +92,14 @@ def test_an_answers_choice_stays_where_an_object_is_not_needed(adapter, settings
     sent = body(adapter("openai-chat", **settings), responseSchema={"anyOf": choices})
 
     assert sent["response_format"]["json_schema"]["schema"] == {"anyOf": choices}
+
+
+@pytest.mark.parametrize(
+    ("others", "warned"), [({}, []), ({"additionalProperties": True}, ["responseSchema"])]
+)
+def test_closing_an_object_warns_if_it_asked_to_be_open(adapter, others, warned):
+    schema = {"type": "object", "properties": {"a": TEXT}, "required": ["a"]} | others
+
+    sent, warnings = body_and_warnings(adapter("anthropic"), responseSchema=schema)
+
+    assert (sent["output_config"]["format"]["schema"], warnings) == (closed(a=TEXT), warned)

@@ -114,7 +114,10 @@ class BedrockAdapter(Adapter[BedrockSettings]):
             is_nova = self._vendor(draft.model) == "amazon"
             top_k = request.top_k
             extras |= {"inferenceConfig": {"topK": top_k}} if is_nova else {"top_k": top_k}
-        specs = _with_cache_points(list(map(_tool, tools)), markers.get(TOOLS) if is_claude else {})
+        if TOOLS in markers and not is_claude:
+            del markers[TOOLS]
+            draft.warn("cache", "a tool's marker was left out, since this model takes none there")
+        specs = _with_cache_points(list(map(_tool, tools)), markers.get(TOOLS))
         if request.tool_choice != "none":
             specs += (
                 {"systemTool": {"name": SYSTEM_TOOLS[t.type]}} for t in request.provider_tools

@@ -62,10 +62,11 @@ class GeminiParser(Parser[bytes]):
             self.accumulator.set_response_model(chunk.get("modelVersion"))
         for candidate in chunk.get("candidates") or ():
             if not candidate.get("index"):
-                for part in (candidate.get("content") or {}).get("parts") or ():
-                    self._on_part(part)
+                parts = (candidate.get("content") or {}).get("parts") or ()
                 if "groundingMetadata" in candidate or "urlContextMetadata" in candidate:
-                    self._reader.on_metadata(candidate)
+                    self._on_metadata(candidate, parts)
+                for part in parts:
+                    self._on_part(part)
                 self.raw_finish_reason = candidate.get("finishReason") or self.raw_finish_reason
                 if self.raw_finish_reason == "MALFORMED_FUNCTION_CALL":
                     self._on_unreadable_call(candidate.get("finishMessage") or "")
@@ -82,6 +83,7 @@ class GeminiParser(Parser[bytes]):
 
     def flush(self) -> None:
         self._end_streamed_call(closed=self.raw_finish_reason == "STOP")
+        self._reader.report_uses()
 
     def add_citations(self) -> None:
         self._reader.finish()
@@ -90,6 +92,12 @@ class GeminiParser(Parser[bytes]):
         parts = list(_rendered(self.parts))
         answers = any(not part.get("thought") and part.get("text") != "" for part in parts)
         return parts if answers and any(part.keys() != {"text"} for part in parts) else None
+
+    def _on_metadata(self, candidate: JsonObject, parts: Iterable[JsonObject]) -> None:
+        """It comes with any chunk, so its tools go before the text or after it, never mid-word."""
+        self._reader.on_metadata(candidate)
+        if not self.accumulator.answer.has_begun and all("text" in part for part in parts):
+            self._reader.report_uses()
 
     def _on_part(self, part: JsonObject) -> None:
         text = part.get("text")

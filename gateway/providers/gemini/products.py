@@ -1,5 +1,7 @@
 """Sources, citations, built-in tools and files, as Gemini's parts and metadata hold them."""
 
+from typing import NamedTuple
+
 from gateway.core.jsonio import JsonObject
 from gateway.providers.gemini.segments import spans_of
 from gateway.providers.parsing.accumulator import Accumulator
@@ -11,6 +13,14 @@ _FILE_SEARCH_CODE = "print(file_search.query("
 _TITLE_LENGTH = 80
 
 
+class _Use(NamedTuple):
+    """One that metadata tells of, which it does only once the use is over."""
+
+    name: str
+    input: JsonObject
+    error: str | None = None
+
+
 class GeminiProducts:
     def __init__(self, products: Products, accumulator: Accumulator) -> None:
         self._products = products
@@ -18,6 +28,7 @@ class GeminiProducts:
         self._latest: dict[str, str] = {}  # the id of each tool's latest use that came as a part
         self._queries: set[str] = set()
         self._fetched: dict[str, bool] = {}  # whether each address could be read
+        self._unreported: list[_Use] = []
         self._chunks: list[str | None] = []  # the source of each grounding chunk
         self._supports: list[JsonObject] = []
 
@@ -47,17 +58,26 @@ class GeminiProducts:
             url, status = page.get("retrievedUrl"), str(page.get("urlRetrievalStatus"))
             if url and url not in self._fetched:
                 self._fetched[url] = was_read = status.endswith("SUCCESS")
-                self._report("web_fetch", {"url": url}, None if was_read else status)
+                error = None if was_read else status
+                self._unreported.append(_Use("web_fetch", {"url": url}, error))
         grounding = candidate.get("groundingMetadata") or {}
         for query in grounding.get("webSearchQueries") or ():
             if query and query not in self._queries:
                 self._queries.add(query)
-                self._report("web_search", {"query": query})
+                self._unreported.append(_Use("web_search", {"query": query}))
         # A later frame may repeat the chunks so far, or hold only those that are new.
         chunks = [self._source_of(chunk) for chunk in grounding.get("groundingChunks") or ()]
         repeats = chunks[: len(self._chunks)] == self._chunks
         self._chunks += chunks[len(self._chunks) :] if repeats else chunks
         self._supports += objects(grounding.get("groundingSupports"))
+
+    def report_uses(self) -> None:
+        """Report those that metadata has told of, unless parts have told of the same tool."""
+        uses, self._unreported = self._unreported, []
+        for name, tool_input, error in uses:
+            if name not in self._latest:
+                tool_id = self._products.start_tool(None, name, tool_input)
+                self._products.end_tool(tool_id, error and {"error": error}, failed=bool(error))
 
     def finish(self) -> None:
         if self._queries:
@@ -84,12 +104,6 @@ class GeminiProducts:
     ) -> None:
         tool_id = self._products.start_tool(result.get("id") or self._latest.get(name), name)
         self._products.end_tool(tool_id, output, failed=failed)
-
-    def _report(self, name: str, tool_input: JsonObject, error: str | None = None) -> None:
-        """Metadata tells of a use once it is over. It is news unless parts told of that tool."""
-        if name not in self._latest:
-            tool_id = self._products.start_tool(None, name, tool_input)
-            self._products.end_tool(tool_id, error and {"error": error}, failed=bool(error))
 
     def _source_of(self, chunk: JsonObject) -> str | None:
         for found in objects(list(chunk.values())):  # `web`, `retrievedContext`, `maps` or `image`

@@ -19,6 +19,7 @@ class ChatProducts:
         self._source_list: object = None
         self._cited: list[tuple[str | None, JsonObject]] = []
         self._tool_ids: dict[str, str] = {}
+        self._is_counted = False  # the provider has said how often it searched
 
     def on_source_list(self, chunk: JsonObject) -> None:
         """Perplexity repeats it in every chunk. Its `[n]` in the text is the nth source."""
@@ -42,12 +43,16 @@ class ChatProducts:
     def on_counts(self, counts: JsonObject) -> None:
         uses = counts.get("server_tool_use_details") or counts.get("server_tool_use")  # OpenRouter
         if isinstance(uses, dict):
+            self._is_counted = True
             self._accumulator.set_uses("web_search", uses.get("web_search_requests"))
         elif queries := counts.get("num_search_queries"):  # Perplexity
+            self._is_counted = True
             self._accumulator.set_uses("web_search", queries)
 
     def finish(self) -> None:
-        """An annotation may come before the text that it spans. OpenRouter's have no span: 0, 0."""
+        if (self._cited or self._source_list) and not (self._is_counted or self._tool_ids):
+            self._accumulator.count_use("web_search")  # a search model's sources are the only sign
+        # An annotation may come before the text that it spans. OpenRouter's have no span: 0, 0.
         for source_id, cited in self._cited:
             match cited:
                 case {"start_index": int(start), "end_index": int(end)}:

@@ -43,6 +43,10 @@ class Answer:
         self._preamble_length = 0  # in characters
 
     @property
+    def has_begun(self) -> bool:
+        return bool(self._runs)
+
+    @property
     def written(self) -> str:
         """The preamble and the answer, which is what a provider's own offsets count."""
         self._measure()

@@ -17,6 +17,7 @@ from tests.providers.bodies import (
     TOOLS,
     USER,
     body,
+    body_and_warnings,
     with_media,
 )
 
@@ -121,3 +122,14 @@ def test_kimi_on_bedrock_gets_its_own_ids_back(adapter, model, kept):
     sent = body(adapter("bedrock"), model, messages=history, tools=TOOLS)
 
     assert json.dumps(sent).count(call_id) == (2 if kept else 0)
+
+
+def test_nova_is_sent_no_cache_marker_among_its_tools_and_says_so(adapter):
+    tools = [{"name": "weather", "cache": True}]
+
+    sent, warnings = body_and_warnings(adapter("bedrock"), "amazon.nova-pro-v1:0", tools=tools)
+
+    assert ([list(tool) for tool in sent["toolConfig"]["tools"]], warnings) == (
+        [["toolSpec"]],
+        ["cache"],
+    )

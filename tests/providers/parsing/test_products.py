@@ -171,3 +171,30 @@ def test_a_cost_is_what_the_provider_reports_or_is_absent(counts, dollars):
     in_responses = replay("openai-responses", responses_body(usage=counts))
 
     assert (in_chat.usage.get("costUsd"), in_responses.usage.get("costUsd")) == (dollars, dollars)
+
+
+@pytest.mark.parametrize(("position", "steps_before"), [(0, 2), (1, 0), (2, 0)])
+def test_a_tool_in_geminis_metadata_never_splits_the_text(position, steps_before):
+    chunks = [{"content": {"parts": [{"text": text}]}} for text in ("**Hi", "ll", "s**")]
+    chunks[position]["groundingMetadata"] = {"webSearchQueries": ["lisbon"]}
+    chunks[-1]["finishReason"] = "STOP"
+
+    outcome = replay("gemini", sse(*({"candidates": [chunk]} for chunk in chunks)))
+
+    before, after = ["provider-tool"] * steps_before, ["provider-tool"] * (2 - steps_before)
+    assert [event["type"] for event in outcome.events] == [*before, *["delta"] * 3, *after]
+
+
+@pytest.mark.parametrize(
+    ("chunk", "counts", "uses"),
+    [
+        (chat({"annotations": [{"url": "https://a.example/"}]}), {}, {"web_search": 1}),
+        (chat() | {"citations": ["https://a.example/"]}, {}, {"web_search": 1}),
+        (chat({"annotations": [{"url": "https://a.example/"}]}), {"server_tool_use": {}}, None),
+        (chat() | {"citations": []}, {}, None),
+    ],
+)
+def test_sources_on_chat_count_as_one_search_unless_the_provider_counts(chunk, counts, uses):
+    last = chat(finish="stop") | {"usage": {"prompt_tokens": 1} | counts}
+
+    assert replay("openai-chat", sse(chunk, last)).usage.get("providerToolUses") == uses
