@@ -1,8 +1,10 @@
 """From events to the UI message stream: a step for each model call, a part for each piece."""
 
-from collections import Counter
 from collections.abc import Sequence
 
+from pydantic import TypeAdapter, ValidationError
+
+from gateway.core import ledger
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import (
     AgentCompleted,
@@ -12,6 +14,7 @@ from gateway.core.events import (
     Error,
     Event,
     NewMessage,
+    Usage,
     WholeCall,
 )
 from gateway.core.jsonio import JsonObject
@@ -25,6 +28,7 @@ from gateway.web.formats.encoding import DONE, data_lines, event_of
 from gateway.web.streaming import Encoder
 
 _FINISH_REASONS = {"tool_calls": "tool-calls", "content_filter": "content-filter", "pause": "other"}
+_USAGE = TypeAdapter(Usage)
 _RELEASED = GatewayError(
     Code.UNAVAILABLE, "this replica can no longer follow the stream; resume it"
 )
@@ -170,9 +174,8 @@ class UIMessageEncoder(Encoder):
 
     def _metadata(self, reason: str, ending: Ending) -> JsonObject:
         """The SDK merges this into what the message had, so it is of the whole message."""
-        total = _counts(self._earlier_metadata.get("usage"))
-        total.update(_counts(ending.get("usage")))
-        metadata: JsonObject = {"finishReason": reason, "usage": dict(total) or None}
+        usage = ledger.total([_usage_in(self._earlier_metadata), ending.get("usage")])
+        metadata: JsonObject = {"finishReason": reason, "usage": usage}
         metadata |= {key: None for key in ("error", "warnings") if key in self._earlier_metadata}
         if citations := self._products.citations:
             earlier = self._earlier_metadata.get("citations")
@@ -191,6 +194,9 @@ def _unanswered(messages: Sequence[NewMessage]) -> list[WholeCall]:
     return [call for call in calls if call["id"] not in answered]
 
 
-def _counts(usage: object) -> Counter[str]:
-    fields = usage.items() if isinstance(usage, dict) else ()
-    return Counter({key: count for key, count in fields if isinstance(count, int)})
+def _usage_in(metadata: JsonObject) -> Usage | None:
+    """The page posted it, and an application may keep a `usage` of its own there."""
+    try:
+        return _USAGE.validate_python(metadata.get("usage"), strict=True)
+    except ValidationError:
+        return None

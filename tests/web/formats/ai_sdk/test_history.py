@@ -169,3 +169,16 @@ def test_a_tools_image_reaches_the_model_as_one(open_page, gateway, provider, ou
     open_page(gateway, model="anthropic/m", **WITH_TOOL | {"outputs": {"weather": output}}).send()
 
     assert ('"media_type":"image/png"' in provider.request(1).raw.decode()) == is_image
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_thinking_comes_from_the_kept_turn_if_the_metadata_was_not_saved(
+    open_page, gateway, provider, wire
+):
+    provider.script(THINKS_AND_CALLS, Answer("Grey."), Answer("Welcome."))
+    messages = open_page(gateway, model=f"{wire}/m", **WITH_TOOL).send().messages
+    saved = [{key: m[key] for key in ("id", "role", "parts")} for m in messages]
+
+    open_page(gateway, model=f"{wire}/m", messages=saved, **WITH_TOOL).send("Thanks")
+
+    assert json.dumps(THINKS_AND_CALLS.proof(wire)) in json.dumps(provider.request(2).body)

@@ -106,3 +106,15 @@ def test_a_failure_ends_a_search_and_a_restart_takes_it_back(open_page, gateway,
     assert [part["state"] for part in parts(failed, "tool-web_search")] == ["output-error"]
     assert [part[0] for part in shown(page)[1:]] == ["tool-web_search", "source-url", "text"]
     assert cited(page) == ["Hills."]
+
+
+def test_a_messages_usage_sums_the_searches_and_the_cost_of_its_steps(open_page, serve, provider):
+    call = {"type": "tool_use", "id": "call_1", "name": "weather", "input": {}}
+    provider.script(
+        Raw(anthropic_body(USE, FOUND, call, stop="tool_use")), Raw(searched("anthropic", CLAIMS))
+    )
+    gateway = serve(provider.sections() + '[prices."anthropic/m"]\ninput = 1e6\noutput = 0')
+
+    usage = metadata(open_page(gateway, model="anthropic/m", **WITH_TOOL).send())["usage"]
+
+    assert (usage["providerToolUses"], usage["costUsd"]) == ({"web_search": 2}, 2)
