@@ -1,13 +1,9 @@
 """The gateway mounted in another application, under a prefix and behind its middleware."""
 
 import re
-import socket
-import threading
 from pathlib import Path
 
 import pytest
-import structlog
-import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
@@ -16,29 +12,16 @@ from starlette.routing import Mount
 
 from gateway import create_app
 from tests.support.client import Client, text_of
+from tests.support.hosting import hosted
 from tests.support.provider import PROVIDER_KEY, Held
-from tests.support.servers import eventually
 from tests.support.wires import Answer
 
 
 @pytest.fixture
 def host(cleanup, monkeypatch):
-    """`host(app)` serves it as plain uvicorn would, and gives a client of its `/llm`."""
+    """`host(app)` serves it, and gives a client of its `/llm`."""
     monkeypatch.setattr("os.environ", {"PROVIDER_KEY": PROVIDER_KEY})
-    cleanup.callback(structlog.reset_defaults)
-
-    def serve(app):
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-        listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/llm"
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        cleanup.callback(thread.join)
-        cleanup.callback(setattr, server, "should_exit", True)
-        eventually(lambda: server.started)
-        return cleanup.enter_context(Client(url))
-
-    return serve
+    return lambda app: cleanup.enter_context(Client(f"{cleanup.enter_context(hosted(app))}/llm"))
 
 
 async def stamp(request, call_next):

@@ -1,5 +1,6 @@
 """Answers with searches, citations and files on Anthropic's wire: written, not recorded."""
 
+import itertools
 from dataclasses import dataclass
 
 from tests.support.provider import FakeProvider
@@ -8,6 +9,7 @@ from tests.support.wires import Answer, sse
 PIXEL = (  # a PNG in base64
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 )
+_NUMBERS = itertools.count()
 
 
 @dataclass
@@ -41,14 +43,17 @@ def page_at(name):
     return {"url": f"https://{name}.example/", "title": name.title()}
 
 
-def search(query, *pages):
-    """Two blocks: the use, and its result."""
-    tool_id = f"srvtoolu_{query}"
-    found = [{"type": "web_search_result", **page} for page in pages]
+def use(name, tool_input, content):
+    """Two blocks: the use of a provider's tool, and its result."""
+    tool_id = f"srvtoolu_{next(_NUMBERS)}"
     return (
-        {"type": "server_tool_use", "id": tool_id, "name": "web_search", "input": {"query": query}},
-        {"type": "web_search_tool_result", "tool_use_id": tool_id, "content": found},
+        {"type": "server_tool_use", "id": tool_id, "name": name, "input": tool_input},
+        {"type": f"{name}_tool_result", "tool_use_id": tool_id, "content": content},
     )
+
+
+def search(query, *pages):
+    return use("web_search", {"query": query}, [{"type": "web_search_result", **p} for p in pages])
 
 
 def text(words, *cited):

@@ -1,11 +1,6 @@
 """The playground and /client.js, from a gateway that another application has mounted at /llm."""
 
-import socket
-import threading
-
 import pytest
-import structlog
-import uvicorn
 from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse
@@ -14,14 +9,13 @@ from starlette.routing import Mount, Route
 from gateway import create_app
 from tests.browser.playground.support import expect_finish, send
 from tests.browser.proxy import BLANK
+from tests.support.hosting import hosted
 from tests.support.provider import PROVIDER_KEY, Held
-from tests.support.servers import eventually
 from tests.support.wires import Answer
 
 
 @pytest.fixture
 def site(cleanup, monkeypatch, provider, write_config):
-    cleanup.callback(structlog.reset_defaults)
     with monkeypatch.context() as patch:
         patch.setattr("os.environ", {"PROVIDER_KEY": PROVIDER_KEY})
         llm = create_app(write_config(provider.section("anthropic", "fake", models=["m"])))
@@ -29,15 +23,7 @@ def site(cleanup, monkeypatch, provider, write_config):
         routes=[Route("/", HTMLResponse(BLANK)), Mount("/llm", llm)],
         lifespan=lambda _: llm.router.lifespan_context(llm),
     )
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    thread = threading.Thread(target=server.run, args=([listener],))
-    thread.start()
-    cleanup.callback(thread.join)
-    cleanup.callback(setattr, server, "should_exit", True)
-    eventually(lambda: server.started)
-    return url
+    return cleanup.enter_context(hosted(app))
 
 
 def test_the_playground_answers_and_carries_on_after_a_reload(page, site, provider):

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.browser.engines import expect_text, in_both_browsers
 from tests.browser.playground.support import AGENTS, choose, expect_finish, send, texts_sent
 from tests.browser.proxy import Reply
-from tests.browser.research import PIXEL, file, page_at, research, search, text
+from tests.browser.research import PIXEL, file, page_at, research, search, text, use
 from tests.support.provider import Held
 from tests.support.servers import KEYS
 from tests.support.wires import Answer
@@ -44,6 +44,44 @@ def test_a_search_is_shown_while_it_runs_and_its_sources_after(playground, provi
     expect(playground.locator(".sources li")).to_have_text(listed)
     expect(playground.get_by_label("Search")).to_be_checked()
     expect_pictures(playground, 1)
+
+
+def test_code_is_shown_with_what_it_printed_and_a_fetch_in_one_line(playground, provider):
+    printed = {"stdout": "42\n", "return_code": 0}
+    provider.script(
+        research(
+            *use("code_execution", {"code": "print(6 * 7)"}, printed),
+            *use("web_fetch", {"url": ALPHA["url"]}, {"error_code": "url_not_allowed"}),
+        )
+    )
+
+    send(playground)
+
+    shown = ["code_execution", "done", "print(6 * 7)", "42"]
+    expect(playground.locator(".call :is(code, .state, dd, .outcome)")).to_have_text(shown)
+    refused = f"Could not read {ALPHA['url']}: url_not_allowed"
+    expect(playground.locator(".activity")).to_have_text(refused)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "selector", "shown"),
+    [
+        ("```\nOne\n", "Two\n```", "code", ["One\nTwo"]),
+        ("| a |\n| - |\n| One |\n", "| Two |", "td", ["One", "Two"]),
+        ("**One", " two**", "strong", ["One two"]),
+        ("```\nOne\n```\n", "Two", "> *", ["One", "Two"]),
+        ("Let me look", "Found it.", "p", ["Let me look", "Found it."]),
+    ],
+)
+def test_a_search_splits_the_text_only_where_its_markdown_can_be_split(
+    playground, provider, before, after, selector, shown
+):
+    provider.script(research(text(before), *search("trams"), text(after)))
+
+    send(playground)
+
+    expect_finish(playground, "Finished")
+    expect(playground.locator(f".text {selector}")).to_have_text(shown)
 
 
 # A citation ends at each ^, and is drawn there as 1.

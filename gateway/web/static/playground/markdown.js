@@ -24,6 +24,14 @@ export class MarkdownView {
     this.#drawSoon();
   }
 
+  /** Whether `piece` belongs to a block of code, a table or a sentence that is unfinished. */
+  isContinuedBy(piece) {
+    const last = parser.parse(this.#tail, {}).findLast(({ level, map }) => level === 0 && map);
+    if (last?.type === "fence") return !this.#tail.trimEnd().endsWith(`\n${last.markup}`);
+    if (last?.type === "table_open") return /^\s*\|/.test(piece);
+    return !/[.!?:\n] ?$/.test(this.#tail) && /^[ \p{Ll}]/u.test(piece);
+  }
+
   /** Shows `node` after the first `at` characters of the source. */
   mark(at, node) {
     // Spans that overlap may end at the same place, and cite the same source.

@@ -3,7 +3,7 @@
 import { button, element, folded, oncePerFrame } from "./dom.js";
 import { MarkdownView } from "./markdown.js";
 import { SourceList } from "./sources.js";
-import { describeActivity } from "./wording.js";
+import { describeActivity, describeOutput } from "./wording.js";
 
 export class RunView {
   node = element("div", "run");
@@ -18,10 +18,8 @@ export class RunView {
 
   write(kind, piece) {
     if (this.#open?.kind !== kind) {
-      const view = kind === "thinking" ? thinkingView() : new MarkdownView();
-      this.add(view.node);
-      this.#open = { kind, view };
-      if (kind === "text") this.#texts.push({ view, start: this.#textLength });
+      this.#closeBlock();
+      this.#open = { kind, view: kind === "text" ? this.#textViewFor(piece) : this.#newThinking() };
     }
     this.#open.view.append(piece);
     if (kind === "text") this.#textLength += piece.length;
@@ -38,7 +36,7 @@ export class RunView {
     if (words) return this.#viewOf(id, () => new ActivityView()).show(status, words);
     const call = this.call(id, name);
     call.show("running", typeof input === "object" ? input : input && { input });
-    if (status !== "running") call.finish(status, asText(output ?? ""));
+    if (status !== "running") call.finish(status, describeOutput(output));
   }
 
   add(node) {
@@ -74,6 +72,22 @@ export class RunView {
     for (const call of this.#calls.values()) call.close();
   }
 
+  /** A provider may run a tool in the middle of a table, whose halves would not parse apart. */
+  #textViewFor(piece) {
+    if (!this.#texts.at(-1)?.view.isContinuedBy(piece)) {
+      const view = new MarkdownView();
+      this.add(view.node);
+      this.#texts.push({ view, start: this.#textLength });
+    }
+    return this.#texts.at(-1).view;
+  }
+
+  #newThinking() {
+    const text = new Text();
+    this.add(folded("Thinking", element("p", "thinking", text)));
+    return { append: (piece) => text.appendData(piece), finish() {} };
+  }
+
   #viewOf(id, create) {
     if (!this.#calls.has(id)) {
       this.#calls.set(id, create());
@@ -100,12 +114,6 @@ export class RunView {
     this.#open?.view.finish();
     this.#open = null;
   }
-}
-
-function thinkingView() {
-  const text = new Text();
-  const node = folded("Thinking", element("p", "thinking", text));
-  return { node, append: (piece) => text.appendData(piece), finish() {} };
 }
 
 function asText(value) {

@@ -53,6 +53,15 @@ function subjectOf(name, input) {
   return queries.length > 0 ? `for ${queries.join(", ")}` : (input?.url ?? "the web");
 }
 
+/** What code printed, or else the tool's output as the provider gave it. */
+export function describeOutput(output = "") {
+  if (typeof output === "string") return output;
+  const { stdout, stderr, error, exitCode } = output;
+  const lines = [stdout, stderr, error, exitCode ? `Exit code ${exitCode}` : null];
+  const printed = lines.filter((line) => typeof line === "string");
+  return printed.length > 0 ? printed.join("\n").trim() : JSON.stringify(output);
+}
+
 export function describeFinish({ finishReason, rawFinishReason, invalidToolCalls }) {
   if (finishReason in FINISHES) return FINISHES[finishReason];
   if (invalidToolCalls?.length) return "Ended on a tool call that could not be read";

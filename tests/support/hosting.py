@@ -1,0 +1,27 @@
+"""The gateway inside another application, served as plain uvicorn would serve it."""
+
+import socket
+import threading
+from contextlib import contextmanager
+
+import structlog
+import uvicorn
+
+from tests.support.servers import eventually
+
+
+@contextmanager
+def hosted(app):
+    """Gives its address."""
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            eventually(lambda: server.started)
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+            structlog.reset_defaults()  # `create_app` has configured it
