@@ -86,3 +86,9 @@ def test_a_token_sees_what_it_grants(keyed):
         listed = page.get("/v1/models").json()
         assert (listed["agents"], listed["providers"]) == ([], [])
         assert page.get("/v1/models/helper").status_code == 404
+
+
+def test_a_token_is_not_offered_an_alias_that_has_been_removed(keyed, serve, provider):
+    token = keyed.post("/v1/tokens", json={"models": ["smart", "local/b"]}).json()["token"]
+
+    assert ids_for(serve(provider.section("ollama", "local"), **KEYS), token) == ["local/b"]

@@ -7,10 +7,11 @@ from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from gateway.completion.estimates import input_tokens
-from gateway.core.errors import Code, GatewayError, refused
+from gateway.core.errors import Code, GatewayError
 from gateway.core.request import Request, parse
 from gateway.web.formats.messages.decoder import Decoder
 from gateway.web.inputs import caller_of, config_of, read_posted
+from gateway.web.model_names import check_usable
 from gateway.web.responses import json_response
 
 
@@ -22,11 +23,7 @@ async def count_tokens(http: HttpRequest) -> Response:
     caller, config = caller_of(http), config_of(http)
     caller.check_current()
     name, count = (await read_posted(http, _model_and_count)).value
-    is_agent = name in config.agents and name not in config.models
-    if not (caller.may_run(name) if is_agent else caller.may_use(name)):
-        raise refused(Code.FORBIDDEN, "model", "not granted to this key or token")
-    if not is_agent and (reason := config.why_no_model(name)):
-        raise refused(Code.NOT_FOUND, "model", reason)
+    check_usable(name, caller, config, if_not_granted=Code.FORBIDDEN)
     return json_response(InputTokens(input_tokens=count))
 
 
