@@ -67,6 +67,8 @@ def shows_ill_health(error: GatewayError, request: Request) -> bool:
 def _asks_for_more_than_text(request: Request, error: GatewayError) -> bool:
     if request.provider_options:
         return True
+    if request.verbatim and request.verbatim.may_cause(error.status):
+        return True
     if (request.tools or request.response_schema) and re.search("tool|schema", error.reason):
         return True
     contents = (message.content for message in request.messages)

@@ -21,7 +21,15 @@ class Verbatim:
     other_fields: JsonObject
     """Those that the unified request has no place for."""
     betas: Sequence[str]
+    resumes: bool
+    """Whether it has Claude's token for going on with the last turn, which is then no prefill."""
     essential: FieldPath
     """Where the client asked for something that no other provider can do without, if it did."""
     has_extras: bool
     """Whether another provider would be spared a field or a tool that may affect the answer."""
+
+    def may_cause(self, status: int | None) -> bool:
+        """A stored file that is gone gives a 404, and a beta that the account lacks a 403."""
+        if status == 404:
+            return bool(self.essential)
+        return status != 500 and bool(self.essential or self.has_extras or self.betas)

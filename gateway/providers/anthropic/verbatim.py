@@ -6,6 +6,7 @@ that a model may refuse, and holds whatever an alias adds.
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import AssistantMessage
@@ -14,8 +15,10 @@ from gateway.providers.adapter import given
 from gateway.providers.anthropic.blocks import sendable
 from gateway.providers.draft import Draft
 from gateway.providers.history import CONTINUE, alternate, open_blocks
+from gateway.providers.profile import Profile
 
 _THINKING = ("thinking", "redacted_thinking")
+_DEPTH = ("type", "budget_tokens")  # the keys of `thinking` that are fitted to the model
 _CALL_ID_KEYS = {"tool_use": "id", "tool_result": "tool_use_id"}
 _NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 _BUDGET_MODEL_WITH_EFFORT = re.compile(r"opus-4[.-]5")
@@ -28,15 +31,24 @@ def beta_header(verbatim: Verbatim, configured: Mapping[str, str]) -> dict[str, 
     return {"anthropic-beta": ",".join(dict.fromkeys(betas))} if betas else {}
 
 
+def profile_for(verbatim: Verbatim, profile: Profile) -> Profile:
+    """To Claude an effort alone does not turn thinking on, so it rules out no other hint."""
+    if not _has_effort_alone(verbatim) or profile.thinks_by_default:
+        return profile
+    forced_tool = "always" if profile.forced_tool == "without thinking" else profile.forced_tool
+    return replace(profile, not_while_thinking=frozenset(), forced_tool=forced_tool)
+
+
 def laid_over(fitted: JsonObject, verbatim: Verbatim, draft: Draft, origin: str) -> JsonObject:
     request = draft.request
-    # These were about the fitted messages, which are not sent.
-    void = ("messages", "cache") if draft.profile.cache else ("messages",)
-    draft.warnings[:] = [warning for warning in draft.warnings if warning["field"] not in void]
+    _take_back_warnings(draft)
     added = [_text(request.system)] if request.system else []
     system = _sendable([*added, *verbatim.system], draft)
     messages = _messages(verbatim, draft, origin)
-    if messages and _is_prefill(messages[-1]) and not draft.profile.takes_prefill:
+    if draft.request_in_words:
+        _say_in_first_question(draft.request_in_words, messages)
+    is_prefill = messages and not verbatim.resumes and _is_prefill(messages[-1])
+    if is_prefill and not draft.profile.takes_prefill:
         draft.warn("messages", "a request to continue was added, since this model takes no prefill")
         messages.append({"role": "user", "content": [_text(CONTINUE)]})
     tools = _tools(fitted.get("tools", []), verbatim, draft)
@@ -56,6 +68,12 @@ def laid_over(fitted: JsonObject, verbatim: Verbatim, draft: Draft, origin: str)
         ttl = "1h" if (request.cache.ttl_seconds or 0) > 300 else None
         body.setdefault("cache_control", given(type="ephemeral", ttl=ttl))  # an alias asked
     return given(**body)
+
+
+def _take_back_warnings(draft: Draft) -> None:
+    """Those about the fitted messages and their cache markers, which are not sent."""
+    void = ("messages", "cache") if draft.profile.cache else ("messages",)
+    draft.warnings[:] = [warning for warning in draft.warnings if warning["field"] not in void]
 
 
 def _messages(verbatim: Verbatim, draft: Draft, origin: str) -> list[JsonObject]:
@@ -78,6 +96,13 @@ def _messages(verbatim: Verbatim, draft: Draft, origin: str) -> list[JsonObject]
             messages += [*alternate(run, "content"), message]
             run = []
     return messages + alternate(run, "content")
+
+
+def _say_in_first_question(words: str, messages: list[JsonObject]) -> None:
+    for at, message in enumerate(messages):
+        if message["role"] == "user":
+            messages[at] = message | {"content": [*message["content"], _text(words)]}
+            return
 
 
 def _replayable(draft: Draft, origin: str) -> dict[frozenset[str], list[JsonObject]]:
@@ -107,6 +132,8 @@ def _sendable(blocks: list[JsonObject], draft: Draft) -> list[JsonObject]:
             continue
         if key := _CALL_ID_KEYS.get(str(kind)):  # another target of the alias may have made it
             block = block | {key: _NOT_IN_AN_ID.sub("_", str(block.get(key)))}
+        if kind == "tool_use" and (sent_name := draft.sent_names.get(block["name"])):
+            block = block | {"name": sent_name}
         if draft.profile.cache is None:
             block = {key: value for key, value in block.items() if key != "cache_control"}
         kept.append(block)
@@ -139,12 +166,13 @@ def _tool_choice(fitted: JsonObject, verbatim: Verbatim) -> JsonObject | None:
 
 def _thinking(fitted: JsonObject | None, verbatim: Verbatim, draft: Draft) -> JsonObject | None:
     written = verbatim.thinking
-    if written is None:  # to Claude, an effort alone does not turn thinking on
-        return None if verbatim.output_config.get("effort") else fitted
+    if written is None:
+        return None if _has_effort_alone(verbatim) else fitted
     if fitted is None or fitted["type"] not in ("adaptive", "enabled"):
         return fitted
-    ours = {"type", "budget_tokens", *draft.profile.unknown_fields}
-    return fitted | given(**{key: value for key, value in written.items() if key not in ours})
+    depth = {key: value for key, value in fitted.items() if key in _DEPTH}
+    not_sent = {*_DEPTH, *draft.profile.unknown_fields}
+    return depth | given(**{key: value for key, value in written.items() if key not in not_sent})
 
 
 def _output_config(fitted: JsonObject, verbatim: Verbatim, draft: Draft) -> JsonObject:
@@ -155,7 +183,13 @@ def _output_config(fitted: JsonObject, verbatim: Verbatim, draft: Draft) -> Json
     config = {key: value for key, value in written.items() if key not in ("effort", "format")}
     if takes_effort and written.get("effort") in profile.efforts:
         config["effort"] = written["effort"]
+    elif _has_effort_alone(verbatim) and "effort" not in fitted:
+        draft.warn("reasoning", "the effort was left out, since this model takes none")
     return config | fitted
+
+
+def _has_effort_alone(verbatim: Verbatim) -> bool:
+    return verbatim.thinking is None and bool(verbatim.output_config.get("effort"))
 
 
 def _is_prefill(last: JsonObject) -> bool:

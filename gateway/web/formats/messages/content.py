@@ -63,9 +63,14 @@ class Content:
         elif self.open_type:
             self._stop()
 
+    def withdraw(self) -> None:
+        """Clients leave an incomplete block out, so the next one takes its index."""
+        self._stop(incomplete=True)
+        self._index -= 1
+
     def _delta(self, delta: JsonObject) -> None:
         self.events.append({"type": "content_block_delta", "index": self._index, "delta": delta})
 
-    def _stop(self) -> None:
-        self.events.append({"type": "content_block_stop", "index": self._index})
+    def _stop(self, **more: bool) -> None:
+        self.events.append({"type": "content_block_stop", "index": self._index, **more})
         self.open_type = None

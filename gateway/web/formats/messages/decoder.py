@@ -24,8 +24,9 @@ _FIELDS: dict[str, FieldPath] = {
 _CHOICES = {"auto": "auto", "none": "none", "any": "required"}
 _PROVIDER_TOOL = re.compile(r"(web_search|web_fetch|code_execution)_\d+")
 _TRANSLATED = schema.MessagesRequest.model_fields.keys() - {"cache_control"}
-# Of the other fields, an answer would be wrong without the first, and the same without the second.
+# Fields that only Anthropic's API takes, and without which another provider's answer is wrong.
 _ESSENTIAL = ("mcp_servers", "container", "compaction")
+# Those without which the answer is the same, so that leaving them out needs no warning.
 _INERT = {"metadata", "cache_control", "service_tier", "diagnostics"}
 
 
@@ -50,6 +51,10 @@ class Decoder:
         """What only Anthropic's API can honour, and the request cannot do without."""
         if any(self._is_forced(t) and not _PROVIDER_TOOL.match(t.type) for t in self._built_in):
             return ("tool_choice",)
+        if self._posted.get("inference_geo") not in (None, "global"):
+            return ("inference_geo",)
+        if self._resumes:
+            return "resumption", "token"
         fields = ((name,) for name in _ESSENTIAL if self._posted.get(name))
         return next(fields, self._history.essential)
 
@@ -57,7 +62,13 @@ class Decoder:
     def has_extras(self) -> bool:
         """Whether the unified request lacks a field or a tool that may affect the answer."""
         has_other_tools = any(not _PROVIDER_TOOL.match(tool.type) for tool in self._built_in)
-        return has_other_tools or not _INERT.issuperset(self._other_fields)
+        has_options = any(turn.clear_at or turn.output_config for turn in self.body.messages)
+        return has_other_tools or has_options or not _INERT.issuperset(self._other_fields)
+
+    @property
+    def _resumes(self) -> bool:
+        resumption = self._posted.get("resumption")
+        return isinstance(resumption, dict) and bool(resumption.get("token"))
 
     @property
     def user_id(self) -> object:
@@ -76,7 +87,7 @@ class Decoder:
             "toolChoice": self._tool_choice(),
             "parallelToolCalls": False if one_at_a_time else None,
             "reasoning": _reasoning(body.thinking, body.output_config.effort),
-            "maxTokens": body.max_tokens,
+            "maxTokens": 1 if body.max_tokens == 0 else body.max_tokens,
             "temperature": body.temperature,
             "topP": body.top_p,
             "topK": body.top_k,
@@ -97,6 +108,7 @@ class Decoder:
             output_config=posted.get("output_config") or {},
             other_fields=self._other_fields,
             betas=betas,
+            resumes=self._resumes,
             essential=self.essential,
             has_extras=self.has_extras,
         )

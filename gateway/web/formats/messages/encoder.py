@@ -119,6 +119,9 @@ class MessageEncoder(Encoder):
         self._is_native, self._searches = True, Searches()
         content = self._content
         match native["type"]:
+            case kind if "incomplete" in native:
+                if kind == content.open_type:
+                    content.withdraw()
             case "text":
                 for citation in native.get("citations") or ():
                     content.cite(citation)

@@ -2,19 +2,19 @@
 
 import re
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.core.errors import Code, FieldPath, GatewayError, refused
-from gateway.core.events import Done, Event, RequestWarning
+from gateway.core.events import Event, RequestWarning
 from gateway.core.jsonio import JsonObject
 from gateway.core.kinds import EventTypes
 from gateway.service import Delivery
 from gateway.streams.log import Log, Reader
-from gateway.web.description import JSON, ok, operation
+from gateway.web.description import JSON, ok, operation, parameters
 from gateway.web.formats.answers import early_failure
 from gateway.web.formats.decoding import end_user
 from gateway.web.formats.messages import failures
@@ -22,13 +22,14 @@ from gateway.web.formats.messages.counting import InputTokens, count_tokens
 from gateway.web.formats.messages.decoder import Decoder
 from gateway.web.formats.messages.encoder import MessageEncoder
 from gateway.web.formats.messages.schema import MessagesRequest
-from gateway.web.formats.messages.whole import whole_message
+from gateway.web.formats.messages.whole import all_events, whole_message
 from gateway.web.formats.openai.failures import ErrorReply, of_refusal
 from gateway.web.formats.seam import Format, Translation
 from gateway.web.formats.wrappers import Warned
 from gateway.web.inputs import caller_of, config_of
+from gateway.web.model_names import is_agent
 from gateway.web.responses import EVENT_STREAM, json_response
-from gateway.web.streaming import stream_response, wait_for_event
+from gateway.web.streaming import stream_response
 
 # An ending has the rest of a whole answer.
 _WHOLE: EventTypes = frozenset({"reasoning", "provider-tool"})
@@ -42,14 +43,16 @@ class _Message(Translation):
         self._decoder = Decoder(posted)
         self._body = self._decoder.body
         self._warnings: list[RequestWarning] = []
+        if self._body.max_tokens == 0:
+            self._warn("maxTokens", "sent as 1, since providers stream no answer of 0 tokens")
 
     def decode(self) -> JsonObject:
         """A token and an agent may not use `providerOptions`, so neither gets a `verbatim`."""
-        http, decoder, name = self._http, self._decoder, self._body.model
+        http, decoder, name = self._http, self._decoder, self._body.model.strip()
         config, caller = config_of(http), caller_of(http)
         grant, unified = caller.grant, decoder.unified()
         unified["user"] = end_user(caller, decoder.user_id)
-        if not grant and (name in config.models or name not in config.agents):
+        if not (grant or is_agent(name, config)):
             betas = _BETA.findall(",".join(http.headers.getlist("anthropic-beta")))
             return unified | {"verbatim": decoder.verbatim(betas)}
         code, who = (Code.FORBIDDEN, "a token") if grant else (Code.UNSUPPORTED, "an agent")
@@ -80,10 +83,9 @@ class _Message(Translation):
         if self._body.stream:
             failed = await early_failure(http, log, _failure_in)
             return failed or stream_response(http, Reader(log), encoder)
-        ending = await wait_for_event(http, log)
-        if ending is None:
+        if (events := await all_events(http, log)) is None:
             return Response(status_code=204)  # the client has left
-        return _failure_in(ending) or json_response(whole_message(encoder, log, cast(Done, ending)))
+        return _failure_in(events[-1]) or json_response(whole_message(encoder, events))
 
 
 def _failure_in(event: Event) -> Response | None:
@@ -107,6 +109,7 @@ MESSAGES = Format(
     refuse=_refuse,
     paths={
         "/v1/messages": {
+            "parameters": parameters("header", "anthropic-beta"),
             "post": operation(
                 "Answer in Anthropic's Messages format",
                 ok(JSON, EVENT_STREAM),

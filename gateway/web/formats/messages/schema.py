@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, field_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount
-from gateway.core.validation import ListOf
+from gateway.core.validation import WHOLE, ListOf
 from gateway.web.formats.decoding import Tolerant
 
 
@@ -19,17 +19,17 @@ class _Cacheable(Tolerant):
     cache_control: CacheControl | None = None
 
 
-class _HasBlocks(_Cacheable):
-    @field_validator("content", "system", mode="before", check_fields=False)
-    @classmethod
-    def _as_blocks(cls, content: Any) -> Any:
+def as_blocks(content: str | list[JsonObject]) -> list[JsonObject]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _or_a_string(blocks: Any) -> BeforeValidator:
+    def read(content: Any) -> list[JsonObject]:
         if not isinstance(content, str | list):
             raise ValueError("should be a string or a list of blocks")
         return as_blocks(content)
 
-
-def as_blocks(content: str | list[JsonObject]) -> list[JsonObject]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return BeforeValidator(read, json_schema_input_type=str | blocks)
 
 
 class TextBlock(_Cacheable):
@@ -37,7 +37,7 @@ class TextBlock(_Cacheable):
     text: str
 
 
-class BlockSource(_HasBlocks):
+class BlockSource(Tolerant):
     type: str
     media_type: str = ""
     data: str = ""
@@ -73,7 +73,7 @@ class ToolUseBlock(_Cacheable):
     input: JsonObject = {}
 
 
-class ToolResultBlock(_HasBlocks):
+class ToolResultBlock(_Cacheable):
     type: Literal["tool_result"]
     tool_use_id: str
     content: "Blocks" = []
@@ -113,12 +113,17 @@ Block = Annotated[
         _kind, custom_error_type="block", custom_error_message="should be a block with a `type`"
     ),
 ]
-Blocks = Annotated[ListOf[Block], Field(max_length=MAX_PARTS)]
+Blocks = Annotated[ListOf[Block], Field(max_length=MAX_PARTS), _or_a_string(list[Block])]
+TextBlocks = Annotated[
+    ListOf[TextBlock], Field(max_length=MAX_PARTS), _or_a_string(list[TextBlock])
+]
 
 
-class InputMessage(_HasBlocks):
+class InputMessage(_Cacheable):
     role: Literal["user", "assistant", "system"]
     content: Blocks = []
+    clear_at: Any = None
+    output_config: Any = None
 
 
 class ToolDefinition(_Cacheable):
@@ -153,12 +158,12 @@ class OutputConfig(Tolerant):
     format: OutputFormat | None = None
 
 
-class MessagesRequest(_HasBlocks):
+class MessagesRequest(_Cacheable):
     model: str = Field(description="`provider/model-id`, an alias or an agent.")
     messages: ListOf[InputMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
-    system: ListOf[TextBlock] = Field([], max_length=MAX_PARTS)
+    system: TextBlocks = []
     stream: bool = False
-    max_tokens: TokenCount | None = None
+    max_tokens: Annotated[int, Field(ge=0), WHOLE] | None = Field(None, description="0 means 1.")
     tools: ListOf[ToolDefinition] = Field([], max_length=MAX_TOOLS)
     tool_choice: ToolChoice | None = None
     thinking: ThinkingConfig | None = None

@@ -1,16 +1,32 @@
 """A whole message, which is what a client would have made of its stream."""
 
 from collections.abc import Iterator
+from typing import cast
+
+from starlette.requests import Request as HttpRequest
 
 from gateway.core import jsonio
 from gateway.core.events import CompletionStreamEvent, Done
 from gateway.core.jsonio import JsonObject
 from gateway.streams.log import Log
 from gateway.web.formats.messages.encoder import MessageEncoder, read
+from gateway.web.streaming import read_log
 
 
-def whole_message(encoder: MessageEncoder, log: Log, done: Done) -> JsonObject:
-    for event in _events(log, done):
+async def all_events(http: HttpRequest, log: Log) -> list[CompletionStreamEvent] | None:
+    """Up to and with the ending. None if the client leaves first."""
+    events: list[CompletionStreamEvent] = []
+
+    def collect(record: bytes) -> bool:
+        events.append(read(record))
+        return False
+
+    return events if await read_log(http, log, collect) else None
+
+
+def whole_message(encoder: MessageEncoder, logged: list[CompletionStreamEvent]) -> JsonObject:
+    """`logged` ends in `done`."""
+    for event in _as_if_streamed(logged[:-1], cast(Done, logged[-1])):
         encoder.feed(event)
     start, *events, ending, _ = encoder.take()
     blocks: list[JsonObject] = []
@@ -19,14 +35,18 @@ def whole_message(encoder: MessageEncoder, log: Log, done: Done) -> JsonObject:
             blocks.append(each["content_block"])
         elif each["type"] == "content_block_delta":
             _apply(each["delta"], blocks[-1])
+        elif each.get("incomplete"):
+            blocks.pop()
     message: JsonObject = start["message"] | ending.pop("delta") | ending
     return message | {"type": "message", "content": blocks}
 
 
-def _events(log: Log, done: Done) -> Iterator[CompletionStreamEvent]:
+def _as_if_streamed(
+    logged: list[CompletionStreamEvent], done: Done
+) -> Iterator[CompletionStreamEvent]:
     """Text is not logged as it comes, so that it cannot stand in the way of a retry."""
     text, at, thinking = done["message"]["content"], 0, []
-    for event in map(read, log.records[:-1]):
+    for event in logged:
         if event["type"] == "reasoning" and "native" not in event:
             thinking.append(event["delta"])
             continue

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.provider import Raw
-from tests.support.wires import Answer, Call
+from tests.support.wires import Answer, Call, sse
 from tests.web.formats.messages.support import (
     OSLO,
     SEARCH,
@@ -117,6 +117,71 @@ def test_a_prefill_that_the_model_refuses_is_asked_to_go_on(gateway, provider):
     assert [warning["field"] for warning in reply.json()["warnings"]] == ["messages"]
 
 
+def test_a_turn_that_is_resumed_by_its_token_is_no_prefill(gateway, provider):
+    messages = [USER, {"role": "assistant", "content": "Well,"}]
+
+    post(gateway, OPUS, messages=messages, resumption={"type": "enabled", "token": "abc"})
+
+    assert provider.requests[0].body["messages"][-1]["role"] == "assistant"
+
+
+def test_what_only_message_start_tells_reaches_the_client(ask, client, provider):
+    start = {"content": [BLOCKS[6]], "container": {"id": "container_1"}, "stop_reason": "tool_use"}
+    provider.script(Raw(sse({"type": "message_start", "message": start}, {"type": "message_stop"})))
+
+    message = ask(client, OPUS, tools=[WEATHER])
+
+    assert (content_of(message), message.container.id) == ([BLOCKS[6]], "container_1")
+
+
+@pytest.mark.parametrize(
+    ("start", "delta"),
+    [
+        ({"type": "text", "text": ""}, {"type": "text_delta", "text": "It is"}),
+        ({"type": "thinking", "signature": ""}, {"type": "thinking_delta", "thinking": "Hm"}),
+        (BLOCKS[2] | {"input": {}}, {"type": "input_json_delta", "partial_json": ""}),
+    ],
+)
+def test_a_block_that_claude_marks_as_incomplete_is_left_out(ask, client, provider, start, delta):
+    handover = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+    opening, rest = from_claude(handover, BLOCKS[4]).body.split(b"\n\n", 1)
+    incomplete = sse(
+        {"type": "content_block_start", "index": 0, "content_block": start},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0, "incomplete": True},
+    )
+    provider.script(Raw(opening + b"\n\n" + incomplete + rest))
+
+    assert content_of(ask(client, OPUS)) == [handover, BLOCKS[4]]
+
+
+def test_a_tool_that_is_renamed_has_that_name_in_the_history_too(ask, client, provider):
+    tools = [WEATHER | {"name": "sky.weather"}]
+    provider.script(Answer("", "Ask.", [Call("call_1", "sky_weather")]), Answer("Rain."))
+
+    message = ask(client, OPUS, tools=tools)
+    ask(client, OPUS, tools=tools, messages=going_on(message))
+
+    assert message.content[-1].name == "sky.weather"
+    assert provider.requests[1].body["messages"][1]["content"][-1]["name"] == "sky_weather"
+
+
+def test_a_format_that_claude_cannot_enforce_is_asked_for_in_words(gateway, provider):
+    tree = {"type": "object", "properties": {"branch": {"$ref": "#"}}}
+
+    post(gateway, OPUS, output_config={"format": {"type": "json_schema", "schema": tree}})
+
+    body = provider.requests[0].body
+    assert "output_config" not in body
+    assert '"branch"' in body["messages"][0]["content"][-1]["text"]
+
+
+def test_an_effort_that_the_model_does_not_take_is_left_out_with_a_warning(gateway):
+    reply = post(gateway, "anthropic/claude-haiku-4-5", output_config={"effort": "low"})
+
+    assert [warning["field"] for warning in reply.json()["warnings"]] == ["thinking"]
+
+
 def test_the_stop_sequence_is_named(ask, client, provider):
     text = {"type": "text", "text": "One"}
     provider.script(from_claude(text, stop_reason="stop_sequence", stop_sequence="END"))
@@ -136,11 +201,13 @@ def test_the_stop_sequence_is_named(ask, client, provider):
             {"output_config": {"effort": "low"}},
             {"output_config": {"effort": "low"}, "thinking": None},
         ),
+        ("claude-opus-4-6", {"max_tokens": 0}, {"max_tokens": 1}),
+        ("claude-opus-4-7", {"thinking": {"type": "adaptive"}}, {"thinking": {"type": "adaptive"}}),
         (
             "claude-haiku-4-5",
             {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}},
             {
-                "thinking": {"type": "enabled", "budget_tokens": 2048, "display": "summarized"},
+                "thinking": {"type": "enabled", "budget_tokens": 2048},
                 "output_config": None,
             },
         ),
@@ -204,6 +271,38 @@ def test_a_fallback_gets_the_request_adapted(ask, with_fallback, provider):
     assert b"context_management" not in provider.requests[2].raw
 
 
+@pytest.mark.parametrize(
+    ("asked", "headers", "status", "next_wire"),
+    [
+        ({}, {"anthropic-beta": "closed-1"}, 403, "anthropic"),
+        ({"speed": "fast"}, {}, 403, "anthropic"),
+        ({"container": "gone"}, {}, 404, "anthropic"),
+        ({"speed": "fast"}, {"anthropic-beta": "closed-1"}, 404, "gemini"),
+        ({"speed": "fast"}, {}, 500, "gemini"),
+    ],
+)
+def test_a_refusal_of_one_clients_extras_does_not_send_others_to_the_fallback(
+    serve, provider, asked, headers, status, next_wire
+):
+    alias = f'[models.smart]\ntargets = ["{OPUS}", "gemini/m"]\nskip_after_failures = 1'
+    gateway = serve(provider.sections() + alias)
+    provider.script(Raw({"error": {"message": "No."}}, status), Answer("Ok"))
+    body = {"model": "smart", "messages": [USER]} | asked
+
+    gateway.post("/v1/messages", json=body, headers=headers)
+    post(gateway, "smart")
+
+    assert provider.requests[-1].wire == next_wire
+
+
+def test_a_system_messages_own_options_are_left_out_elsewhere_with_a_warning(gateway):
+    lower = {"role": "system", "content": [], "output_config": {"effort": "low"}}
+
+    reply = post(gateway, "gemini/m", messages=[USER, lower])
+
+    assert [warning["field"] for warning in reply.json()["warnings"]] == ["model"]
+
+
 def test_claude_takes_over_from_another_provider(ask, client, provider):
     call = Call("functions.weather:0", "weather", '{"city": "Oslo"}')
     provider.script(Answer("Let me see.", "Look it up.", [call]), Answer("Rain."))
@@ -220,6 +319,8 @@ def test_claude_takes_over_from_another_provider(ask, client, provider):
         ({"messages": said(STORED)}, "messages[0].content[0]"),
         ({"mcp_servers": [{"type": "url", "url": "https://example.com"}]}, "mcp_servers"),
         ({"container": "container_1"}, "container"),
+        ({"inference_geo": "us"}, "inference_geo"),
+        ({"resumption": {"type": "enabled", "token": "abc"}}, "resumption.token"),
     ],
 )
 def test_what_only_anthropic_can_do_is_refused_elsewhere(gateway, provider, asked, field):
