@@ -21,7 +21,7 @@ from gateway.core.ledger import Entry, Ledger, failed_attempts
 from gateway.core.messages import AssistantMessage
 from gateway.core.request import Request
 from gateway.core.tab import Payer, Quote, Reservation
-from gateway.providers.lessons import Lesson, lesson_from
+from gateway.providers.lessons import Lesson, lesson_from, lesson_from_overflow
 from gateway.telemetry.observer import Observer
 
 _FIRST_BACKOFF_SECONDS = 0.5
@@ -199,11 +199,11 @@ class Completion:
 
     def _mend(self, error: GatewayError) -> bool:
         """Make a new attempt ready, if the refusal names a hint that can be changed."""
-        is_about_form = error.status in (400, 422, 424) and error.code is not Code.CONTEXT_LENGTH
-        if not is_about_form or len(self._lessons) >= _MAX_LESSONS:
+        if error.status not in (400, 422, 424) or len(self._lessons) >= _MAX_LESSONS:
             return False
         target, refused = self._target, self._outgoing
-        if not (lesson := lesson_from(self._attempt.refusal, refused.draft)):
+        read = lesson_from_overflow if error.code is Code.CONTEXT_LENGTH else lesson_from
+        if not (lesson := read(self._attempt.refusal, refused.draft)):
             return False
         request = self._request.capped(self._output_limit)
         try:

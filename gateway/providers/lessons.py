@@ -30,9 +30,12 @@ _STALE_BLOCKS = re.compile(
 )
 _OUTPUT_LIMIT = re.compile(r"max_?(?:completion_|output_?|new_)?tokens|maximum tokens")
 _UPPER_BOUND = re.compile(
-    r"(?:\d > |at most |less than or equal to |<= ?|model limit of |maximum (?:value )?(?:of|is) )"
-    r"`?(\d{3,9})\b"
+    r"(?:\d > |at most |less than or equal to |<= ?|model limit of |maximum (?:value )?(?:of|is) "
+    r"|is \[1, |\(inclusive\) to )`?(\d{3,9})\b( \(exclusive)?"
 )
+_WINDOW = re.compile(r"(?:maximum context length is |max_model_len=\D{0,20})(\d{3,9})\b")
+_INPUT = re.compile(r"\b(?<!at least )(\d{1,9}) (?:input tokens|in the messages|of \w+ input)")
+_LEAST_ROOM = 1024  # with less for its answer, a client does better to shorten its history
 _THINKING = re.compile(r"think|reasoning|effort")
 _THINKING_FORM = re.compile(r"adaptive|thinking\.type|budget|thinking.?level")
 _HINT_NAMES = {hint: hint.replace("_", "[_ ]?") for hint in PLAIN_HINTS} | {
@@ -65,6 +68,16 @@ def lesson_from(refusal: str, draft: Draft) -> Lesson | None:
         if lesson := read(text, draft):
             return lesson._replace(lasts=False) if _ABOUT_CONTENT.search(text) else lesson
     return None
+
+
+def lesson_from_overflow(refusal: str, draft: Draft) -> Lesson | None:
+    """vLLM and OpenRouter refuse a `max_tokens` that does not fit in the context with the input."""
+    asked, window = draft.request.max_tokens, _WINDOW.search(refusal)
+    if not (asked and window and re.search(rf"\b{asked}\b", refusal)):
+        return None
+    counts = [int(count) for count in _INPUT.findall(refusal)]
+    room = int(window[1]) - sum(counts) if counts else min(asked, int(window[1])) // 2
+    return Lesson(_setting(max_output_tokens=room), lasts=False) if room >= _LEAST_ROOM else None
 
 
 def _setting(**fields: Any) -> Change:
@@ -111,8 +124,8 @@ def _of_format(text: str, draft: Draft) -> Lesson | None:
 def _of_limit(text: str, draft: Draft) -> Lesson | None:
     bound = _OUTPUT_LIMIT.search(text) and _UPPER_BOUND.search(text)
     if not bound or re.search(r"context|input|prompt|budget", text):
-        return None
-    return Lesson(_setting(max_output_tokens=int(bound[1])))
+        return lesson_from_overflow(text, draft)
+    return Lesson(_setting(max_output_tokens=int(bound[1]) - bool(bound[2])))
 
 
 def _of_hint(text: str, draft: Draft) -> Lesson | None:

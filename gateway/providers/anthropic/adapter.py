@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.errors import unsupported
 from gateway.core.jsonio import JsonObject
 from gateway.core.messages import MediaPart
-from gateway.core.request import Tool
+from gateway.core.request import Request, Tool
 from gateway.providers import claude
 from gateway.providers.adapter import Adapter, given
 from gateway.providers.anthropic import own_tools
@@ -14,7 +14,7 @@ from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
 from gateway.providers.anthropic.relay import RelayingParser
 from gateway.providers.anthropic.settings import AnthropicSettings
-from gateway.providers.anthropic.verbatim import beta_header, laid_over
+from gateway.providers.anthropic.verbatim import beta_header, laid_over, profile_for
 from gateway.providers.caching import SYSTEM, TOOLS, with_cache_control
 from gateway.providers.draft import Draft
 from gateway.providers.history import (
@@ -72,6 +72,11 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
     def profile(self, model: str) -> Profile:
         profile, style = super().profile(model), self.settings.reasoning_style
         return claude.in_style(profile, style) if style else profile
+
+    def draft(self, request: Request, model: str, profile: Profile) -> Draft:
+        if request.verbatim:
+            profile = profile_for(request.verbatim, profile)
+        return super().draft(request, model, profile)
 
     def offers(self, draft: Draft) -> Offers:
         return own_tools.OFFERS

@@ -176,6 +176,16 @@ def test_a_format_that_claude_cannot_enforce_is_asked_for_in_words(gateway, prov
     assert '"branch"' in body["messages"][0]["content"][-1]["text"]
 
 
+def test_an_effort_alone_rules_out_no_other_hint(gateway, provider):
+    hints = {"output_config": {"effort": "low"}, "temperature": 0.3}
+
+    for choice in "auto", "any":
+        reply = post(gateway, OPUS, tools=[WEATHER], tool_choice={"type": choice}, **hints)
+
+        assert "warnings" not in reply.json()
+        assert provider.requests[-1].body.items() >= hints.items()
+
+
 def test_an_effort_that_the_model_does_not_take_is_left_out_with_a_warning(gateway):
     reply = post(gateway, "anthropic/claude-haiku-4-5", output_config={"effort": "low"})
 
