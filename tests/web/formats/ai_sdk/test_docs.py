@@ -26,7 +26,7 @@ def render(example, node):
 
     def run(gateway, *steps, token=""):
         command = [*node("render.js"), token, *steps]
-        code = example("jsx", gateway)
+        code = example("jsx", gateway, "usechat.md")
         return json.loads(
             subprocess.check_output(command, input=code, encoding="utf-8", timeout=60)
         )
