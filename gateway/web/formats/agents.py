@@ -32,6 +32,7 @@ from gateway.core.messages import SystemMessage
 from gateway.core.request import Request
 from gateway.web.formats.passage import Passage
 from gateway.web.formats.wrappers import Wrapper
+from gateway.web.model_names import is_agent
 
 _BETWEEN_TRIPS = "\n\n"
 _PLAIN_TYPES = {kind.agent_type: event_type for event_type, kind in KINDS.items()}
@@ -40,8 +41,7 @@ _OF_AN_ENDING = ("usage", "attempts", "warnings", "sources", "files")
 
 
 def names_an_agent(request: Request, config: Config) -> bool:
-    """An alias of the same name comes first."""
-    return request.model in config.agents and request.model not in config.models
+    return request.model is not None and is_agent(request.model, config)
 
 
 def address(passage: Passage, caller: Caller, event_types: EventTypes) -> None:

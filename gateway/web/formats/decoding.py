@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from pydantic import ConfigDict, ValidationError, model_validator
+from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from gateway.access.browser_tokens import check_subject
 from gateway.access.callers import Caller
@@ -41,13 +41,17 @@ class Location(Tolerant):
     timezone: str | None = None
 
 
-def as_parts(content: object) -> list[Any]:
-    """For a validator: a string stands for one part of text."""
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}]
-    if not isinstance(content, list):
-        raise ValueError("should be a string or a list of parts")
-    return content
+def or_a_string(parts: Any, called: str = "parts") -> BeforeValidator:
+    """Lets a string stand for one part of text. `parts` is the list's type, for OpenAPI."""
+
+    def read(content: object) -> list[Any]:
+        if isinstance(content, str):
+            return [{"type": "text", "text": content}]
+        if not isinstance(content, list):
+            raise ValueError(f"should be a string or a list of {called}")
+        return content
+
+    return BeforeValidator(read, json_schema_input_type=str | parts)
 
 
 def image(field: FieldPath, url: str, **more: object) -> MediaPart:

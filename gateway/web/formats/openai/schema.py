@@ -8,7 +8,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount
 from gateway.core.validation import ListOf, Model
-from gateway.web.formats.decoding import Location, Tolerant, as_parts
+from gateway.web.formats.decoding import Location, Tolerant, or_a_string
 
 # The values with which these parameters ask for nothing. No other can be honoured.
 _NEUTRAL: dict[str, object] = {
@@ -72,23 +72,18 @@ class Audio(Markable):
 
 
 Part = Annotated[Text | Image | File | Audio, Field(discriminator="type")]
+_Said = Annotated[Text | RefusalText, Field(discriminator="type")]
+_BOUNDED = Field(max_length=MAX_PARTS)
 
 
-class _HasContent(Markable):
-    @field_validator("content", mode="before", check_fields=False, json_schema_input_type=Any)
-    @classmethod
-    def _as_parts(cls, content: Any) -> Any:
-        return as_parts(content)
-
-
-class Instruction(_HasContent):
+class Instruction(Markable):
     role: Literal["system", "developer"]
-    content: ListOf[Text] = Field([], max_length=MAX_PARTS)
+    content: Annotated[ListOf[Text], _BOUNDED, or_a_string(list[Text])] = []
 
 
-class Question(_HasContent):
+class Question(Markable):
     role: Literal["user"]
-    content: ListOf[Part] = Field([], max_length=MAX_PARTS)
+    content: Annotated[ListOf[Part], _BOUNDED, or_a_string(list[Part])] = []
 
 
 class Carried(Tolerant):
@@ -110,11 +105,9 @@ class Call(Markable):
     extra_content: ExtraContent | None = None
 
 
-class Answer(_HasContent):
+class Answer(Markable):
     role: Literal["assistant"]
-    content: ListOf[Annotated[Text | RefusalText, Field(discriminator="type")]] = Field(
-        [], max_length=MAX_PARTS
-    )
+    content: Annotated[ListOf[_Said], _BOUNDED, or_a_string(list[_Said])] = []
     refusal: str = ""
     reasoning_content: str = ""
     reasoning: Any = Field(None, description="As text, the same as `reasoning_content`.")
@@ -129,10 +122,10 @@ class Answer(_HasContent):
         raise ValueError("cannot be sent to a model; use `content` or `tool_calls`")
 
 
-class Result(_HasContent):
+class Result(Markable):
     role: Literal["tool"]
     tool_call_id: str
-    content: ListOf[Part] = Field([], max_length=MAX_PARTS)
+    content: Annotated[ListOf[Part], _BOUNDED, or_a_string(list[Part])] = []
 
 
 class Function(Markable):

@@ -3,7 +3,7 @@
 Items and tools are checked one by one as they are decoded, since some come from the shelf.
 """
 
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
@@ -12,7 +12,7 @@ from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount, parse
 from gateway.core.validation import ListOf, Model, keys_of
-from gateway.web.formats.decoding import Location, Tolerant, as_parts
+from gateway.web.formats.decoding import Location, Tolerant, or_a_string
 
 _M = TypeVar("_M", bound=Model)
 
@@ -54,21 +54,17 @@ class Part(Tolerant):
         raise ValueError("the gateway stores no files; send the bytes or a web address")
 
 
-class _HasParts(Tolerant):
-    @field_validator("content", "output", mode="before", check_fields=False)
-    @classmethod
-    def _as_parts(cls, content: Any) -> Any:
-        return as_parts(content)
+Parts = Annotated[ListOf[Part], Field(max_length=MAX_PARTS), or_a_string(list[Part])]
 
 
-class Message(_HasParts):
+class Message(Tolerant):
     role: Literal["system", "developer", "user", "assistant"]
-    content: ListOf[Part] = Field([], max_length=MAX_PARTS)
+    content: Parts = []
 
 
-class Reasoning(_HasParts):
-    summary: ListOf[Part] = Field([], max_length=MAX_PARTS)
-    content: ListOf[Part] = Field([], max_length=MAX_PARTS)
+class Reasoning(Tolerant):
+    summary: Parts = []
+    content: Parts = []
     encrypted_content: str = ""
 
 
@@ -82,9 +78,9 @@ class Call(Tolerant):
     input: str = ""
 
 
-class Result(_HasParts):
+class Result(Tolerant):
     call_id: str
-    output: ListOf[Part] = Field([], max_length=MAX_PARTS)
+    output: Parts = []
 
 
 class MoreTools(Tolerant):

@@ -1,5 +1,6 @@
 """What the official `openai` package may ask for, and how it is refused."""
 
+import jsonschema
 import openai
 import pydantic
 import pytest
@@ -173,3 +174,17 @@ def test_a_refusal_names_the_field_as_the_client_spelled_it(gateway, provider):
         assert (response.status_code, error["param"]) == (400, field)
         assert not any(ours in error["message"] for ours in ("callId", "toolCalls", "`data`"))
     assert provider.requests == []
+
+
+def test_the_openapi_document_describes_a_messages_parts(gateway):
+    document = gateway.get("/openapi.json").json()
+    body = document["paths"]["/v1/chat/completions"]["post"]["requestBody"]["content"]
+    schema = body["application/json"]["schema"] | {"components": document["components"]}
+
+    def takes(content):
+        request = {"model": "m", "messages": [{"role": "user", "content": content}]}
+        return jsonschema.Draft202012Validator(schema).is_valid(request)
+
+    assert takes("Hi")
+    assert takes([{"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}])
+    assert not takes([{"type": "video"}])

@@ -123,7 +123,7 @@ def test_a_citation_across_two_messages_marks_its_part_of_each(client, provider)
     found = {"groundingChunks": [{"web": {"uri": "https://example.com"}}]}
     frames = [
         {"content": {"parts": [{"text": "Oslo is"}]}},
-        {"groundingMetadata": {"webSearchQueries": ["oslo"]}},
+        {"content": {"parts": [{"executableCode": {"code": "print(4)"}}]}},
         {"content": {"parts": [{"text": " mild. Go."}]}},
         {"groundingMetadata": found | {"groundingSupports": [support]}, "finishReason": "STOP"},
     ]
