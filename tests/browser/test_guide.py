@@ -23,15 +23,12 @@ GREETING = "This is the sandbox.*“Hello”.*real answers\\."
 OUTPUTS = {
     "The client": GREETING + r"\nstop, \d+ tokens",
     "A conversation": ".*“My name is Ada.”.*“What is my name\\?”.*",
-    "Outages": GREETING,
     "After a reload": ".*The tool returned: http.*/app.*",
     "Tools in the page": "Small pieces arrive,.*The tool returned: Saved notes/haiku.txt.*",
-    "Agents": '.*word_count gave {"words":.*The tool returned.*',
-    "Approvals": '.*The tool returned: {"words":.*',
+    "Agents and approvals": '.*count gave {"words":.*The tool returned.*',
     "Sources and files": (
         "Searching for Lisbon.*seven hills.” Lisbon at a glance.*The trams of Lisbon\n"
     ),
-    "Starting again": GREETING,
     "Another origin": GREETING,
     "A stream that your back end starts": GREETING,
     "Failures": "incomplete: .* Try again.",
@@ -45,14 +42,9 @@ SANDBOX = """
 [providers.sandbox]
 type = "sandbox"
 tokens_per_second = 1000
-[tools.word_count]
-builtin = "word_count"
 [tools.count]
 builtin = "word_count"
 needs_approval = true
-[agents.sandbox]
-model = "sandbox/demo"
-tools = ["word_count"]
 [agents.clerk]
 model = "sandbox/demo"
 tools = ["count"]
