@@ -23,7 +23,7 @@ HINTS = ("max_uses", "user_location")
 def fit_provider_tools(draft: Draft, offers: Offers) -> None:
     fitted = []
     for position, tool in enumerate(draft.request.provider_tools):
-        if lack := _lack(tool, offers):
+        if lack := what_is_lacking(tool, offers):
             if not tool.optional:
                 raise unsupported(("providerTools", position), lack)
             draft.warn("providerTools", f"{tool.type} was left out, since {lack}")
@@ -42,7 +42,7 @@ def approximate_location(tool: ProviderTool) -> JsonObject | None:
     return {"type": "approximate", **place} if place else None
 
 
-def _lack(tool: ProviderTool, offers: Offers) -> str | None:
+def what_is_lacking(tool: ProviderTool, offers: Offers) -> str | None:
     if tool.type not in offers:
         others = f" (it has {', '.join(offers)})" if offers else ""
         return f"this model has no {tool.type} for such a request{others}"

@@ -58,6 +58,13 @@ def test_openai_caps_uses_only_where_every_tool_has_a_cap(adapter):
     assert warned == ["providerTools"]
 
 
+def test_openai_cannot_fetch_once_its_search_is_left_out(adapter):
+    asked = [BLOCKING | {"optional": True}, "web_fetch"]
+
+    with pytest.raises(GatewayError, match=r"providerTools\[1\]"):
+        body(adapter("openai-responses"), providerTools=asked)
+
+
 def test_gemini_shows_its_uses_where_it_can(adapter):
     asked = {"providerTools": ["web_search", "web_fetch"], "tools": TOOLS, "toolChoice": "auto"}
 

@@ -5,7 +5,7 @@ from typing import Literal
 from gateway.core.jsonio import JsonObject
 from gateway.core.request import ProviderTool, ProviderToolName, Request
 from gateway.providers.adapter import given
-from gateway.providers.provider_tools import DOMAINS, Offers, approximate_location
+from gateway.providers.provider_tools import DOMAINS, Offers, approximate_location, what_is_lacking
 
 Vendor = Literal["openai", "xai", "perplexity"]
 
@@ -37,7 +37,8 @@ def offers(vendor: Vendor, request: Request) -> Offers:
             "code_execution": cap,
             "image_generation": cap,
         }
-    if any(tool.type == "web_search" for tool in request.provider_tools):
+    search = next((tool for tool in request.provider_tools if tool.type == "web_search"), None)
+    if search and not what_is_lacking(search, offered):
         offered["web_fetch"] = ()  # their search opens pages, and nothing else does
     return offered
 

@@ -19,7 +19,6 @@ from tests.support.products import (
 from tests.support.wires import chat, sse
 
 A, B = "https://a.example/", "https://b.example/"
-ADDRESSES = st.sampled_from([None, A, B])
 CLAIMS = st.lists(
     st.tuples(
         st.text("a é́東京🚀𠮷\u200d\n", min_size=1, max_size=6), st.sampled_from([None, A, B])
