@@ -244,7 +244,8 @@ class _Builder:
     def _show_made(self, made: JsonObject) -> None:
         """A file that not every provider reads is only named, so that it blocks no conversation."""
         media_type = str(made.get("mediaType")).partition(";")[0]
-        if _USUAL_IMAGE.fullmatch(media_type) or _TEXT_TYPE.fullmatch(media_type):
+        is_seen = self._profile.takes_made_images and _USUAL_IMAGE.fullmatch(media_type)
+        if is_seen or _TEXT_TYPE.fullmatch(media_type):
             fields = {"type": "file", "mediaType": media_type, "data": made.get("data")}
             with suppress(ValidationError):
                 file = MediaPart.model_validate(fields)

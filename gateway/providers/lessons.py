@@ -64,7 +64,8 @@ class Lesson(NamedTuple):
 def lesson_from(refusal: str, draft: Draft) -> Lesson | None:
     """`refusal` is the provider's message, with the parameter that it names."""
     text = refusal.lower()
-    for read in _of_history, _of_own_field, _of_format, _of_limit, _of_hint, _of_thinking:
+    readers = _of_history, _of_own_field, _of_format, _of_limit, _of_hint, _of_thinking, _of_image
+    for read in readers:
         if lesson := read(text, draft):
             return lesson._replace(lasts=False) if _ABOUT_CONTENT.search(text) else lesson
     return None
@@ -171,3 +172,9 @@ def _of_thinking(text: str, draft: Draft) -> Lesson | None:
     # Such words may be about this history, as when a turn lacks its thinking block.
     lasts = not re.search(r"\bblocks?\b|\bitem\b|max_tokens", text)
     return Lesson(change, lasts, only_for="reasoning")
+
+
+def _of_image(text: str, _: Draft) -> Lesson | None:
+    """A client cannot take a made image out of a turn's blocks, so it would block the chat."""
+    is_about_one = re.search(r"image|\bvision|multi-?modal", text)
+    return Lesson(_setting(takes_made_images=False), lasts=False) if is_about_one else None

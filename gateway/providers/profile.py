@@ -54,6 +54,7 @@ class Profile:
     text_files: frozenset[str] = frozenset()
     """The media types of text that go as files. Other text goes into the message."""
     takes_images_in_results: bool = False
+    takes_made_images: bool = True
     takes_blocks: bool = True
     takes_prefill: bool = True
     trims_prefill: bool = False

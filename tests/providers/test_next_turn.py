@@ -80,6 +80,22 @@ def test_an_image_reaches_every_provider_once(gateway, provider, wire):
         assert (holds(sent, "Here."), holds(sent, "gateway_file")) == (True, False)
 
 
+@pytest.mark.parametrize(
+    "message", ["this model does not support image input", "image exceeds 5 MB maximum"]
+)
+def test_an_image_that_the_next_model_refuses_is_only_named(gateway, provider, message):
+    turn = turn_from(gateway, provider, "gemini/m", drew("gemini"))
+    refusal = Raw({"error": {"message": message}}, 400)
+    provider.script(lambda sent: refusal if PNG.encode() in sent.raw else Answer("Fine."))
+    own = {"role": "user", "content": [{"type": "image", "mediaType": "image/png", "data": PNG}]}
+
+    done = gateway.ending(model="ollama/m", messages=[USER, turn, USER])
+    with_the_users = gateway.ending(model="ollama/m", messages=[USER, turn, own])
+
+    assert (done["type"], [w["field"] for w in done["warnings"]]) == ("done", ["messages"])
+    assert with_the_users["code"] == "invalid_request"
+
+
 def test_openai_is_not_sent_the_image_call_that_an_older_history_holds(gateway, provider):
     model = "openai-responses/m"
     turn = turn_from(gateway, provider, model, drew("openai-responses"))
