@@ -36,6 +36,7 @@ def run_curl_examples(page, gateway):
         ),
         ("docs/request.md", ["event: done", "The tool returned: 4 degrees"]),
         ("docs/events.md", [".5\nevent: delta", "event: done"]),
+        ("docs/failures.md", ['"code":"overloaded"']),
         ("docs/access.md", ['"expiresAt"']),
     ],
 )

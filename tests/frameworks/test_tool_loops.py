@@ -26,7 +26,13 @@ TELEMETRY_OFF = {
     "DO_NOT_TRACK": "1",
 }
 # The frameworks take seconds to import, so one process runs an example for each model.
-EXEC_EACH = "import sys\nfor code in sys.argv[1:]: exec(code, {'__name__': '__main__'})"
+# They share one event loop, since the Agents SDK keeps its connections from one run to the next.
+EXEC_EACH = """
+import asyncio, sys
+asyncio.run = asyncio.Runner().run
+for code in sys.argv[1:]:
+    exec(code, {"__name__": "__main__"})
+"""
 
 
 class Example(NamedTuple):

@@ -51,7 +51,7 @@ class MessageEncoder(Encoder):
         self._content = Content()
         self._searches = Searches()
         self._first_call = FirstCall()
-        self._holds_calls = False  # since something must stand before the first
+        self._holds_calls = False  # until the ending, since a signature or a block must come first
         self._usage: Usage | None = None
         self._is_native = False
         self._native_ending: JsonObject = {}

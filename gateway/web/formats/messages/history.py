@@ -12,7 +12,8 @@ from gateway.web.formats.messages import marks, schema
 from gateway.web.formats.messages.schema import Block
 
 _HOUR = 3600
-# Claude's own signatures go back in the `Verbatim`. With this, none is looked for in the store.
+# The `blocks` of a turn with Claude's own signatures, which go back in the `Verbatim`. No provider
+# has this origin, but a turn that has blocks is not looked up in the store.
 _WITH_THE_CLIENT = {"version": BLOCKS_VERSION, "origin": "client", "data": "[]"}
 
 _Placed = tuple[FieldPath, Block]

@@ -1,7 +1,7 @@
-"""How the blocks that the gateway makes up for another provider's answer are told from Claude's.
+"""The mark on blocks that the gateway writes for another provider's answer.
 
-Claude would refuse them, so they never go to it. A signature can also carry the turn's `blocks`,
-which is how any provider's signed thinking survives in a history of this format.
+Claude would refuse such blocks, so they never go to it. A signature can also carry the turn's
+`blocks`, which is how any provider's signed thinking survives in a history of this format.
 """
 
 import base64

@@ -31,7 +31,7 @@ from gateway.web.model_names import is_agent
 from gateway.web.responses import EVENT_STREAM, json_response
 from gateway.web.streaming import stream_response
 
-# An ending has the rest of a whole answer.
+# For a whole answer, the log needs only what its ending does not repeat.
 _WHOLE: EventTypes = frozenset({"reasoning", "provider-tool"})
 _STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "tool-call", "usage", "source", "citation"}
 _BETA = re.compile(r"[\w.-]+", re.ASCII)
