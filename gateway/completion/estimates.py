@@ -20,6 +20,8 @@ _BASE64_PER_PAGE = 80_000
 
 
 def _hundredths(byte: int) -> int:
+    if byte in b"\xd0\xd1":  # the first of a Cyrillic letter's two bytes; it is cheap for its size
+        return 8
     if byte > 127:
         return 28
     if chr(byte) in string.ascii_letters:

@@ -175,7 +175,7 @@ def test_the_example_file_works_with_no_key(run):
 
 def test_the_example_files_commented_keys_work_too(run, write_config):
     text = re.sub(r"^# (?=\[|\w+ = )", "", (ROOT / "config.example.toml").read_text(), flags=re.M)
-    env = dict.fromkeys(re.findall(r'"([A-Z_]{6,})"', text), "set")
+    env = {name: f"secret-of-{name}" for name in re.findall(r'"([A-Z_]{6,})"', text)}
 
     assert "provider claude" in run("check", write_config(text), **env).output
 

@@ -7,6 +7,7 @@ from tests.support.provider import Held, Paced, Raw
 from tests.support.wires import WIRES, Answer
 
 PROSE = "The gateway reads each answer as it comes, and counts what it has seen. "  # 16 tokens
+RUSSIAN = "Шлюз читает каждый ответ по мере поступления и считает увиденное. "
 LONG = Answer(PROSE * 5 + "Mark and more.", input_tokens=160, output_tokens=84)
 
 
@@ -50,9 +51,10 @@ def test_a_refusal_used_nothing(gateway, provider):
     ("content", "tokens"),
     [
         (PROSE * 10_000, 160_000),
+        (RUSSIAN * 10, 161),  # as o200k_base counts it
         ([{"type": "image", "mediaType": "image/png", "data": "AAAA" * 100_000}], 1200),
     ],
-    ids=["long text", "an image"],
+    ids=["long text", "Cyrillic", "an image"],
 )
 def test_input_counts_by_its_kind(gateway, provider, content, tokens):
     provider.script(Held(LONG, "The").cut())

@@ -66,6 +66,15 @@ def test_a_providers_tool_is_priced_by_the_use(serve):
     assert usage["costUsd"] == 0.01 * usage["providerToolUses"]["web_search"] > 0
 
 
+@pytest.mark.parametrize("path", ["models/", "publishers/google/models/"])
+def test_a_google_model_has_its_price_under_its_longer_names(serve, provider, path):
+    gateway = serve(provider.sections() + "[prices]")
+
+    short, long = (gateway.ending(model=f"gemini/{p}gemini-2.5-flash") for p in ("", path))
+
+    assert long["usage"]["costUsd"] == short["usage"]["costUsd"] > 0
+
+
 def test_an_unknown_price_is_left_out_and_the_sandbox_is_free(serve, provider):
     sandbox = '[providers.sandbox]\ntype = "sandbox"\ntokens_per_second = 10000\n'
     gateway = serve(provider.sections() + sandbox + "[prices]")
