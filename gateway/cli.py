@@ -8,15 +8,13 @@ from pathlib import Path
 
 import click
 
-from gateway.config.aliases import AliasSettings
-from gateway.config.keys import KeySettings
+from gateway.config.description import describe
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.config.variables import likely_typos
 from gateway.core.errors import ConfigError, GatewayError, written
 from gateway.probe import report
 from gateway.probe.run import Result, run_checks
-from gateway.providers.registry import adapter_for
 from gateway.server import serving
 from gateway.server.launch import Launch
 from gateway.usage.printing import as_csv, as_table
@@ -74,7 +72,7 @@ def check(file: Path | None, config: Path | None, host: str, workers: int) -> No
     """Refuse whatever `serve` would, and list what a configuration offers."""
     with _one_line_errors():
         loaded = Launch(file or config, host, workers).load()
-    click.echo("\n".join(_describe(loaded)))
+    click.echo("\n".join(describe(loaded)))
     for typo in likely_typos(loaded, os.environ):
         click.echo(f"Warning: {typo}", err=True)
 
@@ -130,36 +128,3 @@ def _one_line_errors() -> Iterator[None]:
         yield
     except (ConfigError, GatewayError) as error:
         raise click.ClickException(str(error)) from None
-
-
-def _describe(config: Config) -> Iterator[str]:
-    for name, settings in config.providers.items():
-        yield f"provider {name}: {', '.join(adapter_for(name, settings).describe())}"
-    for name, alias in config.models.items():
-        yield f"alias {name}: {_describe_targets(alias)}"
-    for name, agent in config.agents.items():
-        yield f"agent {name}: {agent.model}, with {', '.join(agent.tools) or 'no tools'}"
-    for name, key in config.keys.items():
-        yield f"key {name}: {'; '.join(_describe_key(key))}"
-    keys = sum(len(key.secrets) for key in config.all_keys.values())
-    yield f"access: {f'{keys} API key(s)' if keys else 'keyless'}"
-    yield f"store: {'redis' if config.streams.redis_url else 'memory'}"
-    if config.keeps_totals:
-        path = None if config.streams.redis_url else config.usage and config.usage.path
-        yield f"totals: {path or 'redis'}"
-
-
-def _describe_targets(alias: AliasSettings) -> str:
-    weights = {target: weight for target, weight in alias.weights.items() if weight}
-    shares = (f"{target} ({n / sum(weights.values()):.0%})" for target, n in weights.items())
-    fallbacks = (target for target in alias.targets if target not in weights)
-    return ", then ".join(filter(None, [" or ".join(shares), *fallbacks]))
-
-
-def _describe_key(key: KeySettings) -> Iterator[str]:
-    yield f"models {', '.join(key.models) or 'none'}"
-    yield f"agents {', '.join(key.agents) or 'none'}"
-    for budget, whose in (key.budget, ""), (key.subject_budget, " for each subject"):
-        if budget:
-            yield f"${budget.usd:,.10g} a {budget.period}{whose}"
-    yield from (right for right in ("admin", "metrics") if getattr(key, right))

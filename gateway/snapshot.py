@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway.access.blocks import for_token
 from gateway.access.callers import Authenticator, Caller
-from gateway.agents.budget import Budget
+from gateway.agents.budget import OutputBudget
 from gateway.agents.requests import check_tool_choice, refuse_what_an_agent_owns
 from gateway.agents.run import Run
 from gateway.agents.scope import Runtime, Scope
@@ -83,7 +83,7 @@ class Snapshot:
         cap, subject = (grant.max_tokens, grant.subject) if grant else (None, caller.subject)
         if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
             context = grant.context if grant else request.context
-            scope = Scope(event_types, Budget(cap), [], caller.id, subject, context, payer)
+            scope = Scope(event_types, OutputBudget(cap), [], caller.id, subject, context, payer)
             run = Run(self._runtime, request.agent or "", request, scope)
             return run, run.quote
         if alias := self.config.models.get(request.model):

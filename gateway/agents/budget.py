@@ -10,16 +10,17 @@ from gateway.core.events import Done, Usage
 from gateway.core.ledger import total
 
 
-class Budget:
-    def __init__(self, tokens: int | None, parent: "Budget | None" = None) -> None:
+class OutputBudget:
+    def __init__(self, tokens: int | None, parent: "OutputBudget | None" = None) -> None:
         self.usage: Usage | None = None
         self.left = tokens
         self._parent = parent
-        self.is_reduced = parent is not None and tokens is not None
+        # A token's own tiny `maxTokens` still gets its first trip. A tiny remainder gets none.
+        self._is_remainder = parent is not None and tokens is not None
 
     @property
     def is_spent(self) -> bool:
-        return self.left is not None and self.is_reduced and self.left < SMALLEST_ANSWER
+        return self.left is not None and self._is_remainder and self.left < SMALLEST_ANSWER
 
     def share(self, nested_runs: int) -> int | None:
         """The tokens for each of them. One share stays here, to make use of their answers."""
@@ -29,7 +30,7 @@ class Budget:
         self.usage = total([self.usage, usage])
         if self.left is not None and tokens:
             self.left -= tokens
-            self.is_reduced = True
+            self._is_remainder = True
         if self._parent:
             self._parent.charge(usage, tokens)
 

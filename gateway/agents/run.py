@@ -8,7 +8,7 @@ tool, so cancelling the root cancels everything.
 from typing import cast
 
 from gateway.agents.approvals import decisions_in
-from gateway.agents.budget import Budget, output_tokens
+from gateway.agents.budget import OutputBudget, output_tokens
 from gateway.agents.calls import Calls
 from gateway.agents.produce import produced_in
 from gateway.agents.reporter import Reporter
@@ -224,7 +224,7 @@ class Run:
             raise ToolError("the prompt is blank; say what the agent should do")
         scope = self._scope._replace(
             event_types=self._reporter.event_types,
-            budget=Budget(share, self._budget),
+            budget=OutputBudget(share, self._budget),
             root_run_id=self._reporter.root_run_id,
             origin={"parentRunId": self._reporter.run_id, "callId": call_id},
         )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gateway.agents.budget import Budget
+from gateway.agents.budget import OutputBudget
 from gateway.agents.toolbox import Toolbox
 from gateway.completion.routing import Router
 from gateway.config.agents import AgentSettings
@@ -27,7 +27,7 @@ class Scope(NamedTuple):
     """What a run is given by whoever starts it: a client, or a call in another run."""
 
     event_types: EventTypes
-    budget: Budget
+    budget: OutputBudget
     ledger: Ledger  # the whole stream's, which nested runs add to
     caller_id: str
     subject: str | None

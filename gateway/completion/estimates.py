@@ -20,7 +20,8 @@ _BASE64_PER_PAGE = 80_000
 
 
 def _hundredths(byte: int) -> int:
-    if byte in b"\xd0\xd1":  # the first of a Cyrillic letter's two bytes; it is cheap for its size
+    """Of a token, for one byte of UTF-8."""
+    if byte in b"\xd0\xd1":  # opens a Cyrillic letter, which at 28 a byte came out 59% too high
         return 8
     if byte > 127:
         return 28

@@ -72,7 +72,8 @@ class Meter:
     def _so_far(self, attempt: Attempt) -> Usage:
         counted = attempt.accumulator.usage or Usage(input=0, output=0, total=0)
         written = estimates.output_tokens(attempt.accumulator.parts)
-        # Gemini's count keeps up with its text, but Claude's stays at the few that it opened with.
+        # Gemini's count keeps up with its text. Claude's stays at its opening few tokens until the
+        # end, so a count under half of our estimate is taken to be out of date.
         is_current = counted["output"] > max(1, written / 2) or not written
         if counted["input"] and is_current:
             return counted

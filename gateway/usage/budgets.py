@@ -126,7 +126,7 @@ class Budgets:
 
 
 def _held_alone(budget: Budget, quote: Quote) -> int:
-    """It may be the answer that passes the budget, so it need not keep others out."""
+    """At most a share, so that it locks nobody out: it is the one answer that may overshoot."""
     return max(1, min(_cost(quote, budget.output_allowed(quote)), budget.nanos // _SHARES))
 
 

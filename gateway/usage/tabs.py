@@ -35,13 +35,13 @@ class StreamTab:
         self._first = quote, await self.reserve(quote)
 
     def close(self) -> None:
-        """The first attempt may never have been made."""
+        """Gives back what `open` reserved, if no attempt has taken it."""
         if self._first:
             self._first[1].release()
             self._first = None
 
     async def reserve(self, quote: Quote) -> Reservation:
-        # An agent's first quote is made before its tools have described themselves.
+        # The input is not compared: `open` saw an agent's request without its tools' declarations.
         if self._first and self._first[0]._replace(input_tokens=quote.input_tokens) == quote:
             (_, reservation), self._first = self._first, None
             return reservation
