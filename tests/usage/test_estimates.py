@@ -48,18 +48,18 @@ def test_a_refusal_used_nothing(gateway, provider):
 
 
 @pytest.mark.parametrize(
-    ("content", "tokens"),
+    ("content", "tokens", "error"),
     [
-        (PROSE * 10_000, 160_000),
-        (RUSSIAN * 10, 161),  # as o200k_base counts it
-        ([{"type": "image", "mediaType": "image/png", "data": "AAAA" * 100_000}], 1200),
+        (PROSE * 10_000, 160_000, 0.15),
+        (RUSSIAN * 10, 161, 0.47),  # o200k_base's count, and the manual's widest error
+        ([{"type": "image", "mediaType": "image/png", "data": "AAAA" * 100_000}], 1200, 0.15),
     ],
     ids=["long text", "Cyrillic", "an image"],
 )
-def test_input_counts_by_its_kind(gateway, provider, content, tokens):
+def test_input_counts_by_its_kind(gateway, provider, content, tokens, error):
     provider.script(Held(LONG, "The").cut())
     messages = [{"role": "user", "content": content}]
 
     ending = gateway.ending(model="openai-chat/m", messages=messages, estimateUsage=True)
 
-    assert ending["usage"]["input"] == pytest.approx(tokens, rel=0.15)
+    assert ending["usage"]["input"] == pytest.approx(tokens, rel=error)
