@@ -63,6 +63,8 @@ def _situation(request: Request, model: str) -> Hashable:
         request.forces_a_tool,
         request.response_schema is None,
         request.temperature is None or request.top_p is None,
+        # A Messages client writes `thinking` itself, and may give a `display` that no model takes.
+        request.verbatim and hash(repr(request.verbatim.thinking)),
     )
 
 

@@ -100,7 +100,7 @@ class Decoder:
     def verbatim(self, betas: Sequence[str]) -> Verbatim:
         posted = self._posted
         return Verbatim(
-            system=schema.as_blocks(posted.get("system") or []),
+            system=_as_blocks(posted.get("system") or []),
             messages=_turns(posted["messages"]),
             tools=posted.get("tools") or [],
             tool_choice=posted.get("tool_choice"),
@@ -183,11 +183,15 @@ def _reasoning(thinking: schema.ThinkingConfig | None, effort: str | None) -> Js
     return {"budgetTokens": budget} if budget else {"effort": effort}
 
 
+def _as_blocks(content: str | list[JsonObject]) -> list[JsonObject]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
 def _turns(messages: list[JsonObject]) -> list[JsonObject]:
     """With the assistant's neighbouring messages as one turn, as in the unified history."""
     turns: list[JsonObject] = []
     for message in messages:
-        blocks = schema.as_blocks(message.get("content") or [])
+        blocks = _as_blocks(message.get("content") or [])
         if message["role"] != "assistant":
             turns.append(message | {"content": blocks})
             continue

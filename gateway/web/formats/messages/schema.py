@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
+from pydantic import Discriminator, Field, Tag, field_validator
 
 from gateway.core.jsonio import JsonObject
 from gateway.core.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.core.request import TokenCount
 from gateway.core.validation import WHOLE, ListOf
-from gateway.web.formats.decoding import Tolerant
+from gateway.web.formats.decoding import Tolerant, or_a_string
 
 
 class CacheControl(Tolerant):
@@ -17,19 +17,6 @@ class CacheControl(Tolerant):
 
 class _Cacheable(Tolerant):
     cache_control: CacheControl | None = None
-
-
-def as_blocks(content: str | list[JsonObject]) -> list[JsonObject]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def _or_a_string(blocks: Any) -> BeforeValidator:
-    def read(content: Any) -> list[JsonObject]:
-        if not isinstance(content, str | list):
-            raise ValueError("should be a string or a list of blocks")
-        return as_blocks(content)
-
-    return BeforeValidator(read, json_schema_input_type=str | blocks)
 
 
 class TextBlock(_Cacheable):
@@ -113,9 +100,9 @@ Block = Annotated[
         _kind, custom_error_type="block", custom_error_message="should be a block with a `type`"
     ),
 ]
-Blocks = Annotated[ListOf[Block], Field(max_length=MAX_PARTS), _or_a_string(list[Block])]
+Blocks = Annotated[ListOf[Block], Field(max_length=MAX_PARTS), or_a_string(list[Block], "blocks")]
 TextBlocks = Annotated[
-    ListOf[TextBlock], Field(max_length=MAX_PARTS), _or_a_string(list[TextBlock])
+    ListOf[TextBlock], Field(max_length=MAX_PARTS), or_a_string(list[TextBlock], "blocks")
 ]
 
 

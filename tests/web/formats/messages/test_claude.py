@@ -186,6 +186,16 @@ def test_an_effort_alone_rules_out_no_other_hint(gateway, provider):
         assert provider.requests[-1].body.items() >= hints.items()
 
 
+def test_one_clients_odd_display_does_not_hide_thinking_from_others(gateway, provider):
+    refusal = {"message": "thinking.adaptive.display: Input should be 'summarized' or 'omitted'"}
+    provider.script(Raw({"error": refusal}, 400), Answer("Ok"))
+
+    assert post(gateway, OPUS, thinking={"type": "adaptive", "display": "odd"}).is_success
+    gateway.ending(model=OPUS, reasoning=True)
+
+    assert provider.requests[2].body["thinking"]["display"] == "summarized"
+
+
 def test_an_effort_that_the_model_does_not_take_is_left_out_with_a_warning(gateway):
     reply = post(gateway, "anthropic/claude-haiku-4-5", output_config={"effort": "low"})
 
