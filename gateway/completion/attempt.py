@@ -81,9 +81,7 @@ class Attempt:
                 async with aclosing(response):
                     if not response.is_success:
                         raise await self._refused(response)
-                    # Each chunk resumes its task's whole chain of awaits. In a task of its own,
-                    # that chain is one coroutine long.
-                    await asyncio.create_task(self._pump(chunks_of(response), watchdog, emit))
+                    await self._pump(chunks_of(response), watchdog, emit)
         except (*NETWORK_ERRORS, TimeoutError) as error:
             # aiohttp and asyncio keep the error, and its traceback holds them and this attempt.
             # That cycle would keep the whole answer in memory until the next full collection.

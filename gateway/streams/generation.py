@@ -29,12 +29,10 @@ class Generation:
         self._limits = limits
         self._grace_seconds = grace_seconds
         self._on_end = on_end
-        self._is_interrupted = False
+        self._has_begun = self._is_interrupted = False
         self._interruption: GatewayError | None = None
         self._abandonment: PatientTimer | None = None
-        self._task = asyncio.create_task(job.run(self._emit))
-        # A callback, unlike a `finally`, also runs for a task that is cancelled before it starts.
-        self._task.add_done_callback(self._end)
+        self._task = asyncio.create_task(self._run())
         log.on_stop = self.interrupt
         log.on_audience = self._on_audience
         self._on_audience(log)
@@ -43,7 +41,20 @@ class Generation:
         """Cancel the job: as Stop, or as a failure with `error`. The first reason stands."""
         if not self._is_interrupted:
             self._is_interrupted, self._interruption = True, error
-            self._task.cancel()
+            if self._has_begun:  # a task that is cancelled before its first step runs no code
+                self._task.cancel()
+
+    async def _run(self) -> None:
+        """Ends the stream itself. A done callback would wait for the loop's next turn."""
+        self._has_begun = True
+        try:
+            if self._is_interrupted:
+                raise asyncio.CancelledError
+            ending = await self.job.run(self._emit)
+        except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001 - `_end` sorts them
+            self._end(error)
+        else:
+            self._end(ending)
 
     def _emit(self, events: Sequence[Event]) -> None:
         if self.log.size > self._limits.max_stream_bytes:
@@ -63,9 +74,9 @@ class Generation:
         message = "nobody was reading this stream, so its generation was cancelled"
         self.interrupt(GatewayError(Code.ABANDONED, message))
 
-    def _end(self, task: asyncio.Task[Ending]) -> None:
+    def _end(self, outcome: Ending | BaseException) -> None:
         try:
-            self.log.end(ending := self._ending(task))
+            self.log.end(ending := self._ending(outcome))
         except Exception:  # noqa: BLE001 - a bug of ours must still end the stream, as a failure
             logger.exception("internal error", id=self.log.id)
             error = GatewayError(Code.INTERNAL, "the gateway failed; see its log")
@@ -76,12 +87,14 @@ class Generation:
         # answer now, and not at the next full collection, which the server runs seldom.
         del self.job, self._task
 
-    def _ending(self, task: asyncio.Task[Ending]) -> Ending:
+    def _ending(self, outcome: Ending | BaseException) -> Ending:
         if self._interruption and self._interruption.code is Code.LIMIT_EXCEEDED:
             # `_emit` dropped events, so the stream has failed even if the job then finished.
             return self.job.failed(self._interruption)
-        if task.cancelled():
+        if isinstance(outcome, asyncio.CancelledError):
             return self.job.failed(self._interruption) if self._interruption else self.job.stopped()
-        if isinstance(error := task.exception(), GatewayError):
-            return self.job.failed(error)
-        return task.result()
+        if isinstance(outcome, GatewayError):
+            return self.job.failed(outcome)
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome

@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from gateway.core.errors import Code, GatewayError
 from gateway.core.events import Event
+from gateway.core.jsonio import LARGE_BYTES
 from gateway.core.offloading import aside_if_large
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
@@ -137,8 +138,11 @@ class _Body:
         while not self._is_finished:
             if batch := reader.take():
                 self._is_finished = reader.is_over
-                size = sum(map(len, batch))
-                if chunk := await aside_if_large(size, partial(self._encoder.encode, batch)):
+                if (size := sum(map(len, batch))) < LARGE_BYTES:  # spares each token a coroutine
+                    chunk = self._encoder.encode(batch)
+                else:
+                    chunk = await aside_if_large(size, partial(self._encoder.encode, batch))
+                if chunk:
                     self._heartbeat_is_due = False
                     return chunk
             elif reader.is_over:
