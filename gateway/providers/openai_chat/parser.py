@@ -20,6 +20,11 @@ from gateway.providers.parsing.sse import SseFramer
 from gateway.providers.parsing.usage import count_usage, with_cost
 
 _FAILURES = ("error", "insufficient_system_resource", "network_error", "abort")
+# Nearly every chunk has only these keys, and need not be searched for failures and sources.
+_USUAL_KEYS = {
+    *("choices", "usage", "id", "object", "created", "model"),
+    *("system_fingerprint", "service_tier", "obfuscation"),
+}
 _USUAL_CALL_KEYS = {"index", "id", "type", "function"}
 
 
@@ -48,24 +53,20 @@ class ChatParser(Parser[bytes]):
             self.complete = self._has_answered
             return
         chunk = jsonio.loads_frame(frame)
-        failure = chunk.get("error") or (
-            "error" in (chunk.get("object"), chunk.get("type")) and chunk
-        )
         if self.accumulator.response_model is None:
             self.accumulator.set_response_model(chunk.get("model"))
-        if not failure and ("base_resp" in chunk or not chunk.get("choices")) and is_error(chunk):
-            failure = chunk
-        counts = chunk.get("usage")
-        if groq := chunk.get("x_groq"):
-            failure, counts = failure or groq.get("error"), counts or groq.get("usage")
-        if "citations" in chunk or "search_results" in chunk:
-            self._reader.on_source_list(chunk)
-        for choice in chunk.get("choices") or ():
+        choices, counts, failure = chunk.get("choices"), chunk.get("usage"), None
+        if not (choices and _USUAL_KEYS.issuperset(chunk)) or chunk.get("object") == "error":
+            failure = _failure_in(chunk)
+            counts = counts or (chunk.get("x_groq") or {}).get("usage")
+            if "citations" in chunk or "search_results" in chunk:
+                self._reader.on_source_list(chunk)
+        for choice in choices or ():
             if not choice.get("index"):
                 self._on_choice(choice, frame)
                 failure, counts = failure or choice.get("error"), counts or choice.get("usage")
         if counts:
-            self._on_usage(counts, beside_content=bool(chunk.get("choices")))
+            self._on_usage(counts, beside_content=bool(choices))
         if failure or self.raw_finish_reason in _FAILURES:
             raise stream_error(failure or {"code": self.raw_finish_reason})
 
@@ -188,3 +189,13 @@ def _usage(counts: JsonObject) -> Usage:
         cache_write=inputs.get("cache_write_tokens"),
         reasoning=outputs.get("reasoning_tokens") or counts.get("reasoning_tokens"),
     )
+
+
+def _failure_in(chunk: JsonObject) -> Any:
+    if error := chunk.get("error"):
+        return error
+    if "error" in (chunk.get("object"), chunk.get("type")):
+        return chunk
+    if ("base_resp" in chunk or not chunk.get("choices")) and is_error(chunk):
+        return chunk
+    return (chunk.get("x_groq") or {}).get("error")

@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from gateway.providers.parsing.framing import frame_too_large
 from gateway.providers.parsing.lines import LineFramer
 
-# A model writes slowly, so nearly every read is one whole event, which needs no line splitting.
-_ONE_EVENT = re.compile(rb"(?:event: (?!error\n).*+\n)?data: (.++)\n\n")
+_USUAL_NAME = re.compile(rb"event: (?!error\n).*\n")
+_CR, _LF = b"\r\n"  # as numbers, which `in` finds several times faster than bytes
 
 
 class SseFramer:
@@ -27,9 +27,8 @@ class SseFramer:
         self._in_bare_json = self._is_error = False
 
     def feed(self, chunk: bytes) -> Iterable[bytes]:
-        one = self._between_events and b"\r" not in chunk and _ONE_EVENT.fullmatch(chunk)
-        if one and len(chunk) <= self._max_bytes:
-            return one.groups()
+        if self._between_events and len(chunk) <= self._max_bytes and (usual := _usual(chunk)):
+            return usual
         self._between_events = chunk.endswith(b"\n\n")
         return self._frames(self._lines.feed(chunk))
 
@@ -68,3 +67,16 @@ class SseFramer:
         if field == b"error":
             return b'{"error":%b}' % value
         return value.removeprefix(b" ") if field == b"data" else None
+
+
+def _usual(chunk: bytes) -> list[bytes] | None:
+    """The frames of a read that is whole events with one line of data each, as nearly all are."""
+    if _CR in chunk or not chunk.endswith(b"\n\n"):
+        return None
+    frames = []
+    for event in chunk[:-2].split(b"\n\n"):
+        name, _, data = event.partition(b"data: ")
+        if not data or _LF in data or (name and not _USUAL_NAME.fullmatch(name)):
+            return None
+        frames.append(data)
+    return frames
