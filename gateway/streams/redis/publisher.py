@@ -1,7 +1,10 @@
 """Copying this replica's logs to Redis.
 
-Readers here never wait for it. One script call carries the new records of every stream, and answers
+Readers here never wait for it. One script call carries the new records of many streams, and answers
 with what Redis holds of each, so after an outage or a loss of data the copy catches up by itself.
+
+A round gives each stream that is behind one batch. On a full core that can take many slow calls, so
+the streams that someone follows from another replica go in every call, out of turn.
 """
 
 import asyncio
@@ -23,7 +26,7 @@ _RENEW_SECONDS = 20
 _ENDING_LAG_SECONDS = 0.15
 _MAX_RECORDS_A_BATCH = 1000
 _MAX_BYTES_A_BATCH = 64 * 1024  # a reader that resumes is sent the whole batch that it resumes in
-_MAX_BYTES_A_CALL = MIB
+_MAX_BYTES_A_QUEUE = 2 * MIB  # in one call
 
 
 @dataclass(slots=True)
@@ -42,6 +45,7 @@ class Publisher:
         self._for_requests = Commands(link.redis, link.replica)
         self._copies: dict[str, _Copy] = {}
         self._behind: dict[str, _Copy] = {}
+        self._awaited: dict[str, _Copy] = {}  # those behind that are read elsewhere
         self._to_delete: set[str] = set()
         self._has_work = asyncio.Event()
         self._is_urgent = asyncio.Event()
@@ -71,6 +75,7 @@ class Publisher:
         is_stranded = copy.sent < len(copy.log.records) and not self._link.is_up
         if copy.log.keeping.is_background or is_stranded:
             self._behind.pop(stream_id, None)
+            self._awaited.pop(stream_id, None)
             self._to_delete.add(stream_id)
             self._has_work.set()
 
@@ -80,10 +85,7 @@ class Publisher:
             seconds = max(log.keeping.retention_seconds, 1 if log.ever_read else UNREAD_SECONDS)
             copy.expires_at = time.monotonic() + seconds
         if self._link.is_up:
-            self._behind[log.id] = copy
-            self._has_work.set()
-            if log.ended or log.read_elsewhere:
-                self._is_urgent.set()
+            self._queue(copy, is_urgent=log.ended or log.read_elsewhere)
 
     def check_all(self) -> None:
         """Redis may have lost anything."""
@@ -105,32 +107,64 @@ class Publisher:
                     await self._is_urgent.wait()
             self._has_work.clear()
             self._is_urgent.clear()
-            await self.flush()
+            await self._send_round()
 
     async def flush(self) -> None:
-        waiting, self._behind = list(self._behind.values()), {}
-        with self._link.watching_for_outage():
-            await self._send(waiting)
-            await self._for_loops.delete(evicted := list(self._to_delete))
-            self._to_delete.difference_update(evicted)
+        await self._send_round()  # which also waits for a round that is under way
+        while self._behind:
+            await self._send_round()
 
     async def catch_up(self) -> None:
         """Write every stream that a reader elsewhere may be waiting on, or raise."""
-        copies = self._copies.values()
-        await self._send([c for c in copies if not c.log.ended or c.sent < len(c.log.records)])
+        copies = self._copies.items()
+        waiting = {name: c for name, c in copies if not c.log.ended or c.sent < len(c.log.records)}
+        while waiting:
+            waiting = await self._send(waiting)
 
-    async def _send(self, waiting: list[_Copy]) -> None:
+    def _queue(self, copy: _Copy, *, is_urgent: bool) -> None:
+        log = copy.log
+        self._behind[log.id] = copy
+        if log.read_elsewhere:
+            self._awaited[log.id] = copy
+        self._has_work.set()
+        if is_urgent:
+            self._is_urgent.set()
+
+    async def _send_round(self) -> None:
+        waiting, self._behind = self._behind, {}
+        with self._link.watching_for_outage():
+            unfinished = await self._send(waiting)
+            for stream_id in unfinished.keys() - self._to_delete:
+                self._queue(unfinished[stream_id], is_urgent=True)
+            await self._for_loops.delete(evicted := list(self._to_delete))
+            self._to_delete.difference_update(evicted)
+
+    async def _send(self, waiting: dict[str, _Copy]) -> dict[str, _Copy]:
+        """Empties `waiting`, and returns the copies that need another batch."""
+        unfinished = {}
         async with self._flushing:
             while waiting:
-                await self._send_some(waiting)
+                call = self._take(self._awaited) | self._take(waiting)
+                for copy in await self._append(list(call.values())):
+                    unfinished[copy.log.id] = copy
+                    if copy.log.read_elsewhere and copy.log.id not in self._to_delete:
+                        self._awaited[copy.log.id] = copy
+        return unfinished
 
-    async def _send_some(self, waiting: list[_Copy]) -> None:
-        """Take a call's worth from `waiting`, and put back those that need another."""
-        copies, batches, size = [], [], 0
-        while waiting and size < _MAX_BYTES_A_CALL:
-            copies.append(waiting.pop())
-            batches.append(self._batch(copies[-1]))
-            size += sum(map(len, batches[-1].records))
+    def _take(self, queue: dict[str, _Copy]) -> dict[str, tuple[_Copy, Batch]]:
+        taken, size = {}, 0
+        for stream_id, copy in queue.items():
+            if size >= _MAX_BYTES_A_QUEUE:
+                break
+            taken[stream_id] = copy, (batch := self._batch(copy))
+            size += sum(map(len, batch.records))
+        for stream_id in taken:
+            del queue[stream_id]
+        return taken
+
+    async def _append(self, call: Sequence[tuple[_Copy, Batch]]) -> list[_Copy]:
+        """Returns the copies that need another batch."""
+        copies, batches = zip(*call, strict=True)
         were_cut = [b.first + len(b.records) < len(b.log.records) for b in batches]
         counts = await self._for_loops.append(batches)
         sent = list(zip(copies, batches, counts, were_cut, strict=True))
@@ -138,11 +172,12 @@ class Publisher:
         await self._for_loops.close(
             [(c.claims, b) for c, b, held, _ in sent if b.ends and held == ENDED]
         )
-        now = time.monotonic()
+        now, unfinished = time.monotonic(), []
         for copy, batch, held, was_cut in sent:
             copy.sent, copy.sent_at = len(copy.log.records) if held == ENDED else held, now
             if held != ENDED and (was_cut or held != batch.first + len(batch.records)):
-                waiting.append(copy)
+                unfinished.append(copy)
+        return unfinished
 
     def _batch(self, copy: _Copy) -> Batch:
         log = copy.log
