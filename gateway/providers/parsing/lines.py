@@ -22,9 +22,9 @@ class LineFramer:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
+        if 4 * (chunk.count(b"\n") + chunk.count(b"\r")) > len(chunk):
+            chunk = _EMPTY_LINES.sub(b"\n\n", chunk)  # a flood must not cost a step for each
         lines = chunk.splitlines()
-        if 4 * len(lines) > len(chunk):  # a flood of line ends must not cost a step for each
-            lines = _EMPTY_LINES.sub(b"\n\n", chunk).splitlines()
         rest = lines.pop() if lines and chunk[-1] not in b"\r\n" else b""
         if self._unfinished and lines:
             self._unfinished += lines[0]
