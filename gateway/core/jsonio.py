@@ -96,20 +96,24 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def _has_half_pair(value: object, depth: int) -> bool:
-    """Also raises RecursionError for a value that is nested deeper than `depth`."""
-    if isinstance(value, dict):
-        children = [*value, *value.values()]
-    elif isinstance(value, list):
-        children = value
-    else:
-        return isinstance(value, str) and not _is_encodable(value)
-    if depth == 0:
-        raise RecursionError
-    found = False
-    for child in children:
-        if not (isinstance(child, str) and child.isascii()):
-            found |= _has_half_pair(child, depth - 1)
+def _has_half_pair(value: object, max_depth: int) -> bool:
+    """Also raises RecursionError for a value that is nested deeper than `max_depth`.
+
+    It goes level by level, since a call for each of a million tiny values takes too long.
+    """
+    found, depth, level = False, 0, [value]
+    while level:
+        below: list[object] = []
+        for item in level:
+            if type(item) is str:
+                found = found or not (item.isascii() or _is_encodable(item))
+            elif type(item) is dict or type(item) is list:
+                if depth == max_depth:
+                    raise RecursionError
+                below += item
+                if item and type(item) is dict:
+                    below += item.values()
+        depth, level = depth + 1, below
     return found
 
 
