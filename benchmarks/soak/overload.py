@@ -26,7 +26,9 @@ from benchmarks.subjects import Server, Upstream, gateway, redis_url
 
 TIMES_CAPACITY = 3
 COUNTS = (50, 100, 200, 300, 400, 500, 600, 800)
-QUICK_MS = 2000  # ten times the lag at which a replica starts to refuse
+# Only Redis can tell a repeat from a new request, so refusing one with a key takes about seven
+# turns of the loop. Each replica here has half a core, where a turn can last over half a second.
+QUICK_MS = 5000
 VISIT_SECONDS = 60
 SCRIPT = Script(ANSWER_TOKENS, INTERVAL_SECONDS)
 

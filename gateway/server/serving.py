@@ -28,7 +28,7 @@ from gateway.telemetry.logs import configure_logging, logger
 from gateway.telemetry.metrics import WORKERS_FOLDER_VARIABLE
 
 _BACKLOG = 4096
-_ACCEPTS_A_TURN = 24
+_ACCEPTS_A_TURN = 64
 _LAST_WRITES_SECONDS = 3  # after the drain, for readers to take their endings
 _KEEP_ALIVE_SECONDS = 75  # above a proxy's 60 s, so that it never reuses a closing connection
 _SHORT_SECRET = 32

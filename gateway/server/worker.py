@@ -40,7 +40,7 @@ def worker_app(launch: Launch, config: Config) -> ASGIApp:
     # Collecting an older generation visits every open stream, 70 ms for 600, so it must be rare.
     # The youngest holds the streams begun since its last collection, so that must not be.
     gc.freeze()
-    gc.set_threshold(4000, 60, 20)
+    gc.set_threshold(4000, 200, 10)
     # While a thread parses a large request, the loop waits this long for each of its callbacks.
     sys.setswitchinterval(0.0002)
     if parent:

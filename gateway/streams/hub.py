@@ -105,7 +105,7 @@ class Hub:
             return "draining"
         if self._open >= limits.max_open_streams:
             return "streams"
-        if self.lag.seconds > limits.max_lag_seconds:
+        if self.lag.is_over(limits.max_lag_seconds):
             return "lag"
         if not self._store.allowance.has_room(request_bytes):
             return "memory"

@@ -12,12 +12,26 @@ from contextlib import contextmanager
 
 _INTERVAL_SECONDS = 0.1
 _SAMPLES = 5  # their median, so that one pause of the machine refuses nobody
+_WARY_SECONDS = 5
 
 
 class Lag:
     def __init__(self) -> None:
         self.seconds = 0.0
         self._samples = deque([0.0] * _SAMPLES, _SAMPLES)
+        self._wary_until = 0.0
+
+    def is_over(self, limit_seconds: float) -> bool:
+        """Once the limit has been passed, half of it applies until the pressure has let up.
+
+        A limit that lets short bursts through is too high to stay at: every token, and every
+        refusal, waits several turns of the loop.
+        """
+        now = time.monotonic()
+        if self.seconds <= (limit_seconds / 2 if now < self._wary_until else limit_seconds):
+            return False
+        self._wary_until = now + _WARY_SECONDS
+        return True
 
     @contextmanager
     def measuring(self, on_sample: Callable[[], None]) -> Iterator[None]:

@@ -17,6 +17,7 @@ from gateway.core.offloading import aside_if_large
 from gateway.core.owner import Owner
 from gateway.server.serving import for_accepting
 from gateway.service import Service
+from gateway.streams.lag import Lag
 from gateway.streams.log import Keeping, Log
 from gateway.streams.redis.layout import key
 from gateway.streams.redis.link import Link
@@ -97,7 +98,7 @@ def test_a_lagging_loop_refuses_only_new_streams(write_config):
                 await asyncio.sleep(0)
             refused, repeated = await ask("during"), await ask("before")
             stopped, metrics = await client.delete(created["url"]), await client.get("/metrics")
-            while service.hub.lag.seconds > 0.01:  # noqa: ASYNC110 - lag has no event
+            while service.hub.lag.seconds > 0.005:  # noqa: ASYNC110 - lag has no event
                 await asyncio.sleep(0.05)
             return created, refused, repeated, stopped, metrics, await ask("after")
 
@@ -107,6 +108,16 @@ def test_a_lagging_loop_refuses_only_new_streams(write_config):
     assert (repeated.json(), stopped.status_code, after.status_code) == (created, 204, 201)
     assert 'gateway_refusals_total{reason="lag"} 1.0' in metrics.text
     assert "gateway_loop_lag_seconds 0.0\n" not in metrics.text
+
+
+def test_a_loop_that_has_passed_its_limit_must_recover_to_half_of_it():
+    lag = Lag()
+
+    def is_over_at(seconds):
+        lag.seconds = seconds
+        return lag.is_over(0.2)
+
+    assert list(map(is_over_at, [0.15, 0.25, 0.15, 0.05])) == [False, True, True, False]
 
 
 def test_files_are_kept_for_resumes_and_health_checks(spawn, provider, cleanup):
