@@ -11,14 +11,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from time import monotonic
 
-from benchmarks.crowd import JOINING_SECONDS, Crowd, Tally
+from benchmarks.crowd import Crowd, Tally
 from benchmarks.pacer import TOKENS_A_SECOND, Pacer
 from benchmarks.poller import Poller
 from benchmarks.processes import CoreMeter, uncollected
 from benchmarks.subjects import Server
 from benchmarks.tls import Certificate
 
-SETTLING_SECONDS = 0.5
+SETTLING_SECONDS = 2
 WINDOW_SECONDS = 4
 
 # A number of streams is carried if both of these hold.
@@ -117,8 +117,7 @@ def climb(
     windows = []
     with uncollected():
         for count in sorted(counts):
-            crowd.grow_to(count)
-            _run(pacer, crowd, JOINING_SECONDS + SETTLING_SECONDS)
+            _run(pacer, crowd, crowd.grow_to(count) + SETTLING_SECONDS)
             windows.append(_measure(pacer, crowd, servers, count, seconds))
         crowd.fill_tallies()
     return [window.step() for window in windows]

@@ -30,7 +30,7 @@ from benchmarks.wires import STAMP, TOKEN, elapsed_ms, now
 ANSWER_TOKENS = 300
 ANSWER_SECONDS = ANSWER_TOKENS / TOKENS_A_SECOND
 HISTORY = history(kilobytes=20)
-JOINING_SECONDS = 2
+JOINS_A_SECOND = 50  # each costs a TLS handshake, and a faster rush would reach into the window
 RETRY_SECONDS = 1
 TIMED_STREAMS = 100
 UNTIMED_READ_BYTES = 2048
@@ -59,16 +59,18 @@ class Crowd:
         self._waiting: list[tuple[float, int]] = []  # a heap of when to ask, and for how much
         self._calls: list[_Call] = []
 
-    def grow_to(self, size: int) -> None:
+    def grow_to(self, size: int) -> float:
         """Newcomers' first answers are shortened so that they end evenly over an answer's length.
 
-        The load is then steady as soon as the last has joined.
+        The load is then steady as soon as the last has joined. Returns the seconds until then.
         """
         newcomers, self._size = size - self._size, size
+        joining_seconds = newcomers / JOINS_A_SECOND
         for index in range(newcomers):
             share = (index + 1) / newcomers
-            joins, ends = share * JOINING_SECONDS, JOINING_SECONDS + share * ANSWER_SECONDS
+            joins, ends = share * joining_seconds, joining_seconds + share * ANSWER_SECONDS
             self.ask_in(joins, round((ends - joins) * TOKENS_A_SECOND))
+        return joining_seconds
 
     def ask_in(self, seconds: float, tokens: int = ANSWER_TOKENS) -> None:
         heapq.heappush(self._waiting, (monotonic() + seconds, tokens))

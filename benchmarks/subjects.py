@@ -209,10 +209,10 @@ async def _tensorzero(upstream: Upstream) -> AsyncIterator[Server]:
 
 
 SUBJECTS = {
-    "nginx": Subject("nginx", _nginx, (100, 600, 700, 1000), (500, 5000)),
-    "gateway": Subject("This gateway", gateway, (100, 300, 600, 700, 800, 1000), (500, 5000)),
-    "gateway-redis": Subject("On Redis", _gateway_on_redis, (100, 300, 450, 600)),
-    "gateway-budget": Subject("With a budget", _gateway_with_budget, (300, 450, 600)),
+    "nginx": Subject("nginx", _nginx, (100, 700, 1000), (500, 5000)),
+    "gateway": Subject("This gateway", gateway, (100, 300, 400, 500, 600, 700), (500, 5000)),
+    "gateway-redis": Subject("On Redis", _gateway_on_redis, (200, 300, 400, 500)),
+    "gateway-budget": Subject("With a budget", _gateway_with_budget, (300, 400, 500, 600)),
     "tensorzero": Subject("TensorZero", _tensorzero, (100, 300, 400, 600), (500, 5000), TENSORZERO),
     "litellm": Subject("LiteLLM", _litellm, (10, 20), (500,), LITELLM),
 }
