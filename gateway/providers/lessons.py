@@ -31,7 +31,7 @@ _STALE_BLOCKS = re.compile(
 _OUTPUT_LIMIT = re.compile(r"max_?(?:completion_|output_?|new_)?tokens|maximum tokens")
 _UPPER_BOUND = re.compile(
     r"(?:\d > |at most |less than or equal to |<= ?|model limit of |maximum (?:value )?(?:of|is) "
-    r"|is \[1, |\(inclusive\) to )`?(\d{3,9})\b( \(exclusive)?"
+    r"|\(inclusive\) to )`?(\d{3,9})\b( \(exclusive)?"
 )
 _WINDOW = re.compile(r"(?:maximum context length is |max_model_len=\D{0,20})(\d{3,9})\b")
 _INPUT = re.compile(r"\b(?<!at least )(\d{1,9}) (?:input tokens|in the messages|of \w+ input)")

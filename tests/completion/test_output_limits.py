@@ -16,7 +16,6 @@ def ask(gateway, provider, message):
 @pytest.mark.parametrize(
     ("message", "limit"),
     [
-        ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", 8192),
         ("maxOutputTokens: the supported range is from 1 (inclusive) to 8193 (exclusive)", 8192),
         (f"'max_tokens' is too large: 128000. {WINDOW} Your request has 768 input tokens", 32_000),
         (f"{WINDOW} You requested 128768 (768 in the messages, 128000 in the completion)", 32_000),
