@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 from contextlib import ExitStack
@@ -37,6 +38,10 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS):
         item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would visit the vendors' SDKs
 
 
 @pytest.hookimpl(wrapper=True)
