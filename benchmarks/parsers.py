@@ -4,7 +4,7 @@ import json
 from functools import partial
 
 from benchmarks.scaling import seconds
-from gateway.core.request import ProviderType
+from gateway.model.request import ProviderType
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.registry import ADAPTERS
 from tests.support.wires import WIRES, Answer, Call, render

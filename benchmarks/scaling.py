@@ -12,11 +12,10 @@ from collections.abc import Callable
 from functools import partial
 
 from gateway.providers.parsing.accumulator import Accumulator
-from gateway.providers.parsing.eventstream import EventStreamFramer
-from gateway.providers.parsing.lines import LineFramer
+from gateway.providers.parsing.artifacts import ArtifactCollector
+from gateway.providers.parsing.aws_eventstream import EventStreamFramer
+from gateway.providers.parsing.framing import LineFramer, SseFramer
 from gateway.providers.parsing.parts import TextPart
-from gateway.providers.parsing.products import Products
-from gateway.providers.parsing.sse import SseFramer
 from tests.support.wires import aws_frame
 
 PEAK_BYTES_ALLOWED = 34_000
@@ -40,7 +39,7 @@ def accumulate(count: int) -> None:
 def cite(count: int) -> None:
     """Each citation is placed in an answer that has grown since the one before."""
     accumulator = Accumulator(_NO_LIMIT)
-    products, part = Products(accumulator), accumulator.parts.find_or_open(TextPart, 0)
+    products, part = ArtifactCollector(accumulator), accumulator.parts.find_or_open(TextPart, 0)
     source_id = products.add_source("https://example.com/")
     for start in range(0, 4 * count, 4):
         accumulator.add_text("🚀 é ", 0)

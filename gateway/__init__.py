@@ -3,6 +3,6 @@
 The public surface is the `gateway` command, its HTTP API and `create_app`. The rest is internal.
 """
 
-from gateway.embedding import create_app
+from gateway.mount import create_app
 
 __all__ = ["create_app"]

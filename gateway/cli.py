@@ -8,18 +8,16 @@ from pathlib import Path
 
 import click
 
-from gateway.config.description import describe
+from gateway.billing.backends import read_report
+from gateway.billing.report import GROUPS, as_csv, as_table, query_of
+from gateway.config.diagnostics import describe, likely_typos
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
-from gateway.config.variables import likely_typos
-from gateway.core.errors import ConfigError, GatewayError, written
+from gateway.model.errors import ConfigError, GatewayError, format_path
 from gateway.probe import report
 from gateway.probe.run import Result, run_checks
 from gateway.server import serving
 from gateway.server.launch import Launch
-from gateway.usage.printing import as_csv, as_table
-from gateway.usage.report import GROUPS, query_of
-from gateway.usage.stores import read_report
 
 _config_option = click.option(
     "--config",
@@ -115,7 +113,7 @@ def usage(
     try:
         query = query_of(first, last, group_by)
     except GatewayError as error:
-        option = {"groupBy": "group-by"}.get(field := written(error.field), field)
+        option = {"groupBy": "group-by"}.get(field := format_path(error.field), field)
         raise click.BadParameter(error.reason, param_hint=f"--{option}") from None
     with _one_line_errors():
         lines = asyncio.run(read_report(load_config(config, os.environ), query))

@@ -14,9 +14,7 @@ from tests.support.servers import GatewayProcess, RedisServer, gateway_in_thread
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 # Their tests need programs other than Python and Redis. Elsewhere a slow test marks itself.
-SLOW_FOLDERS = [
-    Path(__file__).parent / name for name in ("browser", "deploy", "web/formats/ai_sdk")
-]
+SLOW_FOLDERS = [Path(__file__).parent / name for name in ("browser", "deploy", "formats/ai_sdk")]
 
 collect_ignore = ["frameworks"]  # `make test-frameworks` makes their environment, and names them
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gateway.config.loading import load_config
-from gateway.core.errors import Code
+from gateway.model.errors import Code
 from tests.support.servers import API_KEY, KEYS, program
 
 ROOT = Path(__file__).parent.parent

@@ -18,14 +18,14 @@ from contextlib import suppress
 from decimal import Context, Decimal
 from typing import NamedTuple
 
-from gateway.agents.tool import Outcome
-from gateway.core import jsonio
-from gateway.core.errors import GatewayError, invalid
-from gateway.core.events import WholeCall
-from gateway.core.jsonio import JsonObject
-from gateway.core.messages import AssistantMessage, Message, ToolMessage, UserMessage
-from gateway.core.request import Approval, Request
-from gateway.core.shelf import Shelf
+from gateway.agents.tools.base import Outcome
+from gateway.model.errors import GatewayError, invalid
+from gateway.model.events import WholeCall
+from gateway.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from gateway.model.request import Approval, Request
+from gateway.storage.key_value import KeyValueStore
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 _POLL_SECONDS = 0.2
 _SETTLING_SECONDS = 5  # after a tool's timeout, for its replica to write down the result
@@ -69,9 +69,9 @@ class Ticket:
     """A call that a request has decided, as the shelf holds it."""
 
     def __init__(
-        self, shelf: Shelf, key: tuple[str, str], call: WholeCall, approval: Approval
+        self, key_values: KeyValueStore, key: tuple[str, str], call: WholeCall, approval: Approval
     ) -> None:
-        self._shelf = shelf
+        self._key_values = key_values
         self._key = key
         self.call = call
         self._approval = approval
@@ -83,9 +83,11 @@ class Ticket:
         try:
             if not self._approval.approved:
                 denial = _denial(self._approval)
-                await self._shelf.replace(*self._key, opened, _entry(self.call, outcome=denial))
+                await self._key_values.replace(
+                    *self._key, opened, _entry(self.call, outcome=denial)
+                )
                 return await self._settled() or denial
-            if not await self._shelf.replace(*self._key, opened, running):
+            if not await self._key_values.replace(*self._key, opened, running):
                 return await self._settled() or _UNKNOWN
         except GatewayError:
             return Outcome("the tool was not run now: its approval cannot be checked", failed=True)
@@ -94,12 +96,14 @@ class Ticket:
             outcome = await perform()
         finally:
             with suppress(GatewayError):  # a repeat then learns that the result is not known
-                await self._shelf.replace(*self._key, running, _entry(self.call, outcome=outcome))
+                await self._key_values.replace(
+                    *self._key, running, _entry(self.call, outcome=outcome)
+                )
         return outcome
 
     async def _settled(self) -> Outcome | None:
         """Waits while another request runs the tool, as after a double click."""
-        while entry := await self._shelf.get(*self._key):
+        while entry := await self._key_values.get(*self._key):
             fields = jsonio.loads(entry, jsonio.MAX_DEPTH + 1)
             if "outcome" in fields:
                 return Outcome(*fields["outcome"])
@@ -112,19 +116,19 @@ class Ticket:
 class Approvals:
     """The tickets of one caller's conversation with one agent."""
 
-    def __init__(self, shelf: Shelf, caller_id: str, agent: str) -> None:
-        self._shelf = shelf
+    def __init__(self, key_values: KeyValueStore, caller_id: str, agent: str) -> None:
+        self._key_values = key_values
         self._caller_id = caller_id
         self._agent = agent
 
     async def ask(self, call: WholeCall, history: Sequence[Message], seconds: float) -> None:
-        await self._shelf.put(*self._key(call, history), _entry(call), seconds)
+        await self._key_values.put(*self._key(call, history), _entry(call), seconds)
 
     async def ticket(self, decision: Decision, history: Sequence[Message]) -> Ticket:
         """Refuses a call that is not the one that was asked about."""
         call, approval, position = decision
         key = self._key(call, history)
-        if entry := await self._shelf.get(*key):
+        if entry := await self._key_values.get(*key):
             asked = jsonio.loads(entry, jsonio.MAX_DEPTH + 1)
             if asked["name"] != call["name"] or not _is_unchanged(asked["input"], call["input"]):
                 reason = "this call differs from the one that the model made; send it unchanged"
@@ -133,7 +137,7 @@ class Approvals:
         elif approval.approved:  # a denial passes, so that an expired call blocks no conversation
             reason = "this call was never put to you for approval, or has expired; deny it to go on"
             raise invalid(("approvals", position), reason)
-        return Ticket(self._shelf, key, call, approval)
+        return Ticket(self._key_values, key, call, approval)
 
     def _key(self, call: WholeCall, history: Sequence[Message]) -> tuple[str, str]:
         # Some providers number their calls from 0 in every conversation, so the id is not enough,

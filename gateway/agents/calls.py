@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 
 from gateway.agents.approvals import Approvals, Decision, Ticket
-from gateway.agents.reporter import Reporter
-from gateway.agents.scope import Runtime, Scope
-from gateway.agents.tool import AgentTool, Invocation, Outcome, ToolError, size_of
+from gateway.agents.event_reporter import Reporter
+from gateway.agents.run_context import AgentServices, RunContext
+from gateway.agents.tools.base import AgentTool, Invocation, Outcome, ToolError, size_of
 from gateway.agents.transcript import Transcript
-from gateway.core.events import WholeCall
-from gateway.core.messages import Message
-from gateway.core.validation import unknown
+from gateway.model.events import WholeCall
+from gateway.model.messages import Message
+from gateway.model.validation import unknown
 
 _CALLS_AT_ONCE = 32
 _FULL_RESULTS_A_TURN = 4
@@ -24,28 +24,28 @@ Delegate = Callable[[str, int | None, str, str], Awaitable[str]]
 class Calls:
     def __init__(
         self,
-        runtime: Runtime,
+        services: AgentServices,
         agent: str,
-        scope: Scope,
+        scope: RunContext,
         transcript: Transcript,
         reporter: Reporter,
         clients_tools: Iterable[str],
     ) -> None:
         self.tools: dict[str, AgentTool] = {}
-        self._runtime = runtime
-        self._agent = runtime.agents[agent]
+        self._services = services
+        self._agent = services.agents[agent]
         self._scope = scope
         self._transcript = transcript
         self._reporter = reporter
         self._clients_tools = clients_tools
-        self._approvals = Approvals(runtime.shelf, scope.caller_id, agent)
+        self._approvals = Approvals(services.key_values, scope.caller_id, agent)
         self._tickets: dict[str, Ticket] = {}
 
     async def prepare(self, decisions: list[Decision], history: Sequence[Message]) -> None:
         """Finds the tools, and checks every decision before any of them is acted on."""
         for decision in decisions:
             self._tickets[decision.call["id"]] = await self._approvals.ticket(decision, history)
-        self.tools = await self._runtime.toolbox.tools(self._agent)
+        self.tools = await self._services.tool_registry.tools(self._agent)
 
     async def need_approval(self, calls: list[WholeCall]) -> list[WholeCall]:
         """Nobody is asked about a call whose input does not fit: it fails here."""
@@ -56,7 +56,7 @@ class Calls:
                     await tool.check(call["input"])
                     waiting.append(call)
                 except ToolError as error:
-                    self._runtime.observer.tool_ended(call["name"], error.code)
+                    self._services.observer.tool_ended(call["name"], error.code)
                     self._answer(call, Outcome(str(error), failed=True))
         return waiting
 
@@ -72,7 +72,7 @@ class Calls:
 
     async def run(self, calls: list[WholeCall], delegate: Delegate) -> None:
         tools = filter(None, (self.tools.get(call["name"]) for call in calls))
-        share = self._scope.budget.share(sum(tool.settings.agent is not None for tool in tools))
+        share = self._scope.allowance.share(sum(tool.settings.agent is not None for tool in tools))
         slots = asyncio.Semaphore(_CALLS_AT_ONCE)
 
         largest = max((tool.settings.max_result_bytes for tool in self.tools.values()), default=0)
@@ -115,7 +115,7 @@ class Calls:
             return Outcome(unknown("tool", call["name"], known), failed=True)
         run_id, subject = self._reporter.run_id, self._scope.subject
         invocation = Invocation(call["id"], call["input"], run_id, subject, delegate)
-        observer = self._runtime.observer
+        observer = self._services.observer
         with observer.tool_running(call["name"], call["id"]):
             try:
                 output = await tool.call(invocation)

@@ -1,9 +1,9 @@
 """What a request may ask of an agent."""
 
-from gateway.core.errors import FieldError, invalid
-from gateway.core.messages import SystemMessage
-from gateway.core.request import Request, Tool
-from gateway.core.validation import refusal_of
+from gateway.model.errors import FieldError, invalid
+from gateway.model.messages import SystemMessage
+from gateway.model.request import Request, Tool
+from gateway.model.validation import as_invalid_request
 
 
 def refuse_what_an_agent_owns(request: Request) -> None:
@@ -41,4 +41,4 @@ def check_tool_choice(request: Request) -> None:
     try:
         request.check_tool_choice()
     except FieldError as error:
-        raise refusal_of(error) from None
+        raise as_invalid_request(error) from None

@@ -8,18 +8,15 @@ tool, so cancelling the root cancels everything.
 from typing import cast
 
 from gateway.agents.approvals import decisions_in
-from gateway.agents.budget import OutputBudget, output_tokens
 from gateway.agents.calls import Calls
-from gateway.agents.produce import produced_in
-from gateway.agents.reporter import Reporter
+from gateway.agents.event_reporter import Reporter
 from gateway.agents.requests import with_context, with_tools
-from gateway.agents.scope import Runtime, Scope
-from gateway.agents.tool import ToolError
-from gateway.agents.transcript import Transcript
-from gateway.completion.completion import Completion
-from gateway.completion.spreading import conversation_of
-from gateway.core.errors import Code, GatewayError, refused
-from gateway.core.events import (
+from gateway.agents.run_context import AgentServices, OutputAllowance, RunContext, output_tokens
+from gateway.agents.tools.base import ToolError
+from gateway.agents.transcript import Transcript, artifacts_of
+from gateway.model.errors import Code, GatewayError, refused
+from gateway.model.event_kinds import chosen_by
+from gateway.model.events import (
     AgentCompleted,
     AgentError,
     Done,
@@ -27,29 +24,32 @@ from gateway.core.events import (
     FinishReason,
     RequestWarning,
 )
-from gateway.core.job import Summary
-from gateway.core.kinds import chosen_by
-from gateway.core.ledger import failed_attempts
-from gateway.core.messages import Message, ToolMessage
-from gateway.core.request import Request
-from gateway.core.validation import unknown
+from gateway.model.job import JobSummary
+from gateway.model.ledger import failed_attempts
+from gateway.model.messages import Message, ToolMessage
+from gateway.model.request import Request
+from gateway.model.validation import unknown
+from gateway.upstream.completion import Completion
+from gateway.upstream.load_balancing import conversation_of
 
 _CUT_OFF = ("length", "content_filter")
 _UNFINISHED = "the run ended before the tool gave a result"
 
 
 class Run:
-    def __init__(self, runtime: Runtime, name: str, request: Request, scope: Scope) -> None:
+    def __init__(
+        self, services: AgentServices, name: str, request: Request, scope: RunContext
+    ) -> None:
         """Refuses a request that does not suit the agent, or that no target can honour."""
-        if name not in runtime.agents:
-            raise refused(Code.NOT_FOUND, "agent", unknown("agent", name, runtime.agents))
-        self._runtime = runtime
+        if name not in services.agents:
+            raise refused(Code.NOT_FOUND, "agent", unknown("agent", name, services.agents))
+        self._services = services
         self._name = name
-        self._agent = agent = runtime.agents[name]
+        self._agent = agent = services.agents[name]
         self._scope = scope
-        self._budget = scope.budget
+        self._allowance = scope.allowance
         self._request = with_tools(
-            with_context(request, scope.context), runtime.toolbox.names(agent)
+            with_context(request, scope.context), services.tool_registry.names(agent)
         )
         self._clients_tools = {tool.name: tool for tool in request.tools}
         self._decisions = decisions_in(request)
@@ -57,13 +57,13 @@ class Run:
         event_types = scope.event_types & chosen_by(agent.stream_chunks)
         self._reporter = Reporter(event_types, scope.root_run_id)
         self._calls = Calls(
-            runtime, name, scope, self._transcript, self._reporter, self._clients_tools
+            services, name, scope, self._transcript, self._reporter, self._clients_tools
         )
         self._completion = self._new_completion(self._foreseen_request())
-        self.quote = self._completion.quote
+        self.estimate = self._completion.estimate
         self._is_asking = False
         self._turns: list[Done] = []
-        self._summaries: list[Summary] = []
+        self._summaries: list[JobSummary] = []
         self._warnings: list[RequestWarning] = []
 
     async def run(self, emit: Emit) -> AgentCompleted:
@@ -94,15 +94,15 @@ class Run:
             "rootRunId": self._reporter.root_run_id,
             "messages": self._transcript.messages(),
         }
-        if self._budget.usage:
-            event["usage"] = self._budget.usage
+        if self._allowance.usage:
+            event["usage"] = self._allowance.usage
         if attempts := failed_attempts(self._scope.ledger):
             event["attempts"] = attempts
         if warnings := self._warnings_with(failure.get("warnings", [])):
             event["warnings"] = warnings
         return event
 
-    def summary(self) -> Summary:
+    def summary(self) -> JobSummary:
         trips = self._summaries or [self._completion.summary()]
         return trips[-1]._replace(
             agent=self._name,
@@ -113,7 +113,7 @@ class Run:
     async def _loop(self) -> FinishReason:
         max_trips = self._agent.max_trips
         for index in range(max_trips):
-            if self._budget.is_spent:
+            if self._allowance.is_spent:
                 return "length"
             done = await self._trip(index)
             if reason := await self._act(done, is_last=index == max_trips - 1):
@@ -162,11 +162,11 @@ class Run:
         return [*self._request.history, *self._transcript.as_history()]
 
     def _new_completion(self, request: Request) -> Completion:
-        runtime, scope = self._runtime, self._scope
+        services, scope = self._services, self._scope
         conversation = conversation_of(scope.caller_id, self._request)
-        targets = runtime.router.targets(self._agent.model, conversation)
-        event_types, cap = self._reporter.event_types, self._budget.left
-        return Completion(request, targets, event_types, runtime.observer, scope.payer, cap)
+        targets = services.router.targets(self._agent.model, conversation)
+        event_types, cap = self._reporter.event_types, self._allowance.left
+        return Completion(request, targets, event_types, services.observer, scope.payer, cap)
 
     async def _ask(self, request: Request) -> Done:
         self._completion = completion = self._new_completion(request)
@@ -180,7 +180,7 @@ class Run:
             # A provider counts output only at the end, so a trip that broke off pays its limit.
             at_most = 0 if summary.first_token_seconds is None else completion.max_tokens or 0
             tokens = output_tokens(done) if done else at_most
-            self._budget.charge(completion.usage, completion.tokens_taken_back + tokens)
+            self._allowance.charge(completion.usage, completion.tokens_taken_back + tokens)
         self._is_asking = False
         return done
 
@@ -210,7 +210,7 @@ class Run:
             return "approval" if waiting else "tool_calls"
         if not ("toolCalls" in done["message"] or invalid_calls or reason == "pause"):
             return reason
-        if self._budget.is_spent:
+        if self._allowance.is_spent:
             self._calls.fail_unanswered("the tool was not run: the run had used up its maxTokens")
             return "length"
         if is_last:
@@ -224,17 +224,17 @@ class Run:
             raise ToolError("the prompt is blank; say what the agent should do")
         scope = self._scope._replace(
             event_types=self._reporter.event_types,
-            budget=OutputBudget(share, self._budget),
+            allowance=OutputAllowance(share, self._allowance),
             root_run_id=self._reporter.root_run_id,
             origin={"parentRunId": self._reporter.run_id, "callId": call_id},
         )
-        if scope.budget.is_spent:
+        if scope.allowance.is_spent:
             raise ToolError("the agent was not run: too little of the run's maxTokens was left")
         try:
             counting = {"estimateUsage": True} if self._request.estimate_usage else {}
             request = Request.model_validate({"agent": agent, "prompt": prompt, **counting})
-            request = self._runtime.agents[agent].applied_to(request)
-            nested = Run(self._runtime, agent, request, scope)
+            request = self._services.agents[agent].applied_to(request)
+            nested = Run(self._services, agent, request, scope)
             reason = (await nested.run(self._reporter.emit))["finishReason"]
         except GatewayError as error:
             raise ToolError(f"the agent failed with {error.code}: {error.message}") from error
@@ -248,11 +248,11 @@ class Run:
             runId=self._reporter.run_id,
             rootRunId=self._reporter.root_run_id,
             finishReason=reason,
-            usage=self._budget.usage,
+            usage=self._allowance.usage,
             messages=self._transcript.messages(),
         )
         if attempts := failed_attempts(self._scope.ledger):
             event["attempts"] = attempts
         if self._warnings:
             event["warnings"] = self._warnings
-        return cast(AgentCompleted, {**event, **produced_in(self._turns)})
+        return cast(AgentCompleted, {**event, **artifacts_of(self._turns)})

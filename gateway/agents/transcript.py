@@ -5,13 +5,53 @@ refuse a result that answers no call. So the invalid call is put back into the t
 input. A signed turn cannot be changed, so there the model is told in a user's message instead.
 """
 
+from collections.abc import Iterable
+
 from pydantic import TypeAdapter
 
-from gateway.agents.tool import Content
-from gateway.core.events import InvalidCall, NewMessage, Notice, ToolResult, Turn, WholeCall
-from gateway.core.messages import Message
-from gateway.core.request import portable_name
-from gateway.providers.origins import blocks_hold_calls
+from gateway.agents.tools.base import Content
+from gateway.model.events import (
+    Artifacts,
+    Citation,
+    Done,
+    File,
+    InvalidCall,
+    NewMessage,
+    Notice,
+    Source,
+    ToolResult,
+    Turn,
+    WholeCall,
+)
+from gateway.model.messages import Message
+from gateway.model.request import portable_name
+from gateway.providers.block_origins import blocks_hold_calls
+
+
+def artifacts_of(turns: Iterable[Done]) -> Artifacts:
+    """Citations come to index the text of all the turns, joined."""
+    sources: dict[str, Source] = {}  # a source has the same id in every turn
+    citations: list[Citation] = []
+    files: list[File] = []
+    shift = 0
+    for turn in turns:
+        for source in turn.get("sources", ()):
+            sources.setdefault(source["id"], source)
+        for cited in turn.get("citations", ()):
+            citations.append(
+                {**cited, "start": shift + cited["start"], "end": shift + cited["end"]}
+            )
+        files += turn.get("files", ())
+        shift += len(turn["message"]["content"].encode("utf-16-le")) // 2
+    artifacts = Artifacts()
+    if sources:
+        artifacts["sources"] = list(sources.values())
+    if citations:
+        artifacts["citations"] = citations
+    if files:
+        artifacts["files"] = files
+    return artifacts
+
 
 _QUOTE_LENGTH = 500
 

@@ -8,11 +8,18 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from gateway.config.presets import Preset
-from gateway.core.errors import FieldError
-from gateway.core.jsonio import JsonObject
-from gateway.core.request import portable_name
-from gateway.core.settings import FromEnv, HeaderName, HeaderValue, HttpUrl, PositiveSeconds, redact
-from gateway.core.validation import Model, unknown
+from gateway.model.config_fields import (
+    FromEnv,
+    HeaderName,
+    HeaderValue,
+    HttpUrl,
+    PositiveSeconds,
+    redact,
+)
+from gateway.model.errors import FieldError
+from gateway.model.request import portable_name
+from gateway.model.validation import Model, unknown
+from gateway.util.jsonio import JsonObject
 
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
@@ -115,9 +122,9 @@ class ToolSettings(Model):
     @field_validator("parameters")
     @classmethod
     def _valid_schema(cls, parameters: JsonObject) -> JsonObject:
-        from gateway.core.schemas import (  # jsonschema is slow to import
-            check_patterns,
-            check_schema,
+        from gateway.util.json_schema import (
+            check_patterns,  # jsonschema is slow to import
+            check_schema,  # jsonschema is slow to import
         )
 
         check_schema(parameters)

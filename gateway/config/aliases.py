@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from gateway.config.presets import Preset
-from gateway.core.errors import FieldError
-from gateway.core.settings import Seconds
-from gateway.core.validation import unknown
+from gateway.model.config_fields import Seconds
+from gateway.model.errors import FieldError
+from gateway.model.validation import unknown
 
 
 class AliasSettings(Preset):

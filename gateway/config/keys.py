@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from gateway.core.errors import FieldError
-from gateway.core.settings import FromEnv, Secret
-from gateway.core.validation import Model
-from gateway.core.wildcards import matches_any
+from gateway.model.config_fields import FromEnv, Secret
+from gateway.model.errors import FieldError
+from gateway.model.validation import Model
+from gateway.util.wildcards import matches_any
 
 Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 

@@ -7,11 +7,27 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.config.defaults import default_sections
 from gateway.config.schema import Config
-from gateway.core.errors import ConfigError
-from gateway.core.jsonio import JsonObject, deep_merge
-from gateway.core.validation import explain
+from gateway.model.errors import ConfigError
+from gateway.model.validation import explain
+from gateway.providers.registry import usual_sections
+from gateway.util.jsonio import JsonObject, deep_merge
+
+_SANDBOX_AGENT = {
+    "model": "sandbox/demo",
+    "description": "A scripted model with a harmless tool, to show the whole loop.",
+    "reasoning": True,
+    "tools": ["sandbox_word_count"],
+}
+
+
+def default_sections(env: Mapping[str, str]) -> JsonObject:
+    return {
+        "providers": usual_sections(env),
+        "agents": {"sandbox": _SANDBOX_AGENT},
+        "tools": {"sandbox_word_count": {"builtin": "word_count"}},
+    }
+
 
 _OVERRIDE_PREFIX = "GATEWAY__"
 

@@ -10,11 +10,11 @@ from typing import Any, Self, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 from pydantic.alias_generators import to_camel, to_snake
 
-from gateway.core.errors import Code, FieldError, FieldPath, refused
-from gateway.core.jsonio import JsonObject, deep_merge
-from gateway.core.messages import SystemMessage, ToolMessage
-from gateway.core.request import ProviderOptions, Request, StreamChunks
-from gateway.core.validation import Model, explain, unknown
+from gateway.model.errors import Code, FieldError, FieldPath, refused
+from gateway.model.messages import SystemMessage, ToolMessage
+from gateway.model.request import ProviderOptions, Request, StreamChunks
+from gateway.model.validation import Model, explain, unknown
+from gateway.util.jsonio import JsonObject, deep_merge
 
 _NOT_OPTIONS = {
     "model",
@@ -22,7 +22,7 @@ _NOT_OPTIONS = {
     "messages",
     "prompt",
     "approvals",
-    "verbatim",
+    "passthrough",
     "user",
     "context",
     "stream_chunks",

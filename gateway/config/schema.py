@@ -9,15 +9,15 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_
 
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
 from gateway.config.aliases import AliasSettings
+from gateway.config.billing import PriceSettings, UsageSettings
 from gateway.config.keys import KeySettings, check_distinct, keys_in
 from gateway.config.redis_url import check_redis_url
 from gateway.config.secret_files import with_files_read
-from gateway.config.spend import PriceSettings, UsageSettings
-from gateway.core.errors import FieldError, FieldPath
-from gateway.core.limits import MIB, Limits
-from gateway.core.owner import DEFAULT_KEY
-from gateway.core.settings import FromEnv, PositiveSeconds, Seconds, environment
-from gateway.core.validation import Model, unknown
+from gateway.model.config_fields import FromEnv, PositiveSeconds, Seconds, environment
+from gateway.model.errors import FieldError, FieldPath
+from gateway.model.limits import MIB, Limits
+from gateway.model.owner import DEFAULT_KEY
+from gateway.model.validation import Model, unknown
 from gateway.providers.registry import ProviderSection
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]

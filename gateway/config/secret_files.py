@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from gateway.core.errors import FieldError, FieldPath
-from gateway.core.jsonio import JsonObject
-from gateway.core.settings import Secret
+from gateway.model.config_fields import Secret
+from gateway.model.errors import FieldError, FieldPath
+from gateway.util.jsonio import JsonObject
 
 # By the path of a table, in which `*` is any name: its secrets, without `_env` or `_file`.
 _SECRETS = {

@@ -4,9 +4,9 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from gateway.core import jsonio, png
-from gateway.core.events import Done
+from gateway.model.events import Done
 from gateway.probe.session import CheckError, Session
+from gateway.util import jsonio, png
 
 _SUM = "What is 17 + 26? Answer briefly."
 _CITY = {

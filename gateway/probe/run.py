@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 import structlog
 
 from gateway.config.schema import Config
-from gateway.core.errors import ConfigError, GatewayError
-from gateway.core.events import RequestWarning
-from gateway.core.request import Request, parse
+from gateway.model.errors import ConfigError, GatewayError
+from gateway.model.events import RequestWarning
+from gateway.model.request import Request, parse
 from gateway.probe.checks import CHECKS
 from gateway.probe.session import CheckError, Session
-from gateway.providers.draft import Draft
-from gateway.service import Service
+from gateway.providers.adapt.draft import Draft
+from gateway.service.service import Service
 
 
 class Result(NamedTuple):
@@ -32,7 +32,7 @@ async def run_checks(config: Config, model: str) -> AsyncIterator[Result]:
     service = Service(_standalone(config))
     async with service.running():
         try:
-            service.snapshot.router.targets(model)
+            service.runtime.router.targets(model)
         except GatewayError as error:
             raise ConfigError(error.reason) from None
         first, *others = CHECKS
@@ -48,7 +48,7 @@ async def run_checks(config: Config, model: str) -> AsyncIterator[Result]:
 
 def _has_search(service: Service, model: str) -> bool:
     request = parse(Request, {"model": model, "prompt": "Hello"})
-    for target in service.snapshot.router.targets(model):
+    for target in service.runtime.router.targets(model):
         adapter = target.provider.adapter
         draft = Draft(request, target.model, adapter.profile(target.model))
         if "web_search" in adapter.offers(draft):

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import closing
 from typing import cast
 
-from gateway.access.callers import ANYTHING, Caller
-from gateway.core.events import Done, Error, Event, RequestWarning
-from gateway.core.jsonio import JsonObject
-from gateway.core.request import Request, parse
-from gateway.service import Delivery, Service
+from gateway.auth.callers import ANYTHING, Caller
+from gateway.model.events import Done, Error, Event, RequestWarning
+from gateway.model.request import Request, parse
+from gateway.service.service import Delivery, Service
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
+from gateway.util.jsonio import JsonObject
 
 _MAX_TOKENS = 4096  # room for a model that thinks although it was not asked to
 _CONTENT = ("delta", "reasoning", "tool-args", "tool-call")
@@ -36,7 +36,7 @@ class Session:
 
     @property
     def is_sandbox(self) -> bool:
-        targets = self._service.snapshot.router.targets(self._model)
+        targets = self._service.runtime.router.targets(self._model)
         return all(target.provider.settings.type == "sandbox" for target in targets)
 
     @property

@@ -5,11 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, ValidationInfo
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.request import ProviderType
-from gateway.core.validation import keys_of
-from gateway.providers.adapter import Adapter
+from gateway.model.request import ProviderType
+from gateway.model.validation import keys_of
 from gateway.providers.anthropic.adapter import AnthropicAdapter
+from gateway.providers.base import Adapter
 from gateway.providers.bedrock.adapter import BedrockAdapter
 from gateway.providers.gemini.adapter import GeminiAdapter
 from gateway.providers.ollama.adapter import OllamaAdapter
@@ -17,6 +16,7 @@ from gateway.providers.openai_chat.adapter import ChatAdapter
 from gateway.providers.openai_responses.adapter import ResponsesAdapter
 from gateway.providers.sandbox.adapter import SandboxAdapter
 from gateway.providers.settings import ProviderSettings
+from gateway.util.jsonio import JsonObject
 
 ADAPTERS: dict[ProviderType, type[Adapter[Any]]] = {
     "sandbox": SandboxAdapter,

@@ -7,10 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeInt, ValidationInfo, model_validator
 
-from gateway.core.errors import FieldError
-from gateway.core.jsonio import JsonObject
-from gateway.core.request import ProviderType
-from gateway.core.settings import (
+from gateway.model.config_fields import (
     FromEnv,
     HeaderName,
     HeaderValue,
@@ -18,8 +15,11 @@ from gateway.core.settings import (
     PositiveSeconds,
     environment,
 )
-from gateway.core.validation import Model
-from gateway.providers.profile import ANY, Families, Profile, family_of
+from gateway.model.errors import FieldError
+from gateway.model.request import ProviderType
+from gateway.model.validation import Model
+from gateway.providers.profiles.profile import ANY, Families, Profile, family_of
+from gateway.util.jsonio import JsonObject
 
 URL_WORD = r"^[a-z0-9][a-z0-9.:-]*$"
 """For a setting, such as a region, that becomes part of an address."""

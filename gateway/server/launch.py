@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
-from gateway.core.addresses import is_loopback
-from gateway.core.errors import ConfigError
-from gateway.service import Service
+from gateway.model.errors import ConfigError
+from gateway.service.service import Service
+from gateway.util.addresses import is_loopback
 
 
 class Launch(NamedTuple):

@@ -12,9 +12,9 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from gateway.core import jsonio
-from gateway.core.errors import Code, GatewayError
-from gateway.core.patience import PatientTimer
+from gateway.model.errors import Code, GatewayError
+from gateway.util import jsonio
+from gateway.util.timeouts import LagTolerantTimer
 
 MAX_HEAD_BYTES = 128 * 1024  # twice the longest URL that the parser takes
 
@@ -41,8 +41,8 @@ class GatewayProtocol(HttpToolsProtocol):
         super().__init__(*args, **kwargs)
         self._request_seconds = request_seconds
         self._stalled_seconds = stalled_seconds
-        self._request_timer: PatientTimer | None = None
-        self._stall_timer: PatientTimer | None = None
+        self._request_timer: LagTolerantTimer | None = None
+        self._stall_timer: LagTolerantTimer | None = None
         self._bytes_outside_body = self._recent_body_bytes = 0
         self._running: RequestResponseCycle | None = None
 
@@ -94,7 +94,7 @@ class GatewayProtocol(HttpToolsProtocol):
 
     def _time_request(self) -> None:
         self._recent_body_bytes = 0
-        self._request_timer = PatientTimer(self._request_seconds, self._check_request)
+        self._request_timer = LagTolerantTimer(self._request_seconds, self._check_request)
 
     def _check_request(self) -> None:
         is_moving = self._recent_body_bytes >= _SLOWEST_BODY_BYTES_A_SECOND * self._request_seconds
@@ -134,7 +134,9 @@ class GatewayProtocol(HttpToolsProtocol):
         self._stop_timing_stall()
 
     def _time_stall(self, unsent: int) -> None:
-        self._stall_timer = PatientTimer(self._stalled_seconds, lambda: self._check_stall(unsent))
+        self._stall_timer = LagTolerantTimer(
+            self._stalled_seconds, lambda: self._check_stall(unsent)
+        )
 
     def _check_stall(self, unsent_before: int) -> None:
         unsent = self.transport.get_write_buffer_size()

@@ -16,14 +16,14 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from gateway.config.changes import taking_effect
+from gateway.config.diagnostics import likely_typos
+from gateway.config.reloading import taking_effect
 from gateway.config.schema import Config
-from gateway.config.variables import likely_typos
-from gateway.core.errors import ConfigError
+from gateway.model.errors import ConfigError
 from gateway.server.launch import Launch
 from gateway.server.protocol import GatewayProtocol
 from gateway.server.worker import worker_app
-from gateway.streams.files import raise_file_limit
+from gateway.streams.load_signals import raise_file_limit
 from gateway.telemetry.logs import configure_logging, logger
 from gateway.telemetry.metrics import WORKERS_FOLDER_VARIABLE
 

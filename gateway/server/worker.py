@@ -15,9 +15,9 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 
 from gateway.config.schema import Config
-from gateway.core.errors import ConfigError
+from gateway.model.errors import ConfigError
 from gateway.server.launch import Launch
-from gateway.service import Service
+from gateway.service.service import Service
 from gateway.telemetry.logs import configure_logging, logger
 from gateway.web.app import app_for
 
@@ -62,7 +62,7 @@ def _drain_on(number: signal.Signals, service: Service, seconds: float) -> None:
     async def drain() -> None:
         logger.info("draining", seconds=seconds)
         try:
-            await service.hub.drain(seconds)
+            await service.manager.drain(seconds)
         finally:
             uvicorn_exit(number, None)
 

@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.events import Ending, Event
-from gateway.core.job import Job
-from gateway.core.limits import Limits
-from gateway.core.patience import PatientTimer
+from gateway.model.errors import Code, GatewayError
+from gateway.model.events import Ending, Event
+from gateway.model.job import Job
+from gateway.model.limits import Limits
 from gateway.streams.log import Log
 from gateway.streams.store import UNREAD_SECONDS
 from gateway.telemetry.logs import logger
+from gateway.util.timeouts import LagTolerantTimer
 
 
 class Generation:
@@ -31,7 +31,7 @@ class Generation:
         self._on_end = on_end
         self._has_begun = self._is_interrupted = False
         self._interruption: GatewayError | None = None
-        self._abandonment: PatientTimer | None = None
+        self._abandonment: LagTolerantTimer | None = None
         self._task = asyncio.create_task(self._run())
         log.on_stop = self.interrupt
         log.on_audience = self._on_audience
@@ -66,9 +66,9 @@ class Generation:
         if self._abandonment:
             self._abandonment.cancel()
             self._abandonment = None
-        if not (log.has_audience or log.ended or log.keeping.is_background):
+        if not (log.has_audience or log.ended or log.retention.is_background):
             seconds = max(self._grace_seconds, 0 if log.ever_read else UNREAD_SECONDS)
-            self._abandonment = PatientTimer(seconds, self._abandon)
+            self._abandonment = LagTolerantTimer(seconds, self._abandon)
 
     def _abandon(self) -> None:
         message = "nobody was reading this stream, so its generation was cancelled"

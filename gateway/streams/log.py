@@ -16,15 +16,15 @@ These things stay true:
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gateway.core.events import Ending, Event
-from gateway.core.owner import Owner
+from gateway.model.events import Ending, Event
+from gateway.model.owner import Owner
 from gateway.streams import records
 
 _RECORD_OVERHEAD_BYTES = 48  # a bytes object and its place in the list
 _MAX_RECORDS_A_READ = 512
 
 
-class Keeping(NamedTuple):
+class Retention(NamedTuple):
     """How a stream is kept once it has ended."""
 
     retention_seconds: float
@@ -41,11 +41,11 @@ def _ignore(*_: object) -> None:
 
 class Log:
     def __init__(
-        self, stream_id: str, owner: Owner, ending_if_lost: Ending, keeping: Keeping
+        self, stream_id: str, owner: Owner, ending_if_lost: Ending, retention: Retention
     ) -> None:
         self.id = stream_id
         self.owner = owner
-        self.keeping = keeping
+        self.retention = retention
         self.ending_if_lost = ending_if_lost  # for another replica to append if this one dies
         self.records: list[bytes] = []
         self.first = 0  # the number of `records[0]`; only a mirror leaves earlier ones out
@@ -59,7 +59,7 @@ class Log:
         self.on_stop: Callable[[], None] = _ignore
         self._id_bytes = stream_id.encode()
 
-    def begin(self, note: records.Note | None = None) -> None:
+    def begin(self, note: records.FormatRecord | None = None) -> None:
         (start,) = records.encode(self._id_bytes, 0, [{"type": "start", "id": self.id}])
         self.extend([start[:-1] + records.RETRY + b"\n", *([note.encode()] if note else [])])
 

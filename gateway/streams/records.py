@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from gateway.core import jsonio
-from gateway.core.errors import invalid
-from gateway.core.events import Ending, Event
+from gateway.model.errors import invalid
+from gateway.model.events import Ending, Event
+from gateway.util import jsonio
 
 RETRY = b"retry: 1000\n"
 
@@ -24,7 +24,7 @@ class Position(NamedTuple):
     next_number: int | None  # None after the ending
 
 
-class Note(NamedTuple):
+class FormatRecord(NamedTuple):
     """What a client format needs to replay a stream, kept in the log so that any replica has it.
 
     It is the record after `start`, and an SSE comment, which other formats' clients skip.
@@ -37,11 +37,11 @@ class Note(NamedTuple):
         return b": %b %b\n\n" % (self.label.encode(), jsonio.dumps(self.value))
 
 
-def note_in(record: bytes) -> Note | None:
+def format_record_in(record: bytes) -> FormatRecord | None:
     if not record.startswith(b": "):
         return None
     label, _, value = record[2:].partition(b" ")
-    return Note(label.decode(), jsonio.loads(value))
+    return FormatRecord(label.decode(), jsonio.loads(value))
 
 
 def position_after(event_id: str) -> Position:

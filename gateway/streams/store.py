@@ -3,34 +3,34 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.shelf import Shelf
-from gateway.streams.allowance import Allowance
+from gateway.model.errors import Code, GatewayError
+from gateway.storage.key_value import KeyValueStore
 from gateway.streams.log import Log
+from gateway.streams.memory_limiter import MemoryLimiter
 
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
 
-    from gateway.streams.redis.link import Link
+    from gateway.storage.redis.connection import RedisConnection
 
 UNREAD_SECONDS = 30
 """How long a stream waits for its first reader, whatever the grace period and retention."""
 
 
-class Name(NamedTuple):
+class LookupKey(NamedTuple):
     """A second key for a stream. A later stream takes it over, unless it is for use `once`."""
 
     text: str
     once: bool = False
 
 
-class NameTakenError(Exception):
+class DuplicateRequestError(Exception):
     pass
 
 
 class Store(Protocol):
-    shelf: Shelf
-    allowance: Allowance
+    key_values: KeyValueStore
+    memory_limiter: MemoryLimiter
 
     @property
     def is_ready(self) -> bool:
@@ -44,7 +44,7 @@ class Store(Protocol):
 
     def new_id(self) -> str: ...
 
-    async def add(self, log: Log, names: Sequence[Name], max_open: int | None) -> None:
+    async def add(self, log: Log, names: Sequence[LookupKey], max_open: int | None) -> None:
         """Keep a new log, unless its owner has `max_open` streams running, or a name is taken."""
 
     async def find(self, stream_id: str) -> Log | None:
@@ -62,7 +62,7 @@ class Store(Protocol):
     def shared_counters(self) -> "Storage | None":
         """Where replicas count requests together, if anywhere."""
 
-    def shared_link(self) -> "Link | None":
+    def shared_connection(self) -> "RedisConnection | None":
         """The connections to the Redis that replicas share, if there is one."""
 
     async def leave(self) -> None:

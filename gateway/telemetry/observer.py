@@ -7,13 +7,12 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Literal
 
-from gateway.core.events import Ending, Usage
-from gateway.core.job import Summary
-from gateway.core.jsonio import JsonObject
-from gateway.core.ledger import Entry, total
-from gateway.telemetry.logs import logger
+from gateway.model.events import Ending, Usage
+from gateway.model.job import JobSummary
+from gateway.model.ledger import LedgerEntry, sum_usage
+from gateway.telemetry.logs import ThrottledLogger, logger
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.troubles import Troubles
+from gateway.util.jsonio import JsonObject
 
 if TYPE_CHECKING:
     from gateway.telemetry.traces import Traces
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 class Observer:
     def __init__(self) -> None:
         self._metrics = Metrics()
-        self._troubles = Troubles()
+        self._throttled = ThrottledLogger()
         self._traces: Traces | None = None
         self._budgeted_keys: set[str] = set()
 
@@ -53,7 +52,7 @@ class Observer:
     def credential_refused(self, route: str, reason: str) -> None:
         """`route` is a pattern, such as `/v1/streams/{id}`, and `reason` quotes no credential."""
         self._metrics.bad_credentials.inc()
-        self._troubles.log("credential refused", {"reason": reason}, route=route)
+        self._throttled.log("credential refused", {"reason": reason}, route=route)
 
     def budgets(self, spent_and_allowed_usd: Mapping[str, tuple[float, float]]) -> None:
         """By key. A budget that a reload has removed becomes NaN: workers cannot drop a series."""
@@ -66,7 +65,7 @@ class Observer:
     def budget_refused(self, key_name: str, whose: Literal["key", "subject"]) -> None:
         alike = {"key": key_name, "budget": whose}
         self._metrics.budget_refusals.labels(**alike).inc()
-        self._troubles.log("budget exceeded", alike)
+        self._throttled.log("budget exceeded", alike)
 
     def stream_starting(
         self, stream_id: str, trace_headers: Mapping[str, str]
@@ -82,7 +81,7 @@ class Observer:
         self._metrics.resumes.inc()
 
     def stream_ended(
-        self, stream_id: str, key_name: str, job: Summary, ending: Ending, seconds: float
+        self, stream_id: str, key_name: str, job: JobSummary, ending: Ending, seconds: float
     ) -> None:
         outcome = ending.get("code") or ending.get("finishReason")
         self._metrics.streams.labels(job.provider, outcome, key_name).inc()
@@ -99,7 +98,7 @@ class Observer:
             model=job.model,
             outcome=outcome,
             provider_status=ending.get("status"),
-            **_token_fields(total(entry.usage for entry in job.ledger)),
+            **_token_fields(sum_usage(entry.usage for entry in job.ledger)),
             first_token_ms=first_token and round(first_token * 1000),
             duration_ms=round(seconds * 1000),
             failed_attempts=sum(entry.code is not None for entry in job.ledger) or None,
@@ -112,13 +111,13 @@ class Observer:
     def first_token(self, provider: str, seconds: float) -> None:
         self._metrics.first_token.labels(provider).observe(seconds)
 
-    def attempt_ended(self, entry: Entry, seconds: float) -> None:
+    def attempt_ended(self, entry: LedgerEntry, seconds: float) -> None:
         if self._traces:
             self._traces.attempt_ended(entry, seconds)
         if entry.code:
             alike = {"provider": entry.provider, "code": str(entry.code)}
             self._metrics.attempt_failures.labels(**alike).inc()
-            self._troubles.log("attempt failed", alike, model=entry.model, status=entry.status)
+            self._throttled.log("attempt failed", alike, model=entry.model, status=entry.status)
         if entry.invalid_calls:
             self._metrics.invalid_tool_calls.labels(entry.provider).inc(entry.invalid_calls)
 
@@ -142,11 +141,11 @@ class Observer:
         """`failure` is a code, such as `timeout`, or the tool's HTTP status."""
         self._metrics.tool_calls.labels(configured_name, failure or "ok").inc()
         if failure:
-            self._troubles.log("tool failed", {"tool": configured_name, "code": failure})
+            self._throttled.log("tool failed", {"tool": configured_name, "code": failure})
             if self._traces:
                 self._traces.tool_failed(failure)
 
-    def _count_usage(self, entry: Entry, key_name: str) -> None:
+    def _count_usage(self, entry: LedgerEntry, key_name: str) -> None:
         if usage := entry.usage:
             self._metrics.tokens.labels(entry.provider, "input", key_name).inc(usage["input"])
             self._metrics.tokens.labels(entry.provider, "output", key_name).inc(usage["output"])
@@ -172,7 +171,7 @@ def _traces_if_wanted(env: Mapping[str, str]) -> "Traces | None":
     return Traces()
 
 
-def _attempt_fields(entry: Entry) -> JsonObject:
+def _attempt_fields(entry: LedgerEntry) -> JsonObject:
     code = entry.code and str(entry.code)
     tokens = _token_fields(entry.usage)
     return _with_values(provider=entry.provider, model=entry.model, code=code, **tokens)

@@ -18,9 +18,9 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway.core.events import Ending, Usage
-from gateway.core.job import Summary
-from gateway.core.ledger import Entry, total
+from gateway.model.events import Ending, Usage
+from gateway.model.job import JobSummary
+from gateway.model.ledger import LedgerEntry, sum_usage
 
 _NAME = "llm-stream-gateway"
 _USAGE_ATTRIBUTES = {
@@ -55,7 +55,7 @@ class Traces:
         with trace.use_span(span, end_on_exit=False):
             yield
 
-    def stream_ended(self, key_name: str, job: Summary, ending: Ending) -> None:
+    def stream_ended(self, key_name: str, job: JobSummary, ending: Ending) -> None:
         span = trace.get_current_span()
         if job.agent:
             span.update_name(f"invoke_agent {job.agent}")
@@ -68,10 +68,10 @@ class Traces:
             "gen_ai.response.finish_reasons": reason and [reason],
             "gen_ai.response.time_to_first_chunk": job.first_token_seconds,
         }
-        _set(span, attributes | _usage_attributes(total(entry.usage for entry in job.ledger)))
+        _set(span, attributes | _usage_attributes(sum_usage(entry.usage for entry in job.ledger)))
         _end(span, ending.get("code"))
 
-    def attempt_ended(self, entry: Entry, seconds: float) -> None:
+    def attempt_ended(self, entry: LedgerEntry, seconds: float) -> None:
         began_at = time.time_ns() - round(seconds * 1e9)
         span = self._tracer.start_span(
             f"chat {entry.model}", kind=SpanKind.CLIENT, start_time=began_at

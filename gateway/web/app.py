@@ -8,13 +8,14 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.access import keyless
-from gateway.core.errors import Code, GatewayError
-from gateway.service import Service
-from gateway.web import model_routes, openapi, pages, service_routes, stream_routes, usage_routes
-from gateway.web.formats.registry import FORMATS, format_of
-from gateway.web.inputs import prefix_of, route_path
-from gateway.web.responses import refusal
+from gateway.auth import keyless
+from gateway.formats import native
+from gateway.formats.registry import FORMATS, format_of
+from gateway.http.requests import prefix_of, route_path
+from gateway.http.responses import error_response
+from gateway.model.errors import Code, GatewayError
+from gateway.service.service import Service
+from gateway.web.routes import models, openapi, operations, pages, usage
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 _EXPOSED_HEADERS = [
@@ -30,11 +31,11 @@ def app_for(service: Service) -> Starlette:
     in_other_formats = [route for client_format in FORMATS for route in client_format.routes]
     app = Starlette(
         routes=[
-            *stream_routes.ROUTES,
+            *native.ROUTES,
             *in_other_formats,
-            *model_routes.ROUTES,
-            *service_routes.ROUTES,
-            *usage_routes.ROUTES,
+            *models.ROUTES,
+            *operations.ROUTES,
+            *usage.ROUTES,
             *openapi.ROUTES,
             *pages.ROUTES,
         ],
@@ -48,7 +49,7 @@ def app_for(service: Service) -> Starlette:
 
 
 def _middleware(service: Service) -> list[Middleware]:
-    config, middleware = service.snapshot.config, []
+    config, middleware = service.runtime.config, []
     if config.server.cors_origins:
         cors = Middleware(
             CORSMiddleware,
@@ -74,7 +75,7 @@ class _KeylessGuard:
         await (app or self._app)(scope, receive, send)
 
     def _refusal(self, http: HttpRequest) -> Response | None:
-        config, path = self._service.snapshot.config, route_path(http)
+        config, path = self._service.runtime.config, route_path(http)
         if config.has_keys:
             return None
         try:
@@ -89,7 +90,7 @@ class _KeylessGuard:
 
 def _refusal_for(http: HttpRequest, error: GatewayError) -> Response:
     client_format = format_of(http.scope)
-    return (client_format.refuse if client_format else refusal)(http, error)
+    return (client_format.refuse if client_format else error_response)(http, error)
 
 
 async def _on_error(http: HttpRequest, error: Exception) -> Response:

@@ -7,9 +7,9 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from gateway.core.errors import Code
-from gateway.core.events import Event, Usage
-from gateway.core.request import ProviderTool, Request, StreamChunks
+from gateway.model.errors import Code
+from gateway.model.events import Event, Usage
+from gateway.model.request import ProviderTool, Request, StreamChunks
 from tests.browser.engines import in_both_browsers
 from tests.browser.proxy import Cut, Reply
 from tests.support.client import of_type, text_of

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from gateway.cli import main
 from gateway.config import schema
-from gateway.core.limits import Limits
+from gateway.model.limits import Limits
 from gateway.providers.registry import ADAPTERS
 from gateway.providers.settings import ProviderSettings
 

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.config.aliases import AliasSettings
 from gateway.config.loading import load_config
-from gateway.core.errors import ConfigError
+from gateway.model.errors import ConfigError
 from tests.support.client import Client, of_type
 from tests.support.servers import KEYS
 from tests.support.wires import Answer, Call

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler
 import httpx
 import pytest
 
-from gateway.core.limits import MIB, Limits
+from gateway.model.limits import MIB, Limits
 from tests.support.client import text_of
 from tests.support.provider import Held, Raw
 from tests.support.servers import API_KEY, KEYS, eventually, program

@@ -2,7 +2,7 @@
 
 import json
 
-from gateway.core.request import Request, parse
+from gateway.model.request import Request, parse
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 PNG, PDF = "aW1hZ2U=", "JVBERg=="

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.core.errors import GatewayError
+from gateway.model.errors import GatewayError
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.registry import ADAPTERS
 
@@ -37,7 +37,7 @@ def replay(wire, *chunks, **options):
     except GatewayError as error:
         finish, blocks = f"error: {error.code}", None
     produced = {}
-    parser.products.add_to(produced)
+    parser.artifacts.add_to(produced)
     return Outcome(
         accumulator.take_events(),
         finish,

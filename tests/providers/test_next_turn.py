@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.providers.bodies import USER, holds
-from tests.support.products import (
+from tests.support.artifacts import (
     CITING_WIRES,
     DRAWING_WIRES,
     PNG,

@@ -3,9 +3,9 @@
 import pytest
 
 from gateway.config.loading import load_config
-from gateway.core.errors import ConfigError, GatewayError
+from gateway.model.errors import ConfigError, GatewayError
 from gateway.providers.openai_chat.dialects import DIALECTS
-from gateway.providers.profile import family_of
+from gateway.providers.profiles.profile import family_of
 from tests.providers.bodies import (
     PDF,
     SCHEMA,

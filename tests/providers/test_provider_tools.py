@@ -2,10 +2,10 @@
 
 import pytest
 
-from gateway.core.errors import Code, GatewayError
+from gateway.model.errors import Code, GatewayError
 from tests.providers.bodies import SCHEMA, TOOLS, body, body_and_warnings
+from tests.support.artifacts import anthropic_body, searched
 from tests.support.client import of_type
-from tests.support.products import anthropic_body, searched
 from tests.support.provider import Raw
 
 PLACE = {"city": "Lisbon", "country": "PT"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.core.errors import GatewayError
+from gateway.model.errors import GatewayError
 from tests.providers.bodies import body, body_and_warnings, holds
 
 

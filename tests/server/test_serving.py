@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from gateway.config.loading import load_config
-from gateway.core.errors import ConfigError
+from gateway.model.errors import ConfigError
 from tests.support.client import text_of
 from tests.support.provider import Held
 from tests.support.servers import eventually, is_listening

@@ -13,15 +13,15 @@ import pytest
 import uvloop
 
 from gateway.config.loading import load_config
-from gateway.core.offloading import aside_if_large
-from gateway.core.owner import Owner
+from gateway.model.owner import Owner
 from gateway.server.serving import for_accepting
-from gateway.service import Service
-from gateway.streams.lag import Lag
-from gateway.streams.log import Keeping, Log
-from gateway.streams.redis.layout import key
-from gateway.streams.redis.link import Link
+from gateway.service.service import Service
+from gateway.storage.redis.connection import RedisConnection
+from gateway.storage.redis.keys import key
+from gateway.streams.load_signals import LoopLag
+from gateway.streams.log import Log, Retention
 from gateway.streams.redis.publisher import Publisher
+from gateway.util.offload import offload_if_large
 from gateway.web.app import app_for
 from tests.support.client import text_of
 from tests.support.provider import Held
@@ -111,7 +111,7 @@ def test_a_lagging_loop_refuses_only_new_streams(write_config):
 
 
 def test_a_loop_that_has_passed_its_limit_must_recover_to_half_of_it():
-    lag = Lag()
+    lag = LoopLag()
 
     def is_over_at(seconds):
         lag.seconds = seconds
@@ -166,14 +166,14 @@ def test_the_loop_runs_while_a_large_request_is_worked_on():
 
     async def work_on(size):
         asyncio.get_running_loop().call_soon(loop_has_run.set)
-        return await aside_if_large(size, lambda: loop_has_run.wait(20))
+        return await offload_if_large(size, lambda: loop_has_run.wait(20))
 
     assert asyncio.run(work_on(1_000_000))
 
 
 def test_a_burst_of_requests_shares_its_round_trips_to_redis(redis):
     async def reads_for(count):
-        link = Link(redis.url)
+        link = RedisConnection(redis.url)
         async with aclosing(link.redis):
             await link.redis.set("name", "value")
             reads_before = (await link.redis.info("stats"))["total_reads_processed"]
@@ -186,14 +186,14 @@ def test_a_burst_of_requests_shares_its_round_trips_to_redis(redis):
 
 def test_a_stream_that_is_read_elsewhere_does_not_wait_behind_others_backlogs(redis):
     async def new_log(publisher, name, text):
-        log = Log(name, Owner("caller"), {"type": "error"}, Keeping(60))
+        log = Log(name, Owner("caller"), {"type": "error"}, Retention(60))
         log.begin()
         await publisher.add(log, [], None)
         log.append([{"type": "delta", "content": text}] * 2)
         return log
 
     async def backlogs_written_first():
-        link = Link(redis.url)
+        link = RedisConnection(redis.url)
         publisher = Publisher(link)
         busy = [await new_log(publisher, f"busy-{n}", "x" * 60_000) for n in range(300)]
         followed = await new_log(publisher, "followed", "Hello")

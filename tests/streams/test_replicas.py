@@ -8,7 +8,7 @@ import pytest
 from redis import Redis
 
 from gateway.config.loading import load_config
-from gateway.service import Service
+from gateway.service.service import Service
 from tests.support.client import Client, text_of
 from tests.support.provider import Held
 from tests.support.servers import eventually

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from gateway.completion.attempt import Attempt
+from gateway.upstream.attempt import Attempt
 from tests.support.client import text_of
 from tests.support.provider import Held
 from tests.support.servers import eventually

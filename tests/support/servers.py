@@ -18,7 +18,7 @@ import uvicorn
 
 from gateway.config.loading import load_config
 from gateway.server.serving import uvicorn_config
-from gateway.service import Service
+from gateway.service.service import Service
 from gateway.web.app import app_for
 from tests.support.client import Client
 from tests.support.provider import PROVIDER_KEY

@@ -3,9 +3,9 @@
 import httpx
 import pytest
 
-from gateway.core.jsonio import LARGE_BYTES
 from gateway.streams import records
-from tests.support.products import drew
+from gateway.util.jsonio import LARGE_BYTES
+from tests.support.artifacts import drew
 from tests.support.provider import Raw
 
 IMAGE = "A" * LARGE_BYTES

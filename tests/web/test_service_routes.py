@@ -3,7 +3,7 @@
 import jsonschema
 
 from gateway.config.loading import load_config
-from gateway.service import Service
+from gateway.service.service import Service
 from gateway.web.app import app_for
 from tests.support.provider import Raw
 from tests.support.wires import Answer, Call

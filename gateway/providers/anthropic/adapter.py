@@ -3,21 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.core.errors import unsupported
-from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart
-from gateway.core.request import Request, Tool
-from gateway.providers import claude
-from gateway.providers.adapter import Adapter, given
-from gateway.providers.anthropic import own_tools
-from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
-from gateway.providers.anthropic.parser import AnthropicParser
-from gateway.providers.anthropic.relay import RelayingParser
-from gateway.providers.anthropic.settings import AnthropicSettings
-from gateway.providers.anthropic.verbatim import beta_header, laid_over, profile_for
-from gateway.providers.caching import SYSTEM, TOOLS, with_cache_control
-from gateway.providers.draft import Draft
-from gateway.providers.history import (
+from gateway.model.errors import unsupported
+from gateway.model.messages import MediaPart
+from gateway.model.request import Request, Tool
+from gateway.providers.adapt.caching import SYSTEM, TOOLS, with_cache_control
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.adapt.history import (
     EMPTY,
     Conversation,
     Exchange,
@@ -26,10 +17,19 @@ from gateway.providers.history import (
     alternate,
     text_of,
 )
+from gateway.providers.adapt.provider_tools import Offers
+from gateway.providers.anthropic import provider_tools
+from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
+from gateway.providers.anthropic.parser import AnthropicParser
+from gateway.providers.anthropic.passthrough_parser import RelayingParser
+from gateway.providers.anthropic.passthrough_request import beta_header, laid_over, profile_for
+from gateway.providers.anthropic.settings import AnthropicSettings
+from gateway.providers.base import Adapter, drop_empty
 from gateway.providers.parsing.parser import Parser
-from gateway.providers.profile import Profile
-from gateway.providers.provider_tools import Offers
-from gateway.providers.shapes import shape
+from gateway.providers.profiles import claude
+from gateway.providers.profiles.profile import Profile
+from gateway.util.json_shapes import shape
+from gateway.util.jsonio import JsonObject
 
 _BINARY_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
 _INLINE_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
@@ -53,17 +53,17 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         ),
         **dict.fromkeys(("from", "to"), shape("model")),  # of a fallback to another model
     )
-    takes_verbatim = True
+    takes_passthrough = True
 
     def url(self, model: str) -> str:
         return f"{self.base_url.removesuffix('/v1')}/v1/messages"
 
     def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
-        return self.url(draft.model), RelayingParser if draft.request.verbatim else self.parser
+        return self.url(draft.model), RelayingParser if draft.request.passthrough else self.parser
 
     def headers(self, draft: Draft) -> dict[str, str]:
-        verbatim = draft.request.verbatim
-        return beta_header(verbatim, self.settings.headers) if verbatim else {}
+        passthrough = draft.request.passthrough
+        return beta_header(passthrough, self.settings.headers) if passthrough else {}
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
         key = self.settings.api_key
@@ -74,12 +74,12 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         return claude.in_style(profile, style) if style else profile
 
     def draft(self, request: Request, model: str, profile: Profile) -> Draft:
-        if request.verbatim:
-            profile = profile_for(request.verbatim, profile)
+        if request.passthrough:
+            profile = profile_for(request.passthrough, profile)
         return super().draft(request, model, profile)
 
     def offers(self, draft: Draft) -> Offers:
-        return own_tools.OFFERS
+        return provider_tools.OFFERS
 
     def body(self, draft: Draft) -> JsonObject:
         request, conversation = draft.request, self.conversation(draft)
@@ -90,8 +90,8 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         eager = self.settings.eager_tool_streaming
         eager &= "eager_input_streaming" not in draft.profile.unknown_fields
         tools = [_tool(tool, eager=eager) for tool in request.tools]
-        tools += (own_tools.declaration(tool, request) for tool in request.provider_tools)
-        body = given(
+        tools += (provider_tools.declaration(tool, request) for tool in request.provider_tools)
+        body = drop_empty(
             model=draft.model,
             stream=True,
             max_tokens=claude.output_limit(draft, self.settings.default_max_tokens),
@@ -106,8 +106,8 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
             container=_container(conversation),
             **extras,
         )
-        if request.verbatim:
-            return laid_over(body, request.verbatim, draft, self.origin(draft.model))
+        if request.passthrough:
+            return laid_over(body, request.passthrough, draft, self.origin(draft.model))
         return body
 
     @staticmethod
@@ -116,7 +116,7 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
 
 
 def _tool(tool: Tool, *, eager: bool) -> JsonObject:
-    return given(
+    return drop_empty(
         name=tool.name,
         description=tool.description,
         input_schema=tool.parameters,
@@ -161,7 +161,9 @@ def _result(e: Exchange) -> JsonObject:
     content: object = text or (EMPTY if e.failed else None)  # an error must say something
     if e.images:
         content = list(map(_part, e.result_parts))
-    return given(type="tool_result", tool_use_id=e.id, content=content, is_error=e.failed or None)
+    return drop_empty(
+        type="tool_result", tool_use_id=e.id, content=content, is_error=e.failed or None
+    )
 
 
 def _rebuilt(turn: PastTurn) -> list[JsonObject]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.parts import Part, ReasoningPart, TextPart
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 CONTAINER = "gateway_container"
 """A block of our own, whose `id` goes back as the request's `container`."""

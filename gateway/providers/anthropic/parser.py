@@ -1,17 +1,17 @@
 """Anthropic's stream: numbered content blocks, each with a start, deltas and a stop."""
 
-from gateway.core import jsonio
-from gateway.core.errors import Code, GatewayError
-from gateway.core.jsonio import JsonObject
+from gateway.model.errors import Code, GatewayError
+from gateway.providers.anthropic.artifacts import AnthropicArtifacts
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, block_of, sendable
-from gateway.providers.anthropic.products import AnthropicProducts
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
+from gateway.providers.parsing.framing import SseFramer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, ReasoningPart, TextPart
-from gateway.providers.parsing.sse import SseFramer
 from gateway.providers.parsing.usage import count_usage
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
 
@@ -35,7 +35,7 @@ class AnthropicParser(Parser[bytes]):
         self._counts: JsonObject = {}
         self._message_id: str | None = None
         self._container_id: str | None = None
-        self._reader = AnthropicProducts(self.products, accumulator)
+        self._reader = AnthropicArtifacts(self.artifacts, accumulator)
 
     def read(self, frame: bytes) -> None:
         event = jsonio.loads_frame(frame)

@@ -1,16 +1,26 @@
 """The keys of a provider of type `anthropic`."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 from pydantic import PositiveInt
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.settings import one_of
-from gateway.providers import claude
-from gateway.providers.anthropic.families import FAMILIES
-from gateway.providers.profile import Families
+from gateway.model.config_fields import one_of
+from gateway.providers.profiles import claude
+from gateway.providers.profiles.profile import Families
 from gateway.providers.settings import ProviderSettings, section_if_set
+from gateway.util.jsonio import JsonObject
+
+FAMILIES = {
+    pattern: replace(
+        profile,
+        tool_names=re.compile(r"[A-Za-z0-9_-]{1,128}"),
+        text_files=frozenset({"text/plain", "text/markdown", "text/csv", "text/html"}),
+    )
+    for pattern, profile in claude.FAMILIES.items()
+}
 
 
 class AnthropicSettings(ProviderSettings):

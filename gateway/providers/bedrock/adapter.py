@@ -7,22 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from gateway.core import jsonio
-from gateway.core.errors import unsupported
-from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart
-from gateway.core.request import NamedTool, Request, Tool
-from gateway.providers import claude
-from gateway.providers.adapter import Adapter, given
-from gateway.providers.bedrock import aws, families
-from gateway.providers.bedrock.parser import BedrockParser
-from gateway.providers.bedrock.products import SYSTEM_TOOLS
-from gateway.providers.bedrock.settings import BedrockSettings
-from gateway.providers.bedrock.sigv4 import Signer
-from gateway.providers.bedrock.whole import WholeAnswerParser
-from gateway.providers.caching import SYSTEM, TOOLS, Lifetime
-from gateway.providers.draft import Draft
-from gateway.providers.history import (
+from gateway.model.errors import unsupported
+from gateway.model.messages import MediaPart
+from gateway.model.request import NamedTool, Request, Tool
+from gateway.providers.adapt.caching import SYSTEM, TOOLS, Lifetime
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.adapt.history import (
     EMPTY,
     STOPPED,
     Conversation,
@@ -31,10 +21,20 @@ from gateway.providers.history import (
     UserTurn,
     alternate,
 )
+from gateway.providers.adapt.provider_tools import Offers
+from gateway.providers.base import Adapter, drop_empty
+from gateway.providers.bedrock import profiles, regions
+from gateway.providers.bedrock.artifacts import SYSTEM_TOOLS
+from gateway.providers.bedrock.non_streaming import WholeAnswerParser
+from gateway.providers.bedrock.parser import BedrockParser
+from gateway.providers.bedrock.settings import BedrockSettings
+from gateway.providers.bedrock.sigv4 import Signer
 from gateway.providers.parsing.parser import Parser
-from gateway.providers.profile import Profile
-from gateway.providers.provider_tools import Offers
-from gateway.providers.shapes import shape
+from gateway.providers.profiles import claude
+from gateway.providers.profiles.profile import Profile
+from gateway.util import jsonio
+from gateway.util.json_shapes import shape
+from gateway.util.jsonio import JsonObject
 
 _HAS_SYSTEM_TOOLS = re.compile(r"nova-(premier|[2-9])")
 _FORMATS = {
@@ -67,15 +67,15 @@ class BedrockAdapter(Adapter[BedrockSettings]):
 
     def vendor_url(self) -> str:
         region = self.settings.region or ""
-        return f"https://bedrock-runtime.{region}.{aws.domain_of(region)}"
+        return f"https://bedrock-runtime.{region}.{regions.domain_of(region)}"
 
     def origin(self, model: str) -> str:
         # One vendor's models refuse another's reasoning blocks.
-        return f"{super().origin(model)}/{families.vendor_of(model) or 'any'}"
+        return f"{super().origin(model)}/{profiles.vendor_of(model) or 'any'}"
 
     def profile(self, model: str) -> Profile:
         profile, style = super().profile(model), self.settings.reasoning_style
-        return families.in_style(profile, style, self._vendor(model)) if style else profile
+        return profiles.in_style(profile, style, self._vendor(model)) if style else profile
 
     def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
         if draft.profile.streams_with_tools or not draft.request.tools:
@@ -98,8 +98,8 @@ class BedrockAdapter(Adapter[BedrockSettings]):
     def body(self, draft: Draft) -> JsonObject:
         request, conversation = draft.request, self.conversation(draft)
         is_claude, markers = self._is_claude(draft.model), conversation.markers
-        extras = families.reasoning_fields(draft)
-        if betas := families.betas_for(self.known_as(draft.model), draft.betas):
+        extras = profiles.reasoning_fields(draft)
+        if betas := profiles.betas_for(self.known_as(draft.model), draft.betas):
             extras["anthropic_beta"] = betas
         tools, choice = request.tools, _tool_choice(request)
         # Converse has no "none", and refuses a history of tool use that comes without tools.
@@ -127,11 +127,11 @@ class BedrockAdapter(Adapter[BedrockSettings]):
         turns = _turns(
             conversation, with_tools=bool(tools), has_config=bool(specs), with_status=takes_status
         )
-        return given(
+        return drop_empty(
             system=_with_cache_points([{"text": s} for s in system if s], markers.get(SYSTEM)),
             messages=alternate(turns, "content"),
-            toolConfig=specs and given(tools=specs, toolChoice=choice),
-            inferenceConfig=given(
+            toolConfig=specs and drop_empty(tools=specs, toolChoice=choice),
+            inferenceConfig=drop_empty(
                 maxTokens=_output_limit(draft),
                 temperature=request.temperature,
                 topP=request.top_p,
@@ -147,7 +147,7 @@ class BedrockAdapter(Adapter[BedrockSettings]):
 
     def _vendor(self, model: str) -> str | None:
         known_as = self.known_as(model)
-        return "anthropic" if known_as.startswith("claude") else families.vendor_of(known_as)
+        return "anthropic" if known_as.startswith("claude") else profiles.vendor_of(known_as)
 
     def _is_claude(self, model: str) -> bool:
         vendor = self._vendor(model)
@@ -174,7 +174,7 @@ def _with_cache_points(
         marked.append(block)
         if lifetime := markers.get(part):
             ttl = lifetime if lifetime == "1h" else None
-            marked.append({"cachePoint": given(type="default", ttl=ttl)})
+            marked.append({"cachePoint": drop_empty(type="default", ttl=ttl)})
     return marked
 
 
@@ -186,8 +186,8 @@ def _tools_used(conversation: Conversation) -> list[Tool]:
 
 def _tool(tool: Tool) -> JsonObject:
     schema = {"json": tool.parameters}
-    spec = given(name=tool.name, description=tool.description, inputSchema=schema)
-    return {"toolSpec": spec | given(strict=tool.strict or None)}
+    spec = drop_empty(name=tool.name, description=tool.description, inputSchema=schema)
+    return {"toolSpec": spec | drop_empty(strict=tool.strict or None)}
 
 
 def _tool_choice(request: Request) -> JsonObject | None:
@@ -260,7 +260,7 @@ def _result(e: Exchange, *, with_status: bool) -> JsonObject:
     text = e.result if with_status else e.result_text
     content = [{"text": text if text.strip() else EMPTY}, *_images(e)]  # blank text is refused
     status = "error" if e.failed and with_status else None
-    return {"toolResult": given(toolUseId=e.id, content=content, status=status)}
+    return {"toolResult": drop_empty(toolUseId=e.id, content=content, status=status)}
 
 
 def _part(part: str | MediaPart, document_numbers: Iterator[int]) -> JsonObject:

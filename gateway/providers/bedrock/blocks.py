@@ -2,10 +2,10 @@
 
 import base64
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.parts import Part, Parts, ReasoningPart, TextPart
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 
 def sendable(parts: Parts) -> list[JsonObject]:

@@ -1,16 +1,16 @@
 """Bedrock's stream: numbered content blocks, of which text and reasoning have no start event."""
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
+from gateway.providers.bedrock.artifacts import BedrockArtifacts
 from gateway.providers.bedrock.blocks import sendable
-from gateway.providers.bedrock.products import BedrockProducts
 from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.aws_eventstream import EventStreamFramer, Frame
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
-from gateway.providers.parsing.eventstream import EventStreamFramer, Frame
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, ReasoningPart, TextPart
 from gateway.providers.parsing.usage import count_usage
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 
 class BedrockParser(Parser[Frame]):
@@ -28,7 +28,7 @@ class BedrockParser(Parser[Frame]):
 
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
-        self._reader = BedrockProducts(self.products)
+        self._reader = BedrockArtifacts(self.artifacts)
 
     def read(self, frame: Frame) -> None:
         headers = frame.headers

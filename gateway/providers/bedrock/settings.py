@@ -6,12 +6,12 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.settings import one_of
-from gateway.providers.bedrock import aws
-from gateway.providers.bedrock.families import FAMILIES
-from gateway.providers.profile import Families
+from gateway.model.config_fields import one_of
+from gateway.providers.bedrock import regions
+from gateway.providers.bedrock.profiles import FAMILIES
+from gateway.providers.profiles.profile import Families
 from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
+from gateway.util.jsonio import JsonObject
 
 _ENDPOINT_VARIABLE = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 _STYLES = ("adaptive", "budget", "reasoning", "reasoning_effort", "nova", "qwen", "none")
@@ -36,7 +36,7 @@ class BedrockSettings(ProviderSettings):
     def usual_keys(cls, section: JsonObject, env: Mapping[str, str]) -> JsonObject:
         region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
         if not region and "region" not in section:
-            region = aws.configured_region(env)
+            region = regions.configured_region(env)
         found = {
             "region": region,
             "base_url": env.get(_ENDPOINT_VARIABLE),

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Any
 
-from gateway.core.errors import Code, GatewayError
+from gateway.model.errors import Code, GatewayError
 
 # botocore refreshes a role's credentials, but reads a file of rotated keys only once.
 _REREAD_SECONDS = 300

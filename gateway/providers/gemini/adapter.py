@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart
-from gateway.core.request import NamedTool, Reasoning, Request, Tool
-from gateway.providers.adapter import Adapter, given
-from gateway.providers.draft import Draft
-from gateway.providers.gemini import own_tools
-from gateway.providers.gemini.families import BUDGETS
+from gateway.model.messages import MediaPart
+from gateway.model.request import NamedTool, Reasoning, Request, Tool
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.adapt.history import Conversation, PastTurn, UserTurn, alternate
+from gateway.providers.adapt.provider_tools import Offers
+from gateway.providers.adapt.schemas import is_any_object
+from gateway.providers.base import Adapter, drop_empty
+from gateway.providers.gemini import provider_tools
 from gateway.providers.gemini.oauth import GoogleCredentials
 from gateway.providers.gemini.parser import GeminiParser
+from gateway.providers.gemini.profiles import BUDGETS
 from gateway.providers.gemini.settings import GeminiSettings
-from gateway.providers.history import Conversation, PastTurn, UserTurn, alternate
-from gateway.providers.profile import PENALTIES, Profile
-from gateway.providers.provider_tools import Offers
-from gateway.providers.schemas import is_any_object
-from gateway.providers.shapes import shape
+from gateway.providers.profiles.profile import PENALTIES, Profile
+from gateway.util.json_shapes import shape
+from gateway.util.jsonio import JsonObject
 
 # Google's documented stand-in, for a call that another model made.
 _NO_SIGNATURE = "skip_thought_signature_validator"
@@ -100,11 +100,11 @@ class GeminiAdapter(Adapter[GeminiSettings]):
 
     def offers(self, draft: Draft) -> Offers:
         model = self.known_as(draft.model).lower()
-        return own_tools.offers(model, draft.request, on_vertex=self.settings.on_vertex)
+        return provider_tools.offers(model, draft.request, on_vertex=self.settings.on_vertex)
 
     def body(self, draft: Draft) -> JsonObject:
         request, conversation = draft.request, self.conversation(draft)
-        generation = given(
+        generation = drop_empty(
             maxOutputTokens=request.max_tokens,
             temperature=request.temperature,
             topP=request.top_p,
@@ -114,22 +114,22 @@ class GeminiAdapter(Adapter[GeminiSettings]):
             frequencyPenalty=request.frequency_penalty,
             presencePenalty=request.presence_penalty,
             thinkingConfig=request.reasoning and _thinking(request.reasoning, draft.profile),
-            responseModalities=["TEXT", "IMAGE"] if own_tools.draws(request) else None,
+            responseModalities=["TEXT", "IMAGE"] if provider_tools.draws(request) else None,
         )
         if request.response_schema is not None:
             generation["responseMimeType"] = "application/json"
             if not is_any_object(request.response_schema):
                 generation["responseJsonSchema"] = request.response_schema
         functions = list(map(_tool, request.tools))
-        built_in = own_tools.declarations(request)
+        built_in = provider_tools.declarations(request)
         contents = self._contents(conversation)
         has_uses = any("toolCall" in part for content in contents for part in content["parts"])
         shows_uses = bool(built_in or has_uses) and self._can_show_uses(draft.model)
-        return given(
+        return drop_empty(
             systemInstruction=conversation.system and {"parts": [{"text": conversation.system}]},
             contents=contents,
             tools=[{"functionDeclarations": functions}, *built_in] if functions else built_in,
-            toolConfig=given(
+            toolConfig=drop_empty(
                 functionCallingConfig=_calling(request, shows_uses=shows_uses),
                 includeServerSideToolInvocations=shows_uses or None,
             ),
@@ -142,7 +142,9 @@ class GeminiAdapter(Adapter[GeminiSettings]):
 
     def _can_show_uses(self, model: str) -> bool:
         """As parts of the turn, which built-in tools need in order to stand beside functions."""
-        return not self.settings.on_vertex and own_tools.mixes_tools(self.known_as(model).lower())
+        return not self.settings.on_vertex and provider_tools.mixes_tools(
+            self.known_as(model).lower()
+        )
 
     def _contents(self, conversation: Conversation) -> list[JsonObject]:
         """Results are the user's too, but are refused in one turn with anything else."""
@@ -161,9 +163,11 @@ class GeminiAdapter(Adapter[GeminiSettings]):
     def _rebuilt(self, turn: PastTurn) -> list[JsonObject]:
         parts: list[JsonObject] = [{"text": turn.text}] if turn.text else []
         for e in turn.exchanges:
-            call = given(id=None if self.settings.on_vertex else e.id, name=e.name)
+            call = drop_empty(id=None if self.settings.on_vertex else e.id, name=e.name)
             signature = e.metadata.get("thoughtSignature")
-            parts.append(given(functionCall=call | {"args": e.input}, thoughtSignature=signature))
+            parts.append(
+                drop_empty(functionCall=call | {"args": e.input}, thoughtSignature=signature)
+            )
         return parts
 
 
@@ -172,7 +176,9 @@ def _thinking(reasoning: Reasoning, profile: Profile) -> JsonObject:
         return {"thinkingBudget": 0}
     if reasoning.budget_tokens or profile.thinking == "budget":
         return {"includeThoughts": True, "thinkingBudget": reasoning.budget_tokens or -1}
-    return given(includeThoughts=True, thinkingLevel=reasoning.effort and reasoning.effort.upper())
+    return drop_empty(
+        includeThoughts=True, thinkingLevel=reasoning.effort and reasoning.effort.upper()
+    )
 
 
 def _with_first_call_signed(parts: list[JsonObject]) -> list[JsonObject]:
@@ -188,11 +194,15 @@ def _results(turn: PastTurn, parts: list[JsonObject]) -> Iterator[JsonObject]:
         response = {"error" if e.failed else "output": e.result}
         call_id = next(calls, {}).get("id")
         images = list(map(_part, e.images))
-        yield {"functionResponse": given(id=call_id, name=e.name, response=response, parts=images)}
+        yield {
+            "functionResponse": drop_empty(id=call_id, name=e.name, response=response, parts=images)
+        }
 
 
 def _tool(tool: Tool) -> JsonObject:
-    return given(name=tool.name, description=tool.description, parametersJsonSchema=tool.parameters)
+    return drop_empty(
+        name=tool.name, description=tool.description, parametersJsonSchema=tool.parameters
+    )
 
 
 def _calling(request: Request, *, shows_uses: bool) -> JsonObject | None:

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from gateway.core.errors import Code, GatewayError
+from gateway.model.errors import Code, GatewayError
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 

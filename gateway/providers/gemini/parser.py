@@ -6,18 +6,18 @@ Content can follow a first `STOP`, so the turn ends only with the body.
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from gateway.core import jsonio
-from gateway.core.errors import Code, GatewayError
-from gateway.core.jsonio import JsonObject
+from gateway.model.errors import Code, GatewayError
+from gateway.providers.gemini.artifacts import GeminiArtifacts
 from gateway.providers.gemini.partial_args import PartialArguments
-from gateway.providers.gemini.products import GeminiProducts
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
+from gateway.providers.parsing.framing import SseFramer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
-from gateway.providers.parsing.sse import SseFramer
 from gateway.providers.parsing.usage import count_usage
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "JAILBREAK"),
@@ -47,7 +47,7 @@ class GeminiParser(Parser[bytes]):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
         self._streaming: tuple[Call, PartialArguments] | None = None
-        self._reader = GeminiProducts(self.products, accumulator)
+        self._reader = GeminiArtifacts(self.artifacts, accumulator)
 
     def read(self, frame: bytes) -> None:
         chunk = jsonio.loads(frame) if b'"functionCall"' in frame else jsonio.loads_frame(frame)

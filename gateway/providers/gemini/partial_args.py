@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.calls import MAX_ARGUMENT_DEPTH
+from gateway.util.jsonio import JsonObject
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\['(.*?)'\]|\["(.*?)"\]""")
 

@@ -6,11 +6,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.settings import one_of
-from gateway.providers.gemini.families import FAMILIES
-from gateway.providers.profile import Families
+from gateway.model.config_fields import one_of
+from gateway.providers.gemini.profiles import FAMILIES
+from gateway.providers.profiles.profile import Families
 from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
+from gateway.util.jsonio import JsonObject
 
 
 class GeminiSettings(ProviderSettings):

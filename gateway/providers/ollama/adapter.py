@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from gateway.core.errors import unsupported
-from gateway.core.jsonio import JsonObject
-from gateway.core.request import Tool
-from gateway.providers.adapter import Adapter, given
-from gateway.providers.draft import Draft
-from gateway.providers.history import Conversation, PastTurn, UserTurn
+from gateway.model.errors import unsupported
+from gateway.model.request import Tool
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.adapt.history import Conversation, PastTurn, UserTurn
+from gateway.providers.adapt.schemas import is_any_object
+from gateway.providers.base import Adapter, drop_empty
 from gateway.providers.ollama.parser import OllamaParser
 from gateway.providers.ollama.settings import OllamaSettings
-from gateway.providers.schemas import is_any_object
-from gateway.providers.shapes import shape
+from gateway.util.json_shapes import shape
+from gateway.util.jsonio import JsonObject
 
 
 class OllamaAdapter(Adapter[OllamaSettings]):
@@ -29,13 +29,13 @@ class OllamaAdapter(Adapter[OllamaSettings]):
 
     def body(self, draft: Draft) -> JsonObject:
         request = draft.request
-        body = given(
+        body = drop_empty(
             model=draft.model,
             stream=True,
             truncate=False,  # or a long history silently loses its start
             messages=list(_messages(self.conversation(draft))),
             tools=None if request.tool_choice == "none" else list(map(_tool, request.tools)),
-            options=given(
+            options=drop_empty(
                 num_predict=request.max_tokens,
                 temperature=request.temperature,
                 top_p=request.top_p,
@@ -90,7 +90,7 @@ def _user(message: UserTurn) -> JsonObject:
             raise unsupported("url", "Ollama does not fetch images; send the bytes inline")
         else:
             images.append(part.data)
-    return {"role": "user", "content": "\n\n".join(texts)} | given(images=images)
+    return {"role": "user", "content": "\n\n".join(texts)} | drop_empty(images=images)
 
 
 def _assistant(turn: PastTurn) -> JsonObject:
@@ -98,4 +98,6 @@ def _assistant(turn: PastTurn) -> JsonObject:
     calls = [
         {"id": e.id, "function": {"name": e.name, "arguments": e.input}} for e in turn.exchanges
     ]
-    return {"role": "assistant", "content": turn.text} | given(thinking=thinking, tool_calls=calls)
+    return {"role": "assistant", "content": turn.text} | drop_empty(
+        thinking=thinking, tool_calls=calls
+    )

@@ -1,12 +1,12 @@
 """Ollama's stream: one JSON object a line, with calls that arrive whole."""
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.errors import stream_error
-from gateway.providers.parsing.lines import LineFramer
+from gateway.providers.parsing.framing import LineFramer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import ReasoningPart
 from gateway.providers.parsing.usage import count_usage
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 
 class OllamaParser(Parser[bytes]):

@@ -1,11 +1,35 @@
 """The keys of a provider of type `ollama`."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 
-from gateway.core.jsonio import JsonObject
-from gateway.providers.ollama.families import FAMILIES
-from gateway.providers.profile import Families
+from gateway.providers.profiles.profile import (
+    ANY,
+    LOW_TO_HIGH,
+    PENALTIES,
+    SAMPLING,
+    Families,
+    Profile,
+)
 from gateway.providers.settings import ProviderSettings
+from gateway.util.jsonio import JsonObject
+
+_UNKNOWN = Profile(
+    thinking="think",
+    efforts=("none", *LOW_TO_HIGH, "max"),
+    hints=SAMPLING | PENALTIES | {"seed"},
+    cache="automatic",
+    forced_tool="never",
+    tool_names=re.compile(r"[!-~]{1,128}"),
+    takes_references=False,  # Ollama drops a `$ref` without a word
+)
+
+FAMILIES = {
+    r"gpt-oss": replace(_UNKNOWN, efforts=LOW_TO_HIGH, thinks_by_default=True),
+    ANY: _UNKNOWN,
+}
+
 
 _OLLAMA_PORT = 11434
 

@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from gateway.core import jsonio
-from gateway.core.errors import unsupported
-from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart
-from gateway.core.request import NamedTool, Tool
-from gateway.providers.adapter import given
-from gateway.providers.caching import SYSTEM, TOOLS, Lifetime, with_cache_control
-from gateway.providers.draft import Draft
-from gateway.providers.history import CALL_EXTRAS, Conversation, Exchange, PastTurn, UserTurn
-from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
+from gateway.model.errors import unsupported
+from gateway.model.messages import MediaPart
+from gateway.model.request import NamedTool, Tool
+from gateway.providers.adapt.caching import SYSTEM, TOOLS, Lifetime, with_cache_control
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.adapt.history import CALL_EXTRAS, Conversation, Exchange, PastTurn, UserTurn
+from gateway.providers.adapt.provider_tools import Offers
+from gateway.providers.adapt.schemas import is_any_object
+from gateway.providers.base import drop_empty
 from gateway.providers.openai_chat.dialects import THINKING_FORMS
-from gateway.providers.openai_chat.own_tools import OwnTools, own_tools_of
 from gateway.providers.openai_chat.parser import ChatParser
+from gateway.providers.openai_chat.provider_tools import OwnTools, own_tools_of
 from gateway.providers.openai_chat.settings import ChatSettings
-from gateway.providers.profile import Profile
-from gateway.providers.provider_tools import Offers
-from gateway.providers.schemas import is_any_object
-from gateway.providers.shapes import shape
+from gateway.providers.openai_common import OpenAIAdapter, inline_file, schema_format
+from gateway.providers.profiles.profile import Profile
+from gateway.util import jsonio
+from gateway.util.json_shapes import shape
+from gateway.util.jsonio import JsonObject
 
 _INLINE_BLOCKS = ("reasoning_content", "reasoning", "reasoning_text", "thinking", "call")
 
@@ -52,7 +52,7 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
         refused = profile.unknown_fields
         limit = "max_completion_tokens" if "max_tokens" in refused else dialect.max_tokens_field
         tools = list(map(_tool, request.tools))
-        body = given(
+        body = drop_empty(
             model=draft.model,
             stream=True,
             stream_options=None if "stream_options" in refused else {"include_usage": True},
@@ -77,7 +77,7 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
         asks = request.provider_tools and request.tool_choice != "none"
         if asks and (own := self._own_tools(draft)):
             fields = own.fields(request.provider_tools)
-            body |= fields | given(tools=[*body.get("tools", ()), *fields.get("tools", ())])
+            body |= fields | drop_empty(tools=[*body.get("tools", ()), *fields.get("tools", ())])
         if request.reasoning:
             body |= THINKING_FORMS[profile.thinking](request.reasoning)
         return body
@@ -133,11 +133,11 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
                 case {"type": "reasoning_content" | "reasoning" as field, "text": str(text)}:
                     message[field] = text
                 case {"type": "reasoning_text", "text": str(text)}:
-                    message |= given(reasoning_text=text, reasoning_opaque=block.get("opaque"))
+                    message |= drop_empty(reasoning_text=text, reasoning_opaque=block.get("opaque"))
                 case {"type": "detail", "detail": detail}:
                     message.setdefault("reasoning_details", []).append(detail)
                 case {"type": "thinking", "text": str(text)}:
-                    thought = given(type="thinking", signature=block.get("signature"))
+                    thought = drop_empty(type="thinking", signature=block.get("signature"))
                     message["content"] = [thought | {"thinking": [_text(text)]}]
                     message["content"] += [_text(turn.text)] if turn.text else []
                 case {"type": "call", "id": str(call_id), "extras": extras}:
@@ -188,7 +188,10 @@ def _marked(message: JsonObject, markers: dict[int, Lifetime] | None, part: int)
 
 
 def _tool(tool: Tool) -> JsonObject:
-    return {"type": "function", "function": tool.declaration | given(strict=tool.strict or None)}
+    return {
+        "type": "function",
+        "function": tool.declaration | drop_empty(strict=tool.strict or None),
+    }
 
 
 def _response_format(schema: JsonObject | None) -> JsonObject | None:

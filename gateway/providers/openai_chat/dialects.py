@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.request import Reasoning
-from gateway.providers import gpt
-from gateway.providers.adapter import given
-from gateway.providers.openai_chat import own_tools
-from gateway.providers.profile import (
+from gateway.model.request import Reasoning
+from gateway.providers.adapt.thinking import EFFORTS
+from gateway.providers.base import drop_empty
+from gateway.providers.openai_chat import provider_tools
+from gateway.providers.profiles import gpt
+from gateway.providers.profiles.profile import (
     ANY,
     LOW_TO_HIGH,
     PENALTIES,
@@ -19,11 +19,11 @@ from gateway.providers.profile import (
     Families,
     Profile,
 )
-from gateway.providers.thinking import EFFORTS
+from gateway.util.jsonio import JsonObject
 
 
 def _effort(reasoning: Reasoning) -> JsonObject:
-    return given(reasoning_effort=reasoning.effort)
+    return drop_empty(reasoning_effort=reasoning.effort)
 
 
 def _switch(on: JsonObject, off: JsonObject) -> Callable[[Reasoning], JsonObject]:
@@ -31,7 +31,7 @@ def _switch(on: JsonObject, off: JsonObject) -> Callable[[Reasoning], JsonObject
 
 
 def _openrouter(reasoning: Reasoning) -> JsonObject:
-    depth = given(effort=reasoning.effort, max_tokens=reasoning.budget_tokens)
+    depth = drop_empty(effort=reasoning.effort, max_tokens=reasoning.budget_tokens)
     return {"reasoning": depth or {"enabled": True}}
 
 
@@ -104,7 +104,9 @@ class Dialect:
     takes_file_urls: bool = False
     audio_formats: tuple[str, ...] | None = None
     """None where it depends on the model."""
-    tools: own_tools.OwnToolsByModel = field(default_factory=lambda: own_tools.SEARCH_MODELS)
+    tools: provider_tools.OwnToolsByModel = field(
+        default_factory=lambda: provider_tools.SEARCH_MODELS
+    )
 
 
 _OPENAI_DIALECT = Dialect(
@@ -136,7 +138,7 @@ DIALECTS = {
             ANY: _GROQ,
         },
         ("groq.com",),
-        tools=own_tools.GROQ,
+        tools=provider_tools.GROQ,
         audio_formats=(),
         reasoning_field=None,
         files=None,
@@ -178,7 +180,7 @@ DIALECTS = {
             ANY: _OPENROUTER,
         },
         ("openrouter.ai",),
-        tools=own_tools.OPENROUTER,
+        tools=provider_tools.OPENROUTER,
         reasoning_field="reasoning",
         takes_file_urls=True,
     ),

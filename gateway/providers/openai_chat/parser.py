@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from gateway.core import jsonio
-from gateway.core.events import Usage
-from gateway.core.jsonio import JsonObject
-from gateway.providers.openai_chat.products import ChatProducts
+from gateway.model.events import Usage
+from gateway.providers.openai_chat.artifacts import ChatArtifacts
 from gateway.providers.openai_chat.reasoning import (
     read_reasoning,
     read_summary_part,
@@ -15,9 +13,11 @@ from gateway.providers.openai_chat.reasoning import (
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
+from gateway.providers.parsing.framing import SseFramer
 from gateway.providers.parsing.parser import Parser
-from gateway.providers.parsing.sse import SseFramer
 from gateway.providers.parsing.usage import count_usage, with_cost
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 _FAILURES = ("error", "insufficient_system_resource", "network_error", "abort")
 # Nearly every chunk has only these keys, and need not be searched for failures and sources.
@@ -46,7 +46,7 @@ class ChatParser(Parser[bytes]):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
         self._has_answered = self._counts_run = False
-        self._reader = ChatProducts(self.products, accumulator)
+        self._reader = ChatArtifacts(self.artifacts, accumulator)
 
     def read(self, frame: bytes) -> None:
         if frame.startswith(b"[DONE]"):

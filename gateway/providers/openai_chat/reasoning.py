@@ -4,9 +4,9 @@ A server wants its reasoning back where it put it, so a reasoning part's key is 
 place: a field of the delta, a `thinking` part of the content, or an entry of `reasoning_details`.
 """
 
-from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.parts import Parts, ReasoningPart
+from gateway.util.jsonio import JsonObject
 
 _FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _DETAIL = "detail"

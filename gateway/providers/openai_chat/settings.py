@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.settings import one_of
-from gateway.providers.openai import OpenAISettings
+from gateway.model.config_fields import one_of
 from gateway.providers.openai_chat.dialects import DIALECTS, Dialect, dialect_of
-from gateway.providers.profile import Families
+from gateway.providers.openai_common import OpenAISettings
+from gateway.providers.profiles.profile import Families
 from gateway.providers.settings import section_if_set
+from gateway.util.jsonio import JsonObject
 
 _WELL_KNOWN_HOSTS = {
     "deepseek": "https://api.deepseek.com",

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
-from gateway.core.messages import MediaPart
-from gateway.core.request import NamedTool, Tool
-from gateway.providers.adapter import given
-from gateway.providers.draft import Draft
-from gateway.providers.history import Conversation, PastTurn, UserTurn
-from gateway.providers.openai import OpenAIAdapter, inline_file, schema_format
-from gateway.providers.openai_responses import own_tools
+from gateway.model.messages import MediaPart
+from gateway.model.request import NamedTool, Tool
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.adapt.history import Conversation, PastTurn, UserTurn
+from gateway.providers.adapt.provider_tools import Offers
+from gateway.providers.adapt.schemas import is_any_object
+from gateway.providers.base import drop_empty
+from gateway.providers.openai_common import OpenAIAdapter, inline_file, schema_format
+from gateway.providers.openai_responses import provider_tools
 from gateway.providers.openai_responses.items import carries_its_reasoning, without_images
 from gateway.providers.openai_responses.parser import ResponsesParser
 from gateway.providers.openai_responses.settings import ResponsesSettings
-from gateway.providers.parsing.products import objects
-from gateway.providers.provider_tools import Offers
-from gateway.providers.schemas import is_any_object
-from gateway.providers.shapes import shape
+from gateway.providers.parsing.artifacts import objects
+from gateway.util import jsonio
+from gateway.util.json_shapes import shape
+from gateway.util.jsonio import JsonObject
 
 
 class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
@@ -38,18 +38,18 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
         return f"{self.base_url}/responses"
 
     def offers(self, draft: Draft) -> Offers:
-        return own_tools.offers(self._vendor(draft), draft.request)
+        return provider_tools.offers(self._vendor(draft), draft.request)
 
     def body(self, draft: Draft) -> JsonObject:
         request, vendor = draft.request, self._vendor(draft)
-        include = own_tools.details(vendor, request)
-        body = given(
+        include = provider_tools.details(vendor, request)
+        body = drop_empty(
             model=draft.model,
             stream=True,
             store=False,  # or OpenAI keeps every answer for a month
             input=list(_items(self.conversation(draft))),
-            tools=[*map(_tool, request.tools), *own_tools.declarations(vendor, request)],
-            max_tool_calls=own_tools.max_calls(request),
+            tools=[*map(_tool, request.tools), *provider_tools.declarations(vendor, request)],
+            max_tool_calls=provider_tools.max_calls(request),
             max_output_tokens=request.max_tokens,
             temperature=request.temperature,
             top_p=request.top_p,
@@ -61,14 +61,14 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
         if request.reasoning and request.reasoning.effort == "none":
             body["reasoning"] = {"effort": "none"}
         elif request.reasoning:
-            body["reasoning"] = given(effort=request.reasoning.effort, summary="auto")
+            body["reasoning"] = drop_empty(effort=request.reasoning.effort, summary="auto")
             if "summary" in draft.profile.unknown_fields:
                 del body["reasoning"]["summary"]
                 draft.warn("reasoning", "not shown, since the provider refused to summarise it")
             # OpenAI sends this unasked, and refuses the asking for a model that cannot reason.
             include.append("reasoning.encrypted_content")
-        text = given(format=_format(request.response_schema), verbosity=request.verbosity)
-        return body | given(text=text, include=include)
+        text = drop_empty(format=_format(request.response_schema), verbosity=request.verbosity)
+        return body | drop_empty(text=text, include=include)
 
     @staticmethod
     def is_inline(block: JsonObject) -> bool:
@@ -81,8 +81,8 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
                 return _only(block, "output_text", "refusal")
         return False
 
-    def _vendor(self, draft: Draft) -> own_tools.Vendor:
-        return own_tools.vendor_of(self.host, self.known_as(draft.model))
+    def _vendor(self, draft: Draft) -> provider_tools.Vendor:
+        return provider_tools.vendor_of(self.host, self.known_as(draft.model))
 
 
 def _only(item: JsonObject, *kinds: str) -> bool:
@@ -101,7 +101,7 @@ def _format(schema: JsonObject | None) -> JsonObject | None:
 
 
 def _tool(tool: Tool) -> JsonObject:
-    function = given(type="function", name=tool.name, description=tool.description)
+    function = drop_empty(type="function", name=tool.name, description=tool.description)
     return function | {"parameters": tool.parameters, "strict": tool.strict}
 
 

@@ -5,10 +5,10 @@ A part's `fields` are the item as it was announced, and once the part is closed,
 
 from collections.abc import Iterable
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.parts import Part, TextPart
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 
 def carries_its_reasoning(item: JsonObject) -> bool:

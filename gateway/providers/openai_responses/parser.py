@@ -7,17 +7,17 @@ missed.
 
 from contextlib import suppress
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
+from gateway.providers.openai_responses.artifacts import TOOL_NAMES, ResponsesArtifacts
 from gateway.providers.openai_responses.items import replayable
-from gateway.providers.openai_responses.products import TOOL_NAMES, ResponsesProducts
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
+from gateway.providers.parsing.framing import SseFramer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
-from gateway.providers.parsing.sse import SseFramer
 from gateway.providers.parsing.usage import count_usage, with_cost
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 _Key = float | str
 _KINDS: dict[str, type[Part]] = {
@@ -45,7 +45,7 @@ class ResponsesParser(Parser[bytes]):
         super().__init__(accumulator, max_frame_bytes)
         # Of each reasoning part: the event type and the summary index that are being streamed.
         self._sections: dict[Part, tuple[str, int]] = {}
-        self._reader = ResponsesProducts(self.products, accumulator)
+        self._reader = ResponsesArtifacts(self.artifacts, accumulator)
 
     def read(self, frame: bytes) -> None:
         if frame == b"[DONE]":  # borrowed from Chat Completions; it proves nothing here
@@ -77,7 +77,7 @@ class ResponsesParser(Parser[bytes]):
             case "response.output_text.annotation.added":
                 self._reader.on_annotation(self.parts.find(TextPart, _key(event)), event)
             case "response.reasoning.search_results" | "response.reasoning.fetch_url_results":
-                self.products.add_results(event.get("results") or event.get("contents"))
+                self.artifacts.add_results(event.get("results") or event.get("contents"))
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._on_end(event["type"].removeprefix("response."), event["response"])
             case "error":

@@ -22,13 +22,13 @@ import secrets
 from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 
-from gateway.core import jsonio
-from gateway.core.errors import Code, GatewayError
-from gateway.core.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
+from gateway.model.errors import Code, GatewayError
+from gateway.model.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
 from gateway.providers.parsing.answer import Answer
 from gateway.providers.parsing.calls import Call, CallIndex
 from gateway.providers.parsing.parts import Parts, ReasoningPart, TextPart
 from gateway.providers.parsing.think_tags import ThinkTags, thinking_in
+from gateway.util import jsonio
 
 MAX_CALLS = 1024
 

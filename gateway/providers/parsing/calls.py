@@ -2,9 +2,9 @@
 
 import re
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
 from gateway.providers.parsing.parts import Part, Text
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 # Below jsonio.MAX_DEPTH, so that any call we deliver is accepted when it returns in a history.
 MAX_ARGUMENT_DEPTH = 100

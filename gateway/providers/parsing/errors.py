@@ -12,9 +12,9 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from gateway.core import jsonio
-from gateway.core.errors import Code, GatewayError
-from gateway.core.jsonio import JsonObject
+from gateway.model.errors import Code, GatewayError
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 # Names that say more than the status does: a 429 may be spent quota, and a 400 a bad key.
 _TELLING_NAMES = {
@@ -152,8 +152,8 @@ def _classified(details: JsonObject, status: int | None) -> GatewayError:
     read = message[:_MAX_READ_LENGTH]
     code = _code(" ".join([names, *_QUOTED_NAME.findall(read)]), read, status)
     # A request that is larger than a whole minute's allowance will not fit in the next one either.
-    allowance = _ALLOWANCE.search(read)
-    never_fits = allowance and int(allowance[2]) > int(allowance[1])
+    memory_limiter = _ALLOWANCE.search(read)
+    never_fits = memory_limiter and int(memory_limiter[2]) > int(memory_limiter[1])
     retryable = False if never_fits else None
     return GatewayError(code, message, retryable=retryable, retry_after_seconds=delay)
 

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, Generic, Protocol, TypeVar
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.events import FinishReason
-from gateway.core.jsonio import JsonObject
-from gateway.providers.made_files import file_block
+from gateway.model.errors import Code, GatewayError
+from gateway.model.events import FinishReason
+from gateway.providers.generated_files import file_block
 from gateway.providers.parsing.accumulator import Accumulator
-from gateway.providers.parsing.products import Products
+from gateway.providers.parsing.artifacts import ArtifactCollector
+from gateway.util.jsonio import JsonObject
 
 FrameT = TypeVar("FrameT")
 _FrameT_co = TypeVar("_FrameT_co", covariant=True)
@@ -45,7 +45,7 @@ class Parser(ABC, Generic[FrameT]):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         self.accumulator = accumulator
         self.parts = accumulator.parts
-        self.products = Products(accumulator)
+        self.artifacts = ArtifactCollector(accumulator)
         self.raw_finish_reason: str | None = None
         self.complete = False  # the terminal marker came, so nothing more counts
         self.refused = False  # the text is the model's refusal, although it ends like an answer
@@ -77,7 +77,7 @@ class Parser(ABC, Generic[FrameT]):
     def cancel(self) -> None:
         """End the turn where it stands."""
         self.flush()
-        self.products.abandon_tools("the stream was stopped")
+        self.artifacts.abandon_tools("the stream was stopped")
         self.accumulator.finish(void="the stream was stopped")
 
     @abstractmethod
@@ -88,8 +88,8 @@ class Parser(ABC, Generic[FrameT]):
             blocks = self.blocks()
         except _WRONG_SHAPE as error:
             raise _malformed() from error
-        if self.products.files and not self.blocks_hold_files:
-            return [*(blocks or ()), *map(file_block, self.products.files)]
+        if self.artifacts.files and not self.blocks_hold_files:
+            return [*(blocks or ()), *map(file_block, self.artifacts.files)]
         return blocks
 
     @abstractmethod
@@ -127,7 +127,7 @@ class Parser(ABC, Generic[FrameT]):
         self.accumulator.release_text()
         self.add_citations()
         if not self.tools_go_on:
-            self.products.abandon_tools(f"{ended_with} before this tool's result")
+            self.artifacts.abandon_tools(f"{ended_with} before this tool's result")
         self.accumulator.finish(
             interruption=None if is_natural else f"cut short: {ended_with}",
             void=ended_with if reason == "content_filter" or raw in self.voiding_reasons else None,

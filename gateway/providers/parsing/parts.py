@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any, TypeVar
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 
 class Text:

@@ -2,8 +2,8 @@
 
 import math
 
-from gateway.core.events import Usage
-from gateway.core.jsonio import JsonObject
+from gateway.model.events import Usage
+from gateway.util.jsonio import JsonObject
 
 _TICKS_PER_DOLLAR = 10**10  # xAI's unit
 

@@ -2,12 +2,12 @@
 
 import httpx
 
-from gateway.core.errors import Code, refused, unsupported
-from gateway.core.request import Request
+from gateway.model.errors import Code, refused, unsupported
+from gateway.model.request import Request
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.adapt.provider_tools import Offers
 from gateway.providers.anthropic.adapter import AnthropicAdapter
-from gateway.providers.draft import Draft
-from gateway.providers.profile import Profile
-from gateway.providers.provider_tools import Offers
+from gateway.providers.profiles.profile import Profile
 from gateway.providers.sandbox.settings import SandboxSettings
 from gateway.providers.sandbox.transport import SandboxTransport
 
@@ -16,7 +16,7 @@ class SandboxAdapter(AnthropicAdapter):
     settings: SandboxSettings
     settings_type = SandboxSettings
     default_base_url = "http://sandbox.invalid"
-    takes_verbatim = False
+    takes_passthrough = False
 
     def own_transport(self) -> httpx.AsyncBaseTransport:
         return SandboxTransport(self.settings.tokens_per_second)

@@ -4,10 +4,10 @@ import re
 import secrets
 from dataclasses import dataclass, field
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
-from gateway.providers.sandbox.examples import example
-from gateway.providers.sandbox.research import Page, use_tools
+from gateway.providers.sandbox.provider_tools import Page, use_tools
+from gateway.providers.sandbox.schema_examples import example
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 MODELS = ("demo", "search", "cut", "overloaded", "nameless-call", "endless-tools")
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from pydantic import PositiveInt
 
-from gateway.core.jsonio import JsonObject
-from gateway.core.validation import unknown
-from gateway.providers import claude
+from gateway.model.validation import unknown
 from gateway.providers.anthropic.settings import AnthropicSettings
-from gateway.providers.profile import ANY, Families
+from gateway.providers.profiles import claude
+from gateway.providers.profiles.profile import ANY, Families
 from gateway.providers.sandbox.script import MODELS
+from gateway.util.jsonio import JsonObject
 
 # A script takes any schema and any sampling, and thinks the same beside any of them.
 _PROFILE = replace(

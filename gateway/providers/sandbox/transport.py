@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Iterator
 
 import httpx
 
-from gateway.core import jsonio
-from gateway.core.jsonio import JsonObject
-from gateway.providers.sandbox.research import citation_of
+from gateway.providers.sandbox.provider_tools import citation_of
 from gateway.providers.sandbox.script import Reply, reply_to
+from gateway.util import jsonio
+from gateway.util.jsonio import JsonObject
 
 _FRAGMENT_LENGTH = 4
 _MAX_FRAGMENTS = 300  # so that no schema makes a call take minutes

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from redis.asyncio import Redis
 
-from gateway.core import jsonio
+from gateway.storage.redis.keys import PREFIX, hashed_key, key
 from gateway.streams.log import Log
-from gateway.streams.redis.layout import PREFIX, hashed_key, header_of, key
-from gateway.streams.store import Name, NameTakenError
+from gateway.streams.redis.entries import header_of
+from gateway.streams.store import DuplicateRequestError, LookupKey
+from gateway.util import jsonio
 
 ENDED = -1
 KEPT_FOR_READERS_SECONDS = 15
@@ -127,7 +128,7 @@ class Claims(NamedTuple):
     """What a stream holds in Redis besides its records."""
 
     log: Log
-    names: Sequence[Name]
+    names: Sequence[LookupKey]
     max_open: int | None  # its caller's `concurrent_streams`, if it counts towards one
     started_at: float
 
@@ -162,7 +163,7 @@ class Commands:
         entry = start.entry_id, b"".join(start.records), header_of(log, self._replica)
         refusal = await self._open(keys, [*terms, *entry, start.ttl_milliseconds])
         if refusal == b"taken":
-            raise NameTakenError
+            raise DuplicateRequestError
         return refusal is None
 
     async def append(self, batches: Sequence[Batch]) -> list[int]:
@@ -181,7 +182,7 @@ class Commands:
         chats: list[str] = []
         arguments: list[str | float] = []
         for log, names, max_open, started_at in streams:
-            ttl = str(round((86_400 + log.keeping.retention_seconds) * 1000))
+            ttl = str(round((86_400 + log.retention.retention_seconds) * 1000))
             for name in names:
                 if name.once:
                     commands.append(["SET", hashed_key("name", name.text), log.id, "PX", ttl, "NX"])

@@ -11,13 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
-from gateway.core.limits import MIB
+from gateway.model.limits import MIB
+from gateway.storage.redis.connection import RedisConnection
+from gateway.storage.redis.keys import key
 from gateway.streams import records
-from gateway.streams.allowance import Allowance
 from gateway.streams.log import Log
+from gateway.streams.memory_limiter import MemoryLimiter
 from gateway.streams.redis.commands import ENDED, Batch, Commands
-from gateway.streams.redis.layout import key, read_entry_id
-from gateway.streams.redis.link import Link
+from gateway.streams.redis.entries import read_entry_id
 from gateway.streams.redis.mirror import FAR_BEHIND, Mirror
 
 SETTLING_SECONDS = 5
@@ -33,15 +34,15 @@ _FEWEST_ENTRIES, _MOST_ENTRIES = 2, 128
 class Follower:
     def __init__(
         self,
-        link: Link,
-        allowance: Allowance,
+        connection: RedisConnection,
+        memory_limiter: MemoryLimiter,
         retention_seconds: float,
         on_message: Callable[[dict[bytes, bytes]], None],
     ) -> None:
-        self._link = link
-        self._for_loops = Commands(link.for_loops, link.replica)
-        self._for_requests = Commands(link.redis, link.replica)
-        self._allowance = allowance
+        self._connection = connection
+        self._for_loops = Commands(connection.for_loops, connection.replica)
+        self._for_requests = Commands(connection.redis, connection.replica)
+        self._memory_limiter = memory_limiter
         self._retention_seconds = retention_seconds
         self._on_message = on_message
         self._mirrors: WeakValueDictionary[str, Mirror] = WeakValueDictionary()
@@ -59,13 +60,13 @@ class Follower:
         new = Mirror(stream_id, header, self._retention_seconds)
         mirror = self._mirrors.setdefault(stream_id, new)
         mirror.on_audience = self._on_audience
-        mirror.on_growth = lambda _, growth: self._allowance.change(growth)
+        mirror.on_growth = lambda _, growth: self._memory_limiter.change(growth)
         mirror.learn_of(last_entry_id)
         return mirror
 
     async def ending_of(self, mirror: Mirror) -> bytes | None:
         await self._end_orphans([mirror], self._for_requests)
-        entries: Any = await self._link.redis.xrevrange(key("stream", mirror.id), count=1)
+        entries: Any = await self._connection.redis.xrevrange(key("stream", mirror.id), count=1)
         for entry_id, fields in entries:
             if read_entry_id(entry_id)[1]:
                 return records.split(fields[b"frames"])[-1]
@@ -89,17 +90,17 @@ class Follower:
             reading = defaultdict(list)
             for mirror in self._followed.values():
                 reading[mirror.replica].append(mirror.id)
-            me = self._link.replica
+            me = self._connection.replica
             reports = [
                 (owner, {"from": me, "reading": " ".join(reading[owner])}) for owner in owners
             ]
-            with self._link.watching_for_outage():
+            with self._connection.watching_for_outage():
                 # The last message ends our own XREAD, so that the next one has the new streams.
                 await self._for_loops.tell([*reports, (me, {"wake": ""})])
 
     async def read(self) -> None:
         while True:
-            with self._link.watching_for_outage():
+            with self._connection.watching_for_outage():
                 await self._read_once()
                 continue
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
@@ -113,7 +114,7 @@ class Follower:
 
     async def _end_orphans(self, mirrors: Sequence[Mirror], commands: Commands) -> None:
         """In Redis, so that every replica gives the same ending."""
-        if not mirrors or self._link.steady_seconds < SETTLING_SECONDS:
+        if not mirrors or self._connection.steady_seconds < SETTLING_SECONDS:
             return
         positions = await commands.orphans([(mirror.replica, mirror.id) for mirror in mirrors])
         orphans = [mirrors[position] for position in positions]
@@ -130,7 +131,7 @@ class Follower:
             orphans = behind
 
     async def _read_once(self) -> None:
-        inbox = key("inbox", self._link.replica)
+        inbox = key("inbox", self._connection.replica)
         wanting = {name: m for name, m in self._followed.items() if not m.is_ahead_of_readers}
         cursors: Any = {name: mirror.cursor for name, mirror in wanting.items()}
         cursors[inbox] = b"0-0"  # a message is deleted once it has been read
@@ -138,14 +139,16 @@ class Follower:
         block = _BLOCK_MILLISECONDS if all_want else _BLOCK_FOR_READERS_MILLISECONDS
         if any(mirror.known - mirror.count > FAR_BEHIND for mirror in wanting.values()):
             self._entries_a_stream = min(self._entries_a_stream, _MOST_ENTRIES // len(wanting) or 1)
-        replies: Any = await self._link.for_loops.xread(cursors, self._entries_a_stream, block)
+        replies: Any = await self._connection.for_loops.xread(
+            cursors, self._entries_a_stream, block
+        )
         batches = {name.decode(): entries for name, entries in replies}
         messages = dict(batches.pop(inbox, ()))
         self._take(batches)
         for fields in messages.values():
             self._on_message(fields)
         if messages:
-            await self._link.for_loops.xdel(inbox, *messages)
+            await self._connection.for_loops.xdel(inbox, *messages)
 
     def _take(self, batches: dict[str, Any]) -> None:
         size = 0
@@ -175,4 +178,4 @@ class Follower:
 
 def _last_batch(mirror: Mirror) -> Batch:
     ending = records.encode_ending(mirror.id.encode(), mirror.ending_if_lost)
-    return Batch(mirror, mirror.known, [ending], True, max(1, mirror.keeping.retention_seconds))
+    return Batch(mirror, mirror.known, [ending], True, max(1, mirror.retention.retention_seconds))

@@ -5,11 +5,11 @@ reader has taken is not needed again. So a mirror is a window: it opens at its f
 position, drops what all have passed, and winds back if a reader comes for something earlier.
 """
 
-from gateway.core import jsonio
-from gateway.core.owner import DEFAULT_KEY, Owner
+from gateway.model.owner import DEFAULT_KEY, Owner
 from gateway.streams import records
-from gateway.streams.log import Keeping, Log, size_of
-from gateway.streams.redis.layout import read_entry_id
+from gateway.streams.log import Log, Retention, size_of
+from gateway.streams.redis.entries import read_entry_id
+from gateway.util import jsonio
 
 FAR_BEHIND = 2000
 """A backlog, in records, beyond which a mirror waits for its readers."""
@@ -22,8 +22,8 @@ class Mirror(Log):
         owner = Owner(
             fields["caller"], fields["token"], fields["capability"], fields.get("key", DEFAULT_KEY)
         )
-        keeping = Keeping(fields.get("retentionSeconds", retention_seconds))
-        super().__init__(stream_id, owner, fields["endingIfLost"], keeping)
+        retention = Retention(fields.get("retentionSeconds", retention_seconds))
+        super().__init__(stream_id, owner, fields["endingIfLost"], retention)
         self.replica: str = fields["replica"]
         self.known = 0  # Redis has had this many records, not counting the ending
 

@@ -15,11 +15,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
-from gateway.core.limits import MIB
+from gateway.model.limits import MIB
+from gateway.storage.redis.connection import RedisConnection
 from gateway.streams.log import Log
 from gateway.streams.redis.commands import ENDED, Batch, Claims, Commands
-from gateway.streams.redis.link import Link
-from gateway.streams.store import UNREAD_SECONDS, Name, too_many_open
+from gateway.streams.store import UNREAD_SECONDS, LookupKey, too_many_open
 
 _GATHER_SECONDS = 0.1  # only for streams that nobody follows from another replica
 _RENEW_SECONDS = 20
@@ -39,10 +39,10 @@ class _Copy:
 
 
 class Publisher:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._for_loops = Commands(link.for_loops, link.replica)
-        self._for_requests = Commands(link.redis, link.replica)
+    def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
+        self._for_loops = Commands(connection.for_loops, connection.replica)
+        self._for_requests = Commands(connection.redis, connection.replica)
         self._copies: dict[str, _Copy] = {}
         self._behind: dict[str, _Copy] = {}
         self._awaited: dict[str, _Copy] = {}  # those behind that are read elsewhere
@@ -51,11 +51,11 @@ class Publisher:
         self._is_urgent = asyncio.Event()
         self._flushing = asyncio.Lock()
 
-    async def add(self, log: Log, names: Sequence[Name], max_open: int | None) -> None:
+    async def add(self, log: Log, names: Sequence[LookupKey], max_open: int | None) -> None:
         """Write a new log's start, so that its id is known everywhere before a client has it."""
         copy = _Copy(log, Claims(log, names, max_open, time.time()))
         start = self._batch(copy)._replace(records=log.records)
-        with self._link.watching_for_outage():
+        with self._connection.watching_for_outage():
             if not await self._for_requests.open(start, copy.claims):
                 # A client has its ending before Redis does, and may ask for its next round at once.
                 await asyncio.sleep(_ENDING_LAG_SECONDS)
@@ -72,8 +72,8 @@ class Publisher:
         will now never be written would keep other replicas' readers waiting.
         """
         copy = self._copies.pop(stream_id)
-        is_stranded = copy.sent < len(copy.log.records) and not self._link.is_up
-        if copy.log.keeping.is_background or is_stranded:
+        is_stranded = copy.sent < len(copy.log.records) and not self._connection.is_up
+        if copy.log.retention.is_background or is_stranded:
             self._behind.pop(stream_id, None)
             self._awaited.pop(stream_id, None)
             self._to_delete.add(stream_id)
@@ -82,9 +82,9 @@ class Publisher:
     def notice(self, log: Log) -> None:
         copy = self._copies[log.id]
         if log.ended and copy.expires_at is None:
-            seconds = max(log.keeping.retention_seconds, 1 if log.ever_read else UNREAD_SECONDS)
+            seconds = max(log.retention.retention_seconds, 1 if log.ever_read else UNREAD_SECONDS)
             copy.expires_at = time.monotonic() + seconds
-        if self._link.is_up:
+        if self._connection.is_up:
             self._queue(copy, is_urgent=log.ended or log.read_elsewhere)
 
     def check_all(self) -> None:
@@ -132,7 +132,7 @@ class Publisher:
 
     async def _send_round(self) -> None:
         waiting, self._behind = self._behind, {}
-        with self._link.watching_for_outage():
+        with self._connection.watching_for_outage():
             unfinished = await self._send(waiting)
             for stream_id in unfinished.keys() - self._to_delete:
                 self._queue(unfinished[stream_id], is_urgent=True)
@@ -185,7 +185,7 @@ class Publisher:
         sizes = list(accumulate(map(len, records)))
         del records[bisect_right(sizes, _MAX_BYTES_A_BATCH) or 1 :]
         ends = log.ended and copy.sent + len(records) == len(log.records)
-        ttl_seconds = log.keeping.retention_seconds + 3 * _RENEW_SECONDS
+        ttl_seconds = log.retention.retention_seconds + 3 * _RENEW_SECONDS
         if ends and copy.expires_at:
             ttl_seconds = max(1, copy.expires_at - time.monotonic())
         return Batch(log, copy.sent, records, ends, ttl_seconds)

@@ -25,19 +25,19 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import StreamSettings
-from gateway.core.patience import patient_timeout
+from gateway.storage.redis.connection import ANSWER_SECONDS, RedisConnection, unreachable
+from gateway.storage.redis.key_value import RedisKeyValueStore
+from gateway.storage.redis.keys import PREFIX, hashed_key, key
 from gateway.streams.log import Log
-from gateway.streams.memory import MemoryStore
+from gateway.streams.memory_store import MemoryStore
 from gateway.streams.redis.audience import RemoteAudience
 from gateway.streams.redis.commands import Commands
 from gateway.streams.redis.follower import SETTLING_SECONDS, Follower
-from gateway.streams.redis.layout import PREFIX, hashed_key, key
-from gateway.streams.redis.link import ANSWER_SECONDS, Link, unreachable
 from gateway.streams.redis.mirror import Mirror
 from gateway.streams.redis.publisher import Publisher
-from gateway.streams.redis.shelf import RedisShelf
-from gateway.streams.store import Name
+from gateway.streams.store import LookupKey
 from gateway.telemetry.logs import logger
+from gateway.util.timeouts import lag_tolerant_timeout
 
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
@@ -53,12 +53,12 @@ _UNSHARED_ID = re.compile(r"-unshared-([0-9]{1,12})$")
 class RedisStore(MemoryStore):
     def __init__(self, settings: StreamSettings) -> None:
         super().__init__(settings)
-        self._link = link = Link(settings.store)
-        self.shelf = RedisShelf(link, settings.max_shelved_bytes)
-        self._for_requests = Commands(link.redis, link.replica)
-        self._publisher = Publisher(link)
+        self._connection = connection = RedisConnection(settings.store)
+        self.key_values = RedisKeyValueStore(connection, settings.max_shelved_bytes)
+        self._for_requests = Commands(connection.redis, connection.replica)
+        self._publisher = Publisher(connection)
         self._follower = Follower(
-            link, self.allowance, settings.retention_seconds, self._on_message
+            connection, self.memory_limiter, settings.retention_seconds, self._on_message
         )
         self._audience = RemoteAudience(self._on_remote_audience)
         self._is_leaving = False
@@ -66,11 +66,11 @@ class RedisStore(MemoryStore):
 
     @property
     def is_ready(self) -> bool:
-        return self._link.is_up
+        return self._connection.is_up
 
     async def start(self) -> None:
-        with self._link.watching_for_outage():
-            await self._link.renew_lease()
+        with self._connection.watching_for_outage():
+            await self._connection.renew_lease()
         loops = self._tick, self._publisher.run, self._follower.read, self._follower.report
         self._tasks = [asyncio.create_task(_keep_running(loop)) for loop in loops]
 
@@ -79,9 +79,11 @@ class RedisStore(MemoryStore):
 
         So its id has a mark, for which other replicas answer "try again" and not `not_found`.
         """
-        return super().new_id() + ("" if self._link.is_up else f"-unshared-{int(time.time())}")
+        return super().new_id() + (
+            "" if self._connection.is_up else f"-unshared-{int(time.time())}"
+        )
 
-    async def add(self, log: Log, names: Sequence[Name], max_open: int | None) -> None:
+    async def add(self, log: Log, names: Sequence[LookupKey], max_open: int | None) -> None:
         self._admit(log, names, max_open)
         await self._publisher.add(log, names, max_open)
         self._keep(log, names)
@@ -89,10 +91,10 @@ class RedisStore(MemoryStore):
     async def find(self, stream_id: str) -> Log | None:
         if log := await super().find(stream_id):
             return log
-        with self._link.watching_for_outage():
+        with self._connection.watching_for_outage():
             mirror = await self._follower.find(stream_id)
             if (
-                self._link.is_up
+                self._connection.is_up
                 and not self._is_leaving
                 and (mirror or await self._is_gone(stream_id))
             ):
@@ -102,8 +104,8 @@ class RedisStore(MemoryStore):
     async def resolve(self, names: Sequence[str]) -> str | None:
         stream_id = await self._resolve_shared(names) or await super().resolve(names)
         # Just after Redis is back, a name may be missing only until its owner has noticed too.
-        wait_seconds = _OWNERS_RETURN_SECONDS - self._link.steady_seconds
-        if stream_id is None and self._link.is_up and wait_seconds > 0:
+        wait_seconds = _OWNERS_RETURN_SECONDS - self._connection.steady_seconds
+        if stream_id is None and self._connection.is_up and wait_seconds > 0:
             await asyncio.sleep(wait_seconds)
             return await self._resolve_shared(names)
         return stream_id
@@ -111,14 +113,14 @@ class RedisStore(MemoryStore):
     async def ending_of(self, log: Log) -> bytes | None:
         if not isinstance(log, Mirror):
             return await super().ending_of(log)
-        with self._link.watching_for_outage():
+        with self._connection.watching_for_outage():
             return await self._follower.ending_of(log)
         raise unreachable()
 
     async def stop(self, log: Log) -> None:
         if not isinstance(log, Mirror):
             return await super().stop(log)
-        with self._link.watching_for_outage():
+        with self._connection.watching_for_outage():
             return await self._for_requests.tell([(log.replica, {"stop": log.id})])
         raise unreachable()
 
@@ -128,13 +130,13 @@ class RedisStore(MemoryStore):
         return RedisStorage(
             "async+redis://",
             implementation="redispy",
-            connection_pool=self._link.redis.connection_pool,  # type: ignore[arg-type]
+            connection_pool=self._connection.redis.connection_pool,  # type: ignore[arg-type]
             key_prefix=f"{PREFIX}:rate",
             wrap_exceptions=True,
         )
 
-    def shared_link(self) -> Link:
-        return self._link
+    def shared_connection(self) -> RedisConnection:
+        return self._connection
 
     async def leave(self) -> None:
         self._is_leaving = True  # a released reader may reconnect here before the port closes
@@ -146,11 +148,13 @@ class RedisStore(MemoryStore):
         while running := [task for task in self._tasks if task.cancel()]:
             await asyncio.wait(running, timeout=_CANCEL_AGAIN_SECONDS)
         await super().aclose()
-        await self._link.disconnect()
+        await self._connection.disconnect()
 
     async def _resolve_shared(self, names: Sequence[str]) -> str | None:
-        with self._link.watching_for_outage():
-            for stream_id in await self._link.redis.mget([hashed_key("name", n) for n in names]):
+        with self._connection.watching_for_outage():
+            for stream_id in await self._connection.redis.mget(
+                [hashed_key("name", n) for n in names]
+            ):
                 if isinstance(stream_id, bytes):
                     return stream_id.decode()
         return None
@@ -160,35 +164,39 @@ class RedisStore(MemoryStore):
         unshared = _UNSHARED_ID.search(stream_id)
         if unshared and time.time() < int(unshared[1]) + _UNSHARED_SECONDS:
             return False
-        settled = self._link.steady_seconds > SETTLING_SECONDS
-        return settled and bool(await self._link.redis.exists(key("replica", self._link.replica)))
+        settled = self._connection.steady_seconds > SETTLING_SECONDS
+        return settled and bool(
+            await self._connection.redis.exists(key("replica", self._connection.replica))
+        )
 
     async def _tick(self) -> None:
-        link = self._link
+        connection = self._connection
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            with link.watching_for_outage():
-                if not (link.is_up and await link.renew_lease()):
+            with connection.watching_for_outage():
+                if not (connection.is_up and await connection.renew_lease()):
                     await self._recover()
                 self._publisher.renew_quiet_streams()
                 self._follower.report_again()
-                async with patient_timeout(ANSWER_SECONDS):
+                async with lag_tolerant_timeout(ANSWER_SECONDS):
                     await self._follower.keep_streams_for_slow_readers()
                     await self._follower.end_lost_streams()
-            if link.steady_seconds > (SETTLING_SECONDS if link.is_up else _HOLD_READERS_SECONDS):
+            if connection.steady_seconds > (
+                SETTLING_SECONDS if connection.is_up else _HOLD_READERS_SECONDS
+            ):
                 self._audience.tick()
-                if not link.is_up:
+                if not connection.is_up:
                     self._follower.release_readers()
 
     async def _recover(self) -> None:
-        if not self._link.is_up:  # after a failover, old connections lead to the old primary
-            await self._link.disconnect()
-            await self._link.ping()
+        if not self._connection.is_up:  # after a failover, old connections lead to the old primary
+            await self._connection.disconnect()
+            await self._connection.ping()
         # The streams go first. A Redis that is out of memory fails here, and our lease must then
         # lapse: otherwise other replicas' readers would wait for records that cannot be written.
         await self._publisher.catch_up()
-        await self._link.renew_lease()
-        self._link.came_up()
+        await self._connection.renew_lease()
+        self._connection.came_up()
         self._publisher.check_all()
 
     def _on_message(self, fields: dict[bytes, bytes]) -> None:

@@ -5,7 +5,7 @@ from botocore.exceptions import ClientError
 from botocore.session import Session
 
 from gateway.config.loading import load_config
-from gateway.core.errors import GatewayError
+from gateway.model.errors import GatewayError
 from gateway.providers.bedrock.sigv4 import Signer
 from gateway.providers.registry import adapter_for
 

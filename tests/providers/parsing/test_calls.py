@@ -3,9 +3,9 @@
 import pytest
 
 from benchmarks.scaling import PEAK_BYTES_ALLOWED, peak_bytes_for_fragments
-from gateway.core import jsonio
-from gateway.core.errors import GatewayError
+from gateway.model.errors import GatewayError
 from gateway.providers.parsing.accumulator import MAX_CALLS, Accumulator
+from gateway.util import jsonio
 
 
 def accumulate(*fragments, used_ids=()):

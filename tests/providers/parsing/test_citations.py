@@ -5,8 +5,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from tests.providers.replay import replay
-from tests.support.client import of_type
-from tests.support.products import (
+from tests.support.artifacts import (
     CITING_WIRES,
     anthropic_body,
     cited_texts,
@@ -16,6 +15,7 @@ from tests.support.products import (
     searched,
     url_citation,
 )
+from tests.support.client import of_type
 from tests.support.wires import chat, sse
 
 A, B = "https://a.example/", "https://b.example/"

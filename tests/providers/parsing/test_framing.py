@@ -1,9 +1,8 @@
 import pytest
 
-from gateway.core.errors import GatewayError
-from gateway.providers.parsing.eventstream import EventStreamFramer
-from gateway.providers.parsing.lines import LineFramer
-from gateway.providers.parsing.sse import SseFramer
+from gateway.model.errors import GatewayError
+from gateway.providers.parsing.aws_eventstream import EventStreamFramer
+from gateway.providers.parsing.framing import LineFramer, SseFramer
 from tests.support.wires import aws_frame
 
 

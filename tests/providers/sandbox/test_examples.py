@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from gateway.providers.sandbox.examples import example
+from gateway.providers.sandbox.schema_examples import example
 
 
 def test_what_it_makes_up_fits_the_schema(sandbox):

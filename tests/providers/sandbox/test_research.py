@@ -2,8 +2,8 @@ import base64
 
 import pytest
 
+from tests.support.artifacts import cited_texts, tool_steps
 from tests.support.client import of_type, text_of
-from tests.support.products import cited_texts, tool_steps
 from tests.test_docs import run_curl_examples
 
 

@@ -1,0 +1,129 @@
+"""`POST /v1/messages`. Its clients cannot resume, so one that leaves cancels the answer."""
+
+import re
+from functools import partial
+from typing import Any
+
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.formats.base import Format, Translation
+from gateway.formats.decoding import end_user
+from gateway.formats.encoding import early_failure
+from gateway.formats.errors import ErrorReply, of_refusal
+from gateway.formats.messages import errors
+from gateway.formats.messages.count_tokens import InputTokens, count_tokens
+from gateway.formats.messages.decoder import Decoder
+from gateway.formats.messages.encoder import MessageEncoder
+from gateway.formats.messages.non_streaming import all_events, whole_message
+from gateway.formats.messages.schema import MessagesRequest
+from gateway.http.openapi_builders import JSON, ok, operation, parameters
+from gateway.http.requests import caller_of, config_of
+from gateway.http.responses import EVENT_STREAM, json_response
+from gateway.http.sse import stream_response
+from gateway.model.errors import Code, FieldPath, GatewayError, refused
+from gateway.model.event_kinds import EventTypes
+from gateway.model.events import Event, RequestWarning
+from gateway.service.middleware import WithWarnings
+from gateway.service.model_names import is_agent
+from gateway.service.service import Delivery
+from gateway.streams.log import Log, Reader
+from gateway.util.jsonio import JsonObject
+
+# For a whole answer, the log needs only what its ending does not repeat.
+_WHOLE: EventTypes = frozenset({"reasoning", "provider-tool"})
+_STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "tool-call", "usage", "source", "citation"}
+_BETA = re.compile(r"[\w.-]+", re.ASCII)
+
+
+class _Message(Translation):
+    def __init__(self, http: HttpRequest, posted: Any) -> None:
+        self._http = http
+        self._decoder = Decoder(posted)
+        self._body = self._decoder.body
+        self._warnings: list[RequestWarning] = []
+        if self._body.max_tokens == 0:
+            self._warn("maxTokens", "sent as 1, since providers stream no answer of 0 tokens")
+
+    def decode(self) -> JsonObject:
+        """A token and an agent may not use `providerOptions`, so neither gets a `passthrough`."""
+        http, decoder, name = self._http, self._decoder, self._body.model.strip()
+        config, caller = config_of(http), caller_of(http)
+        grant, unified = caller.grant, decoder.unified()
+        unified["user"] = end_user(caller, decoder.user_id)
+        if not (grant or is_agent(name, config)):
+            betas = _BETA.findall(",".join(http.headers.getlist("anthropic-beta")))
+            return unified | {"passthrough": decoder.passthrough(betas)}
+        code, who = (Code.FORBIDDEN, "a token") if grant else (Code.UNSUPPORTED, "an agent")
+        if decoder.essential:
+            raise refused(code, decoder.essential, f"{who} cannot use this; leave it out")
+        if decoder.has_extras:
+            self._warn("model", f"fields and tools that {who} cannot use were left out")
+        if grant and (offered := unified["providerTools"]):
+            kept = [t for t in offered if grant.may_ask_for(t["type"]) or not t["optional"]]
+            unified["providerTools"] = kept or None
+            if kept != offered:
+                self._warn("tools", "those that this token does not grant were left out")
+        return unified
+
+    def _warn(self, field: str, message: str) -> None:
+        self._warnings.append(RequestWarning(field=field, message=message))
+
+    def delivery(self) -> Delivery:
+        wrappers = [partial(WithWarnings, self._warnings)] if self._warnings else []
+        event_types = _STREAMED if self._body.stream else _WHOLE
+        return Delivery(event_types, resumable=False, wrappers=wrappers)
+
+    def client_field(self, field: FieldPath) -> FieldPath:
+        return self._decoder.client_field(field)
+
+    async def respond(self, log: Log) -> Response:
+        http, encoder = self._http, MessageEncoder(log.id, self._body.model, self.client_field)
+        if self._body.stream:
+            failed = await early_failure(http, log, _failure_in)
+            return failed or stream_response(http, Reader(log), encoder)
+        if (events := await all_events(http, log)) is None:
+            return Response(status_code=204)  # the client has left
+        return _failure_in(events[-1]) or json_response(whole_message(encoder, events))
+
+
+def _failure_in(event: Event) -> Response | None:
+    reply = errors.of_event(event)
+    return _failed(reply) if reply else None
+
+
+def _refuse(http: HttpRequest, error: GatewayError) -> Response:
+    return _failed(of_refusal(error))
+
+
+def _failed(reply: ErrorReply) -> Response:
+    return json_response(errors.body_of(reply), errors.status_of(reply), reply.headers)
+
+
+MESSAGES = Format(
+    routes=[
+        Route("/v1/messages", _Message.endpoint, methods=["POST"]),
+        Route("/v1/messages/count_tokens", count_tokens, methods=["POST"]),
+    ],
+    refuse=_refuse,
+    paths={
+        "/v1/messages": {
+            "parameters": parameters("header", "anthropic-beta"),
+            "post": operation(
+                "Answer in Anthropic's Messages format",
+                ok(JSON, EVENT_STREAM),
+                MessagesRequest,
+                errors.AnthropicRefusal,
+            ),
+        },
+        "/v1/messages/count_tokens": {
+            "post": operation(
+                "Estimate the input tokens of a Messages request",
+                ok(JSON, of=InputTokens),
+                MessagesRequest,
+                errors.AnthropicRefusal,
+            ),
+        },
+    },
+)

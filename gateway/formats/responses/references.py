@@ -1,0 +1,62 @@
+"""`previous_response_id` and `item_reference`, replaced by the items that they stand for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from gateway.formats.responses import ids, stored
+from gateway.formats.responses.history import Located
+from gateway.formats.responses.schema import ResponsesRequest
+from gateway.model.errors import Code, FieldPath, GatewayError, invalid, refused
+from gateway.service.conversation_store import ConversationStore
+from gateway.util.jsonio import JsonObject
+
+_PREVIOUS = ("previous_response_id",)
+
+
+async def whole_input(conversations: ConversationStore, body: ResponsesRequest) -> list[Located]:
+    earlier = []
+    if body.previous_response_id:
+        earlier = await _conversation(conversations, body.previous_response_id)
+    sources = (ids.response_of(item.get("id")) for item in body.input if _is_reference(item))
+    kept = await stored.responses(conversations, filter(None, sources))
+    return [*((_PREVIOUS, item) for item in earlier), *_resolved(body.input, kept)]
+
+
+async def _conversation(conversations: ConversationStore, response_id: str) -> list[JsonObject]:
+    """Up to and including this response, but for a call that broke off."""
+    kept = (await stored.responses(conversations, [response_id])).get(response_id)
+    if kept is None or (asked := await stored.input_of(conversations, response_id)) is None:
+        raise _gone(_PREVIOUS, "response")
+    output = kept["response"]["output"]
+    whole = (item for item in output if "call_id" not in item or item["status"] == "completed")
+    return [*asked, *whole, *kept["unseen"]]
+
+
+def _resolved(
+    items: Sequence[JsonObject], kept: Mapping[str, stored.StoredResponse]
+) -> Iterator[Located]:
+    known = {item["id"]: item for each in kept.values() for item in each["response"]["output"]}
+    unseen = {response_id: each["unseen"] for response_id, each in kept.items()}
+    used: set[str] = set()
+    for at, item in enumerate(items):
+        field, item_id = ("input", at), item.get("id")
+        if not _is_reference(item):
+            yield field, item
+        elif not isinstance(item_id, str) or item_id not in known:
+            raise _gone((*field, "id"), "item")
+        elif item_id in used:  # or a small request could stand for a huge one
+            raise invalid((*field, "id"), "this item is referred to twice")
+        else:
+            used.add(item_id)
+            found = [known[item_id], *unseen.pop(ids.response_of(item_id) or "", ())]
+            yield from ((field, each) for each in found)
+
+
+def _is_reference(item: JsonObject) -> bool:
+    kind = item.get("type")
+    return kind == "item_reference" or (kind is None and "id" in item and "role" not in item)
+
+
+def _gone(field: FieldPath, what: str) -> GatewayError:
+    why = f"this {what} is unknown, unfinished or no longer kept"
+    advice = "set `store: false`, and send the whole conversation in `input`"
+    return refused(Code.NOT_FOUND, field, f"{why}; {advice}")

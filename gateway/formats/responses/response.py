@@ -1,0 +1,148 @@
+"""One response as it unfolds: the object that clients are given, and the events that build it."""
+
+import re
+import time
+from collections.abc import Mapping
+
+from gateway.formats.errors import ErrorReply, of_done, of_failure
+from gateway.formats.responses.decoder import spelled
+from gateway.formats.responses.ids import new_response_id
+from gateway.formats.responses.output import Output, is_image
+from gateway.formats.responses.output_items import Events
+from gateway.formats.responses.schema import ResponsesRequest
+from gateway.formats.responses.tools import Origin
+from gateway.model.errors import format_path
+from gateway.model.events import CompletionStreamEvent, Done, RequestWarning, Usage
+from gateway.util.jsonio import JsonObject
+
+_COMPLETED = ("stop", "tool_calls")
+_REASONS = {"length": "max_output_tokens"}
+_ECHOED = (
+    "model",
+    "instructions",
+    "previous_response_id",
+    "background",
+    "store",
+    "max_output_tokens",
+    "temperature",
+    "top_p",
+    "metadata",
+)
+
+
+def head_of(body: ResponsesRequest, origins: Mapping[str, Origin]) -> JsonObject:
+    """All that a response needs of its request. The log holds it, for any replica to replay."""
+    text = body.text.model_dump(by_alias=True, exclude_none=True)
+    echo = {
+        "id": new_response_id(),
+        "object": "response",
+        "created_at": int(time.time()),
+        **{name: getattr(body, name) for name in _ECHOED},
+        # A tool that was left out can hold a secret, such as an MCP server's token.
+        "tools": [tool for tool in body.tools if tool["type"] != "mcp"],
+        "tool_choice": body.tool_choice or "auto",
+        "parallel_tool_calls": body.parallel_tool_calls is not False,
+        "reasoning": body.reasoning and body.reasoning.model_dump(),
+        "text": {"format": {"type": "text"}} | text,
+    }
+    return {"echo": echo, "origins": origins}
+
+
+class Response:
+    def __init__(self, head: JsonObject) -> None:
+        self._echo = echo = head["echo"]
+        self.id: str = echo["id"]
+        self.failure: ErrorReply | None = None
+        reasoning = echo["reasoning"] or {}
+        asks_to_think = any(reasoning.values()) and reasoning["effort"] != "none"
+        self._output = Output(self.id, head["origins"], asks_to_think=asks_to_think)
+        self._state: JsonObject = {
+            "status": "in_progress",
+            "error": None,
+            "incomplete_details": None,
+            "usage": None,
+        }
+
+    def as_json(self) -> JsonObject:
+        return {**self._echo, **self._state, "output": self._output.as_json()}
+
+    def take(self, event: CompletionStreamEvent) -> None:
+        """For those who want only the result."""
+        for _ in self.feed(event):
+            pass
+
+    def feed(self, event: CompletionStreamEvent) -> Events:
+        match event["type"]:
+            case "start":
+                return iter([self._whole("response.created"), self._whole("response.in_progress")])
+            case "done":
+                return self._on_done(event)
+            case "error":
+                self._account(event.get("usage"), event.get("warnings"))
+                return self.fail(of_failure(event))
+            case _:
+                return self._output.feed(event)
+
+    def fail(self, reply: ErrorReply) -> Events:
+        self.failure = reply
+        self._output.break_off()
+        self._state["status"] = "cancelled" if reply.code == "cancelled" else "failed"
+        self._state["error"] = {"code": _error_code(reply), "message": reply.message}
+        return iter([error_event(reply), self._whole("response.failed")])
+
+    def _on_done(self, done: Done) -> Events:
+        self._account(done["usage"], done.get("warnings"))
+        if reply := of_done(done, self._output.live_call_id):
+            yield from self.fail(reply)
+            return
+        reason = done["finishReason"]
+        self._state["status"] = status = "completed" if reason in _COMPLETED else "incomplete"
+        if status == "incomplete":
+            self._state["incomplete_details"] = {"reason": _REASONS.get(reason, reason)}
+        if files := [file for file in done.get("files", ()) if not is_image(file)]:
+            self._state["files"] = files
+        yield from self._output.finish(done, status)
+        yield self._whole(f"response.{status}")
+
+    def _account(self, usage: Usage | None, warnings: list[RequestWarning] | None) -> None:
+        self._state["usage"] = usage and _usage(usage)
+        if warnings:
+            self._state["warnings"] = [w | {"field": _spelled(w["field"])} for w in warnings]
+
+    def _whole(self, kind: str) -> JsonObject:
+        return {"type": kind, "response": self.as_json()}
+
+
+def error_event(reply: ErrorReply) -> JsonObject:
+    """The SDKs raise only for a nested `error`, though their types have its fields at the top."""
+    return {
+        "type": "error",
+        "code": reply.code,
+        "message": reply.message,
+        "param": None,
+        **reply.body,
+    }
+
+
+def _error_code(reply: ErrorReply) -> str:
+    """OpenAI's own, where it has one. The `error` event has the gateway's."""
+    if reply.status >= 500:
+        return "server_error"
+    return "rate_limit_exceeded" if reply.status == 429 else reply.code
+
+
+def _spelled(field: str) -> str:
+    return format_path(spelled((re.split(r"[.\[]", field)[0],)))
+
+
+def _usage(usage: Usage) -> JsonObject:
+    return {
+        "input_tokens": usage["input"],
+        "input_tokens_details": {
+            "cached_tokens": usage.get("cachedTokens", 0),
+            "cache_write_tokens": usage.get("cacheWriteTokens", 0),
+        },
+        "output_tokens": usage["output"],
+        "output_tokens_details": {"reasoning_tokens": usage.get("reasoningTokens", 0)},
+        "total_tokens": usage["total"],
+    }

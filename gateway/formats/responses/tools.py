@@ -1,0 +1,166 @@
+"""The tools of a Responses request, as the functions and provider tools that any model can have.
+
+A custom tool becomes a function of one string. A namespace's tools take its name as a prefix. The
+search for tools is a function too if the client runs it, and otherwise every tool is offered.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from gateway.formats.responses import schema
+from gateway.formats.responses.schema import parse_at
+from gateway.model.errors import FieldPath, invalid, unsupported
+from gateway.model.request import portable_name
+from gateway.util.jsonio import JsonObject
+
+TOOL_SEARCH = "tool_search"
+
+_MAX_NAME_LENGTH = 64
+_ONE_STRING = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The tool's whole input, as text."}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+_RUN_BY_PROVIDER = {"code_interpreter": "code_execution", "image_generation": "image_generation"}
+
+
+class Origin(TypedDict, total=False):
+    """The fields of a call's item that say which tool it is for."""
+
+    type: str
+    name: str
+    namespace: str
+
+
+def function_name(namespace: str, name: str) -> str:
+    if namespace in ("", name):  # OpenAI gives a deferred function its own name as its namespace
+        return name
+    joined = f"{namespace.removesuffix('__')}__{name}"
+    if len(joined) <= _MAX_NAME_LENGTH:
+        return portable_name(joined)
+    return f"{portable_name(joined)[:55]}_{hashlib.sha256(joined.encode()).hexdigest()[:8]}"
+
+
+class Toolset:
+    def __init__(self, max_uses: int | None) -> None:
+        self.functions: dict[str, JsonObject] = {}
+        self.fields: dict[str, FieldPath] = {}
+        self.origins: dict[str, Origin] = {}
+        """Of the functions that were not plain functions."""
+        self.provider_tools: dict[str, JsonObject] = {}
+        self.left_out: list[str] = []
+        self._max_uses = max_uses
+
+    def add(self, tools: Iterable[JsonObject], field: FieldPath, within: str = "") -> list[str]:
+        """Gives the names of the functions."""
+        return [name for at, t in enumerate(tools) for name in self._add(t, (*field, at), within)]
+
+    def choose(self, choice: Any) -> str | JsonObject | None:
+        """The unified `toolChoice`. It may also narrow the tools, or make one of them a must."""
+        match choice:
+            case "required" if self.provider_tools and not self.functions:
+                self._insist_on(self.provider_tools)
+            case "none":
+                self.provider_tools.clear()
+                return "none" if self.functions else None
+            case "auto" if self.functions:
+                return "auto"
+            case None | "auto":
+                pass
+            case "required":
+                return "required"
+            case {"type": "function" | "custom", "name": str(name)}:
+                return {"name": function_name(str(choice.get("namespace") or ""), name)}
+            case {"type": "allowed_tools", "tools": list(allowed)}:
+                self._narrow([tool for tool in allowed if isinstance(tool, dict)])
+                return self.choose("required" if choice.get("mode") == "required" else "auto")
+            case {"type": str(kind)} if _provider_name(kind) in self.provider_tools:
+                self._insist_on([_provider_name(kind)])
+            case {"type": str(kind)} if kind not in ("function", "custom"):
+                raise unsupported("tool_choice", f"no tool of the type {kind[:80]!r} can be used")
+            case _:
+                raise invalid("tool_choice", 'should be "auto", "none", "required" or a tool')
+        return None
+
+    def _add(self, tool: JsonObject, field: FieldPath, within: str) -> list[str]:
+        match kind := tool.get("type"):
+            case "function" | "custom":
+                return [
+                    self._add_named(kind, parse_at(field, schema.NamedTool, tool), field, within)
+                ]
+            case "namespace":
+                space = parse_at(field, schema.NamedTool, tool)
+                return self.add(space.tools, (*field, "tools"), space.name)
+            case "tool_search" if tool.get("execution") == "client":
+                search = parse_at(field, schema.NamedTool, tool | {"name": TOOL_SEARCH})
+                self._add_named("function", search, field, "")
+                self.origins[TOOL_SEARCH] = {"type": "tool_search_call"}
+            case "tool_search":
+                pass
+            case str() if _provider_name(kind) == "web_search":
+                self._add_search(parse_at(field, schema.WebSearch, tool))
+            case str() if name := _provider_name(kind):
+                self.provider_tools[name] = {"type": name, "optional": True}
+            case str():
+                self.left_out.append(f"a tool of the type {kind[:80]!r}")
+            case _:
+                raise invalid((*field, "type"), 'should name a type of tool, such as "function"')
+        return []
+
+    def _add_named(self, kind: str, tool: schema.NamedTool, field: FieldPath, within: str) -> str:
+        name = function_name(within, tool.name)
+        description, parameters = tool.description, tool.parameters
+        origin = Origin(type="function_call", name=tool.name)
+        if kind == "custom":
+            origin["type"], parameters = "custom_tool_call", _ONE_STRING
+            if tool.format.definition:
+                grammar = f"`input` must follow this {tool.format.syntax} grammar:"
+                description += f"\n\n{grammar}\n{tool.format.definition}"
+        if within:
+            origin["namespace"] = within
+        if within or kind == "custom":
+            self.origins[name] = origin
+        # A search finds the same tool again, but one list must not have a name twice.
+        if name in self.fields and field[0] == "tools":
+            raise invalid((*field, "name"), "each tool needs its own name")
+        self.fields[name] = field
+        self.functions[name] = {
+            "name": name,
+            "description": description,
+            "parameters": parameters,
+            "strict": tool.strict,
+        }
+        return name
+
+    def _add_search(self, search: schema.WebSearch) -> None:
+        if not search.external_web_access:  # every other provider's search is live
+            self.left_out.append("a search without `external_web_access`")
+            return
+        location = search.user_location and search.user_location.model_dump(exclude_none=True)
+        self.provider_tools["web_search"] = {
+            "type": "web_search",
+            "allowedDomains": search.filters.allowed_domains,
+            "blockedDomains": search.filters.blocked_domains,
+            "userLocation": location or None,
+            "maxUses": self._max_uses,
+            "optional": True,
+        }
+
+    def _insist_on(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.provider_tools[name]["optional"] = False
+
+    def _narrow(self, allowed: list[JsonObject]) -> None:
+        names = {function_name(str(t.get("namespace") or ""), str(t.get("name"))) for t in allowed}
+        kinds = {_provider_name(str(tool.get("type"))) for tool in allowed}
+        self.functions = {name: f for name, f in self.functions.items() if name in names}
+        self.provider_tools = {name: t for name, t in self.provider_tools.items() if name in kinds}
+
+
+def _provider_name(kind: str) -> str:
+    """Search has several spellings, such as `web_search_preview`."""
+    return "web_search" if kind.startswith("web_search") else _RUN_BY_PROVIDER.get(kind, "")

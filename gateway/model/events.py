@@ -1,0 +1,347 @@
+"""The events that clients receive, in the shape they have on the wire.
+
+They are plain dicts, so that a token costs one allocation and one `dumps`. The OpenAPI document is
+derived from these types, and `kinds.py` says how each kind is treated on its way to a client.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # pydantic refuses typing.TypedDict before Python 3.12
+
+from gateway.util.jsonio import JsonObject
+
+FinishReason = Literal[
+    "stop", "tool_calls", "length", "content_filter", "pause", "cancelled", "approval", "other"
+]
+
+
+class Usage(TypedDict):
+    """Token counts. `input` includes cached tokens and `output` includes reasoning."""
+
+    input: int
+    output: int
+    total: int
+    cachedTokens: NotRequired[int]
+    cacheWriteTokens: NotRequired[int]
+    reasoningTokens: NotRequired[int]
+    providerToolUses: NotRequired[dict[str, int]]  # by the name in `provider-tool` events
+    costUsd: NotRequired[float]
+    estimated: NotRequired[bool]
+
+
+class WholeCall(TypedDict):
+    id: str
+    name: str
+    input: JsonObject
+    providerMetadata: NotRequired[JsonObject]
+
+
+class InvalidCall(TypedDict):
+    id: str
+    name: str
+    arguments: str
+    reason: str
+
+
+class Turn(TypedDict):
+    """An assistant turn, ready to append to `messages`."""
+
+    role: Literal["assistant"]
+    content: str
+    toolCalls: NotRequired[list[WholeCall]]
+    blocks: NotRequired[JsonObject]
+
+
+class ToolResult(TypedDict):
+    role: Literal["tool"]
+    callId: str
+    content: str | list[JsonObject]
+    isError: NotRequired[bool]
+
+
+class Notice(TypedDict):
+    """Tells a model of an invalid call that its signed turn has no place for."""
+
+    role: Literal["user"]
+    content: str
+
+
+NewMessage = Turn | ToolResult | Notice
+
+
+class FailedAttempt(TypedDict):
+    provider: str
+    model: str
+    code: str
+    status: NotRequired[int]
+    usage: NotRequired[Usage]
+
+
+class RequestWarning(TypedDict):
+    """A hint in the request that the model could not be sent as it was."""
+
+    field: str
+    message: str
+
+
+class Failure(TypedDict):
+    code: str
+    message: str
+    retryable: bool
+    status: NotRequired[int]
+    retryAfterSeconds: NotRequired[float]
+    provider: NotRequired[str]
+    usage: NotRequired[Usage]
+    attempts: NotRequired[list[FailedAttempt]]
+    warnings: NotRequired[list[RequestWarning]]
+
+
+class Start(TypedDict):
+    type: Literal["start"]
+    id: str
+
+
+class Delta(TypedDict):
+    type: Literal["delta"]
+    content: str
+
+
+class ReasoningDelta(TypedDict):
+    type: Literal["reasoning"]
+    delta: str
+    native: NotRequired[JsonObject]  # only for the Messages format: see `anthropic/relay.py`
+
+
+class ToolArgs(TypedDict):
+    type: Literal["tool-args"]
+    callId: str
+    name: str
+    delta: str
+
+
+class RunningUsage(TypedDict):
+    type: Literal["usage"]
+    usage: Usage
+
+
+class Source(TypedDict):
+    id: str
+    url: NotRequired[str]
+    title: NotRequired[str]
+
+
+class Citation(TypedDict):
+    """`start` and `end` index the whole answer in UTF-16 units, as JavaScript does."""
+
+    sourceId: str
+    start: int
+    end: int
+    quote: NotRequired[str]
+
+
+class ProviderToolUse(TypedDict):
+    id: str
+    name: str
+    status: Literal["running", "done", "failed"]
+    input: NotRequired[Any]
+    output: NotRequired[Any]
+
+
+class File(TypedDict):
+    id: str
+    mediaType: str
+    data: NotRequired[str]
+    url: NotRequired[str]
+
+
+class SourceEvent(Source):
+    type: Literal["source"]
+
+
+class CitationEvent(Citation):
+    type: Literal["citation"]
+
+
+class ProviderToolEvent(ProviderToolUse):
+    type: Literal["provider-tool"]
+
+
+class FileEvent(File):
+    type: Literal["file"]
+
+
+class ToolCallEvent(WholeCall):
+    type: Literal["tool-call"]
+
+
+class Reset(TypedDict):
+    """The attempt failed and another follows, so all content so far is void."""
+
+    type: Literal["reset"]
+    error: Failure
+
+
+class Artifacts(TypedDict, total=False):
+    """What an answer has besides its text and calls."""
+
+    sources: list[Source]
+    citations: list[Citation]
+    files: list[File]
+
+
+class Done(Artifacts):
+    type: Literal["done"]
+    finishReason: FinishReason
+    rawFinishReason: str | None
+    usage: Usage | None
+    provider: str
+    model: str
+    responseModel: NotRequired[str]
+    message: Turn
+    invalidToolCalls: NotRequired[list[InvalidCall]]
+    attempts: NotRequired[list[FailedAttempt]]
+    warnings: NotRequired[list[RequestWarning]]
+
+
+class Error(Failure):
+    type: Literal["error"]
+
+
+class _OfRun(TypedDict):
+    runId: str
+    rootRunId: str
+
+
+class _OfTrip(_OfRun):
+    tripIndex: int
+
+
+class _OfCall(_OfTrip):
+    callId: str
+    name: str
+
+
+class AgentStarting(_OfRun):
+    type: Literal["agent.starting"]
+    agent: str
+    parentRunId: NotRequired[str]
+    callId: NotRequired[str]  # with `parentRunId`: the call that a nested run answers
+
+
+class TripStarted(_OfTrip):
+    type: Literal["agent.trip.started"]
+
+
+class TripDelta(_OfTrip):
+    type: Literal["agent.trip.streaming", "agent.trip.reasoning"]
+    delta: str
+
+
+class TripUsage(_OfTrip):
+    type: Literal["agent.trip.usage"]
+    usage: Usage
+
+
+class TripSource(_OfTrip, Source):
+    type: Literal["agent.trip.source"]
+
+
+class TripCitation(_OfTrip, Citation):
+    type: Literal["agent.trip.citation"]
+
+
+class TripProviderTool(_OfTrip, ProviderToolUse):
+    type: Literal["agent.trip.provider-tool"]
+
+
+class TripFile(_OfTrip, File):
+    type: Literal["agent.trip.file"]
+
+
+class TripReset(_OfTrip):
+    type: Literal["agent.trip.reset"]
+    error: Failure
+
+
+class TripCompleted(_OfTrip):
+    type: Literal["agent.trip.completed"]
+    finishReason: FinishReason
+    usage: Usage | None
+
+
+class ToolStreaming(_OfCall):
+    type: Literal["agent.tool.streaming"]
+    delta: str
+
+
+class ToolCalling(_OfCall):
+    type: Literal["agent.tool.calling"]
+    input: JsonObject
+
+
+class ToolApproval(_OfCall):
+    type: Literal["agent.tool.approval"]
+    input: JsonObject
+
+
+class ToolCalled(_OfCall):
+    type: Literal["agent.tool.called"]
+    output: str
+
+
+class ToolFailed(_OfCall):
+    type: Literal["agent.tool.failed"]
+    error: str
+
+
+class AgentCompleted(_OfRun, Artifacts):
+    type: Literal["agent.completed"]
+    finishReason: FinishReason
+    usage: Usage | None
+    messages: list[NewMessage]
+    attempts: NotRequired[list[FailedAttempt]]
+    warnings: NotRequired[list[RequestWarning]]
+
+
+class AgentError(_OfRun, Failure):
+    type: Literal["agent.error"]
+    messages: list[NewMessage]
+
+
+LiveEvent = (
+    Delta
+    | ReasoningDelta
+    | ToolArgs
+    | RunningUsage
+    | SourceEvent
+    | CitationEvent
+    | ProviderToolEvent
+    | FileEvent
+)
+"""What an accumulator gives while a provider is answering."""
+CompletionEvent = LiveEvent | ToolCallEvent | Reset
+AgentEvent = (
+    AgentStarting
+    | TripStarted
+    | TripDelta
+    | TripUsage
+    | TripSource
+    | TripCitation
+    | TripProviderTool
+    | TripFile
+    | TripReset
+    | TripCompleted
+    | ToolStreaming
+    | ToolCalling
+    | ToolApproval
+    | ToolCalled
+    | ToolFailed
+)
+Ending = Done | Error | AgentCompleted | AgentError
+Event = Start | CompletionEvent | AgentEvent | Ending
+CompletionStreamEvent = Start | CompletionEvent | Done | Error
+"""Any event of a stream that is not an agent's."""
+
+Emit = Callable[[Sequence[Event]], None]
+"""Takes the events of one network read, so that they cost one write."""

@@ -1,0 +1,127 @@
+"""This process's generations: admitting them, accounting for them, and draining."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple, NoReturn, cast
+
+from gateway.model.errors import Code, GatewayError
+from gateway.model.events import Ending
+from gateway.model.job import Job
+from gateway.model.limits import Limits
+from gateway.model.owner import Owner
+from gateway.streams.generation import Generation
+from gateway.streams.load_signals import LoopLag, has_files_for
+from gateway.streams.log import Log, Retention
+from gateway.streams.records import FormatRecord
+from gateway.streams.store import LookupKey, Store
+from gateway.telemetry.observer import Observer
+from gateway.util.jsonio import JsonObject
+
+_DRAIN_POLL_SECONDS = 0.05
+_LOST = GatewayError(Code.UNAVAILABLE, "the replica that was running this stream is gone")
+_SHORTAGES = {
+    "draining": "the gateway is shutting down; try again",
+    "streams": "the gateway has as many open streams as it allows; try again shortly",
+    "lag": "the gateway is too busy for another stream; try again shortly",
+    "memory": "open streams fill the gateway's memory budget; try again shortly",
+    "files": "the gateway is short of open files; try again shortly",
+}
+
+
+class StreamOptions(NamedTuple):
+    """All that a stream is started with, besides its job."""
+
+    owner: Owner
+    limits: Limits
+    grace_seconds: float
+    retention: Retention
+    names: Sequence[LookupKey]
+    note: FormatRecord | None
+    request_bytes: int
+    trace_headers: Mapping[str, str]
+
+
+class GenerationManager:
+    def __init__(self, store: Store, observer: Observer) -> None:
+        self.draining = False
+        self.lag = LoopLag()
+        self._store = store
+        self._observer = observer
+        self._generations: set[Generation] = set()
+        self._open = 0  # generations, and those that the store is still admitting
+
+    def check_room(self, limits: Limits, request_bytes: int) -> None:
+        """Only new generations are refused, so that the room that is left serves open ones."""
+        if shortage := self._shortage(limits, request_bytes):
+            self._refuse(shortage)
+
+    def check_upload(self, received_bytes: int) -> None:
+        if not self._store.memory_limiter.has_room(received_bytes, received_bytes):
+            self._refuse("memory")
+
+    async def start(self, job: Job, terms: StreamOptions, taken: ExitStack) -> Log:
+        """`taken` gives back what was reserved for the stream, such as its snapshot.
+
+        If the stream starts, that is put off until it has ended.
+        """
+        self.check_room(terms.limits, terms.request_bytes)
+        ending_if_lost = job.failed(_LOST)
+        for unknown_as_yet in "provider", "attempts", "warnings":
+            cast(JsonObject, ending_if_lost).pop(unknown_as_yet, None)
+        log = Log(self._store.new_id(), terms.owner, ending_if_lost, terms.retention)
+        log.begin(terms.note)
+        self._count(+1, terms.request_bytes)
+        taken.callback(self._count, -1, terms.request_bytes)
+        await self._store.add(log, terms.names, terms.limits.concurrent_streams)
+        on_end = partial(self._on_end, taken.pop_all())
+        with self._observer.stream_starting(log.id, terms.trace_headers):
+            self._generations.add(Generation(job, log, terms.limits, terms.grace_seconds, on_end))
+        return log
+
+    def report_load(self) -> None:
+        self._observer.load(self.lag.seconds, self._store.memory_limiter.size, self._store.is_ready)
+
+    async def drain(self, seconds: float) -> None:
+        """Refuse new streams, give open ones and their readers `seconds`, and end the rest."""
+        self.draining = True
+        deadline = time.monotonic() + seconds
+        while self._open or self._store.has_readers:
+            if time.monotonic() >= deadline:
+                break
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+        error = GatewayError(Code.UNAVAILABLE, "the gateway shut down before the answer was whole")
+        while self._open:
+            for generation in self._generations:
+                generation.interrupt(error)
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+        await self._store.leave()
+
+    def _shortage(self, limits: Limits, request_bytes: int) -> str | None:
+        if self.draining:
+            return "draining"
+        if self._open >= limits.max_open_streams:
+            return "streams"
+        if self.lag.is_over(limits.max_lag_seconds):
+            return "lag"
+        if not self._store.memory_limiter.has_room(request_bytes):
+            return "memory"
+        return None if has_files_for(self._open + 1) else "files"
+
+    def _refuse(self, shortage: str) -> NoReturn:
+        self._observer.stream_refused(shortage)
+        raise GatewayError(Code.UNAVAILABLE, _SHORTAGES[shortage])
+
+    def _count(self, change: int, request_bytes: int) -> None:
+        self._open += change
+        self._observer.streams_open(self._open)
+        self._store.memory_limiter.change_for_request(change * request_bytes)
+
+    def _on_end(self, taken: ExitStack, generation: Generation, ending: Ending) -> None:
+        self._generations.remove(generation)
+        log, seconds = generation.log, time.monotonic() - generation.started_at
+        with taken:
+            summary = generation.job.summary()
+            self._observer.stream_ended(log.id, log.owner.key_name, summary, ending, seconds)

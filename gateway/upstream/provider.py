@@ -1,0 +1,79 @@
+"""A configured provider: its adapter, with the connections that carry its requests."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import httpx
+
+from gateway.auth.block_signing import BlockSigner
+from gateway.model.limits import Limits
+from gateway.model.request import Request
+from gateway.providers.adapt.draft import Draft
+from gateway.providers.parsing.parser import Parser
+from gateway.providers.profiles.overrides import ProfileOverride
+from gateway.providers.registry import adapter_for
+from gateway.providers.settings import ProviderSettings
+from gateway.upstream.override_cache import OverrideCache
+from gateway.upstream.transport import JSON_HEADERS, Transport
+from gateway.util import jsonio
+
+_parsed = lru_cache(maxsize=256)(httpx.URL)
+
+
+class Outgoing(NamedTuple):
+    """A request as one target is sent it."""
+
+    draft: Draft
+    url: str
+    body: bytes
+    parser: type[Parser[Any]]
+
+
+class Provider:
+    def __init__(
+        self, name: str, settings: ProviderSettings, limits: Limits, signer: BlockSigner
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.limits = limits
+        self.signer = signer
+        self.adapter = adapter_for(name, settings)
+        self.overrides = OverrideCache()
+        self.secret_headers = {key: s.value for key, s in settings.secret_headers.items()}
+        self._usual_headers = JSON_HEADERS | self.adapter.wire_headers
+        configured = settings.headers | self.secret_headers
+        self._configured_headers = {key.lower(): value for key, value in configured.items()}
+        self._transport = self.adapter.own_transport() or Transport(
+            self.adapter.base_url,
+            settings.connect_timeout_seconds,
+            ca_bundle=settings.ca_bundle,
+            may_resend=True,
+        )
+
+    def encode(
+        self, request: Request, model: str, overrides: Sequence[ProfileOverride] = ()
+    ) -> Outgoing:
+        """`overrides` are from this request's own refusals, and count beside those in memory."""
+        profile = self.overrides.applied_to(self.adapter.profile(model), request, model)
+        for override in overrides:
+            profile = override.change(profile)
+        draft = self.adapter.draft(request, model, profile)
+        body = self.adapter.body(draft)
+        if options := request.provider_options.get(self.settings.type):
+            body = jsonio.deep_merge(body, options.body)
+        url, parser = self.adapter.endpoint(draft)
+        # A copy: orjson's own bytes keep a buffer of 4 KB or more, and these last the whole stream.
+        return Outgoing(draft, url, bytes(memoryview(jsonio.dumps(body))), parser)
+
+    async def post(self, outgoing: Outgoing, credentials: dict[str, str]) -> httpx.Response:
+        headers = self._usual_headers | credentials | self._configured_headers
+        headers |= self.adapter.headers(outgoing.draft)
+        url = _parsed(outgoing.url)
+        request = httpx.Request("POST", url, headers=headers, content=outgoing.body)
+        # An httpx client would add only cookies and redirects, and a redirect could take the key
+        # to another host.
+        return await self._transport.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()

@@ -1,1 +1,0 @@
-"""Other clients' formats, over the same requests and events. `seam.py` says what one is."""

@@ -1,0 +1,63 @@
+"""The routes about the gateway itself: tokens, health and metrics."""
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.auth.browser_tokens import MintedToken, TokenRequest
+from gateway.auth.permissions import check_mintable
+from gateway.http.openapi_builders import JSON, ok, operation
+from gateway.http.requests import caller_of, read_json, service_of
+from gateway.http.responses import json_response
+from gateway.model.errors import Code, GatewayError
+from gateway.model.request import parse
+
+
+async def mint_token(http: HttpRequest) -> Response:
+    caller, runtime = caller_of(http), service_of(http).runtime
+    caller.check_is_key()
+    tokens = runtime.authenticator.tokens
+    request = parse(TokenRequest, await read_json(http))
+    check_mintable(request, caller, runtime.config)
+    return json_response(tokens.mint(request, caller.key_name))
+
+
+async def health(http: HttpRequest) -> Response:
+    return json_response({"status": "ok"})
+
+
+async def readiness(http: HttpRequest) -> Response:
+    service = service_of(http)
+    if service.manager.draining:
+        return json_response({"status": "draining"}, 503)
+    if not service.store.is_ready:
+        return json_response({"status": "redis unreachable"}, 503)
+    return json_response({"status": "ready"})
+
+
+async def metrics(http: HttpRequest) -> Response:
+    caller, service = caller_of(http), service_of(http)
+    caller.check_is_key()
+    if not (caller.is_admin or caller.key.metrics):
+        raise GatewayError(Code.FORBIDDEN, "this route needs a key with `metrics` or `admin`")
+    await service.report_budgets()
+    service.manager.report_load()
+    return Response(service.observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+ROUTES = [
+    Route("/v1/tokens", mint_token, methods=["POST"]),
+    Route("/healthz", health),
+    Route("/readyz", readiness),
+    Route("/metrics", metrics),
+]
+
+PATHS = {
+    "/v1/tokens": {
+        "post": operation("Mint a browser token", ok(JSON, of=MintedToken), TokenRequest),
+    },
+    "/metrics": {"get": operation("Prometheus metrics", ok("text/plain"))},
+    "/healthz": {"get": operation("Whether the process is alive", ok(JSON), security=[])},
+    "/readyz": {"get": operation("Whether it should get new streams", ok(JSON), security=[])},
+}

@@ -1,0 +1,126 @@
+"""Budgets hold, on both stores, however requests come."""
+
+import pytest
+
+from gateway.config.loading import load_config
+from gateway.model.errors import ConfigError
+from tests.billing.support import SECRETS, TEAMS, TEN_CENTS, at_once, costing, status, usage
+from tests.support.provider import Held, Paced, Raw
+from tests.support.servers import eventually
+from tests.support.wires import Answer, Call
+
+
+@pytest.mark.parametrize("max_tokens", [100, 400, None])
+def test_forty_one_cent_requests_at_once_on_ten_cents(replicas, provider, max_tokens):
+    gateways = replicas(TEN_CENTS)
+    provider.script(Paced(costing(1), 0.01))
+
+    statuses = at_once(gateways, 40, maxTokens=max_tokens)
+
+    answers = statuses.count(200)
+    assert 10 <= answers <= 11
+    assert statuses.count(402) == 40 - answers
+    assert len(provider.requests) == answers
+    eventually(lambda: usage(gateways[1])[0]["costUsd"] == answers / 100)
+
+
+def test_answers_as_long_as_they_may_be_pass_it_by_at_most_one(replicas, provider):
+    gateways = replicas(TEN_CENTS)
+    provider.script(lambda r: Paced(costing(min(4, r.body["max_tokens"] // 100)), 0.01))
+
+    answers = at_once(gateways, 40).count(200)
+
+    eventually(lambda: usage(gateways[0])[0]["requests"] == answers)
+    assert 0.10 <= usage(gateways[0])[0]["costUsd"] <= 0.14
+
+
+def test_a_request_without_a_limit_leaves_room_for_others(replicas, provider, holding):
+    here, there = (holding(gateway, "red-key") for gateway in replicas(TEN_CENTS))
+    held = provider.script(Held(costing(1), "One"), costing(1))
+
+    with here.start(model="anthropic/m") as first:
+        first.until("delta")
+        second = there.ending(model="anthropic/m")
+        held.resume()
+        assert "warnings" not in first.finish()[-1]
+
+    assert [warning["field"] for warning in second["warnings"]] == ["maxTokens"]
+    assert [request.body["max_tokens"] for request in provider.requests] == [32_000, 100]
+
+
+def test_a_spent_budget_is_a_402_in_every_format_and_only_for_its_key(replicas, provider, holding):
+    admin, _ = replicas(TEN_CENTS)
+    red = holding(admin, "red-key")
+    token = red.post("/v1/tokens", json={"models": ["anthropic/m"]}).json()["token"]
+    provider.script(costing(10))
+    chat = {"model": "anthropic/m", "messages": [{"role": "user", "content": "Hi"}]}
+
+    assert status(holding(admin, token)) == 200
+
+    for path in "/v1/stream", "/v1/chat/completions":
+        refusal = red.post(path, json=chat)
+        assert (refusal.status_code, refusal.json()["error"]["code"]) == (402, "budget_exceeded")
+    assert red.post("/v1/messages", json=chat | {"max_tokens": 10}).status_code == 402
+    assert status(holding(admin, "blue-key")) == 200
+    gauges = "gateway_budget_spent_usd", "gateway_budget_usd"
+    assert [admin.metric(gauge, key="red") for gauge in gauges] == [0.1, 0.1]
+    assert admin.metric("gateway_budget_refusals_total", key="red", budget="key") == 3
+
+
+def test_each_subject_has_a_budget_whether_by_token_or_by_user(replicas, provider, holding):
+    budget = 'subject_budget = { usd = 0.01, period = "day" }'
+    here, there = (holding(gateway, "red-key") for gateway in replicas(budget))
+    grant = {"models": ["anthropic/m"]}
+    ann = holding(there, here.post("/v1/tokens", json=grant | {"subject": "ann"}).json()["token"])
+    provider.script(costing(1))
+
+    assert status(here, user="ann") == 200
+    eventually(lambda: usage(there))
+
+    assert [status(ann), status(there, user="bob"), status(here)] == [402, 200, 200]
+    assert here.post("/v1/tokens", json=grant).status_code == 403
+
+
+def test_refusals_and_failures_leave_nothing_reserved(replicas, provider, holding):
+    red = holding(replicas(TEN_CENTS + "concurrent_streams = 1")[0], "red-key")
+    held = Held(costing(1), "One")
+    provider.script(Raw(status=500), held, costing(1))
+
+    assert status(red, maxTokens=900) == 502
+    with red.start(model="anthropic/m") as stream:
+        stream.until("delta")
+        assert [status(red, maxTokens=900) for _ in range(2)] == [429, 429]
+        held.resume()
+        stream.finish()
+
+    assert "warnings" not in red.ending(model="anthropic/m")  # it was alone
+
+
+def test_an_agent_stops_between_trips(replicas, provider, holding):
+    agent = '[agents.a]\nmodel = "anthropic/m"\ntools = ["t"]\n[tools.t]\nbuiltin = "word_count"'
+    red = holding(replicas(TEN_CENTS + agent)[0], "red-key")
+    calls = (Call(f"call_{n}", "t", '{"text": "a b"}') for n in range(5))
+    provider.script(*(Answer(calls=[call], output_tokens=600) for call in calls))
+
+    ending = red.ending(agent="a")
+
+    assert (ending["type"], ending["code"]) == ("agent.error", "budget_exceeded")
+    assert [message["role"] for message in ending["messages"]] == ["assistant", "tool"] * 2
+    assert ending["usage"]["costUsd"] == usage(red)[0]["costUsd"] == 0.12
+    assert red.refusal(agent="a")[:2] == (402, "budget_exceeded")
+
+
+def test_a_model_needs_a_price_under_a_budget(replicas, provider, holding):
+    admin, _ = replicas(TEN_CENTS + '[models.either]\ntargets = ["ollama/x", "ollama/m"]')
+    red = holding(admin, "red-key")
+
+    code, _, message = red.refusal(model="ollama/x")
+
+    assert (code, "[prices]" in message) == (403, True)
+    assert red.ending(model="either")["model"] == "m"
+    assert status(holding(admin, "blue-key"), model="ollama/x") == 200
+
+
+def test_a_budget_needs_a_store(write_config):
+    with pytest.raises(ConfigError, match=r"keys.red.budget: .*\[usage\]"):
+        load_config(write_config(TEAMS + TEN_CENTS), SECRETS)

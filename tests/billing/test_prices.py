@@ -1,0 +1,127 @@
+"""Where a cost comes from."""
+
+import subprocess
+import sys
+
+import genai_prices
+import pytest
+from genai_prices.data import providers as vendors
+
+from gateway.billing.genai_prices import listed_price
+from tests.support.provider import Raw
+from tests.support.wires import chat, sse
+
+OWN = """
+[prices."anthropic/*"]
+input = 1
+output = 2
+[prices."anthropic/m"]
+input = 10
+output = 20
+cache_read = 1
+cache_write = 12
+cache_write_1h = 30
+"""
+
+
+def cached_answer():
+    counts = {"input_tokens": 1, "cache_read_input_tokens": 10, "cache_creation_input_tokens": 100}
+    end = {"delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 1000}}
+    start = {"type": "message_start", "message": {"usage": counts}}
+    return Raw(sse(start, {"type": "message_delta", **end}, {"type": "message_stop"}))
+
+
+@pytest.mark.parametrize(
+    ("request_fields", "microdollars"),
+    [
+        ({"model": "anthropic/m"}, 10 + 10 + 1200 + 20_000),
+        ({"model": "anthropic/m", "cache": {"ttlSeconds": 3600}}, 10 + 10 + 3000 + 20_000),
+        ({"model": "anthropic/claude-sonnet-4-5"}, 111 + 2000),
+        ({"model": "relay/claude-sonnet-4-5"}, 3 + 3 + 375 + 15_000),
+    ],
+)
+def test_the_operators_price_comes_before_the_librarys(
+    serve, provider, request_fields, microdollars
+):
+    gateway = serve(provider.sections() + provider.section("anthropic", "relay") + OWN)
+    provider.script(cached_answer())
+
+    assert gateway.ending(**request_fields)["usage"]["costUsd"] == microdollars / 1e6
+
+
+def test_a_providers_own_figure_comes_first(serve, provider):
+    gateway = serve(provider.sections() + '[prices."*"]\ninput = 1\noutput = 1')
+    counts = {"prompt_tokens": 5, "completion_tokens": 5, "cost": 0.25}
+    provider.script(Raw(sse(chat({"content": "Hi"}, "stop") | {"usage": counts}, "[DONE]")))
+
+    assert gateway.ending(model="openai-chat/m")["usage"]["costUsd"] == 0.25
+
+
+def test_a_providers_tool_is_priced_by_the_use(serve):
+    price = '[prices."sandbox/search"]\ninput = 0\noutput = 0\ntools.web_search = 0.01'
+    gateway = serve(price, GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="10000")
+
+    usage = gateway.ending(model="sandbox/search")["usage"]
+
+    assert usage["costUsd"] == 0.01 * usage["providerToolUses"]["web_search"] > 0
+
+
+@pytest.mark.parametrize("path", ["models/", "publishers/google/models/"])
+def test_a_google_model_has_its_price_under_its_longer_names(serve, provider, path):
+    gateway = serve(provider.sections() + "[prices]")
+
+    short, long = (gateway.ending(model=f"gemini/{p}gemini-2.5-flash") for p in ("", path))
+
+    assert long["usage"]["costUsd"] == short["usage"]["costUsd"] > 0
+
+
+def test_an_unknown_price_is_left_out_and_the_sandbox_is_free(serve, provider):
+    sandbox = '[providers.sandbox]\ntype = "sandbox"\ntokens_per_second = 10000\n'
+    gateway = serve(provider.sections() + sandbox + "[prices]")
+
+    assert "costUsd" not in gateway.ending(model="openai-chat/m")["usage"]
+    assert gateway.ending(model="sandbox/demo")["usage"]["costUsd"] == 0
+
+
+@pytest.mark.parametrize("tokens", [10_000, 900_000])
+@pytest.mark.parametrize(
+    ("vendor_id", "url"),
+    [
+        ("anthropic", "https://api.anthropic.com"),
+        ("openai", "https://api.openai.com/v1"),
+        ("google", "https://generativelanguage.googleapis.com"),
+        ("aws", "https://bedrock-runtime.us-east-1.amazonaws.com"),
+        ("x-ai", "https://api.x.ai/v1"),
+    ],
+)
+def test_our_sum_is_the_librarys_for_every_model(vendor_id, url, tokens):
+    ours = {"input": tokens, "output": 700, "cachedTokens": 3000, "cacheWriteTokens": 500}
+    ours["providerToolUses"] = {"web_search": 2}
+    theirs = genai_prices.Usage(
+        input_tokens=tokens,
+        output_tokens=700,
+        cache_read_tokens=3000,
+        cache_write_tokens=500,
+        web_searches=2,
+    )
+    models = next(vendor.models for vendor in vendors if vendor.id == vendor_id)
+    prices = {m.id: price for m in models if (price := listed_price("ollama", url, m.id, tokens))}
+
+    assert len(prices) > 10
+    for model, price in prices.items():
+        expected = genai_prices.calc_price(theirs, model, provider_id=vendor_id).total_price
+        assert price.cost(ours) == pytest.approx(float(expected), abs=1e-9), model
+
+
+def test_a_gateway_that_counts_no_cost_does_not_load_the_library():
+    script = """
+import asyncio, sys
+from gateway.cli import load_config
+from gateway.service import Service
+async def run():
+    async with Service(load_config(None, {})).running():
+        print(sorted({"genai_prices", "sqlite3"} & sys.modules.keys()))
+asyncio.run(run())
+"""
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

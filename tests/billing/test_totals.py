@@ -1,0 +1,112 @@
+"""Totals are the sum of the attempts, whatever befalls a stream, a replica or the store."""
+
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+from redis import Redis
+
+from tests.billing.support import SECRETS, TEN_CENTS, costing, status, usage
+from tests.support.provider import Held, Raw
+from tests.support.servers import eventually
+
+ONLY_REDIS = pytest.mark.parametrize("store", ["redis"], indirect=True)
+
+
+def test_retries_fallback_and_stop(replicas, provider, holding):
+    alias = '[models.smart]\ntargets = ["anthropic/m", "gemini/m", "bedrock/m"]\nrestart = true'
+    here, there = (holding(gateway, "red-key") for gateway in replicas(TEN_CENTS + alias))
+    cut, unfinished = Held(costing(1), "five").cut(), Held(costing(1), "five")
+    provider.script(cut, Raw(status=503), costing(2), unfinished)
+
+    done = here.ending(model="smart")
+    with here.start(model="openai-chat/m") as stream:
+        stream.until("delta")
+        there.delete(f"/v1/streams/{stream.id}")
+        stopped = stream.finish()[-1]
+
+    broken, refused = done["attempts"]
+    used = {"anthropic/m": broken, "bedrock/m": done, "openai-chat/m": stopped}
+    assert "usage" not in refused
+    assert [end["usage"].get("estimated") for end in used.values()] == [True, None, True]
+    expected = [
+        {"model": model, "requests": 1}
+        | {n: end["usage"][n] for n in ("input", "output", "costUsd")}
+        for model, end in used.items()
+    ]
+    assert all(line["costUsd"] for line in expected)
+    assert usage(here, groupBy="model") == expected
+    eventually(lambda: usage(there, groupBy="model") == expected)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_restart(spawn, serve, sections, provider, holding, ending):
+    first = spawn(sections + TEN_CENTS, **SECRETS)
+    provider.script(costing(5))
+    assert [status(holding(first, "red-key")) for _ in range(2)] == [200, 200]
+    if ending == signal.SIGKILL:
+        usage(first)  # which waits for the write that was due
+
+    first.process.send_signal(ending)
+    first.process.wait()
+
+    red = holding(serve(sections + TEN_CENTS, **SECRETS), "red-key")
+    assert usage(red) == [
+        {"key": "red", "requests": 2, "input": 22, "output": 1000, "costUsd": 0.1}
+    ]
+    assert status(red) == 402
+
+
+@ONLY_REDIS
+def test_a_killed_replicas_reservations_end_with_its_lease(
+    spawn, serve, sections, provider, holding, redis
+):
+    doomed = spawn(sections + TEN_CENTS, **SECRETS)
+    with Redis.from_url(redis.url) as client:
+        (lease,) = client.keys("gateway:v1:replica:*")
+    red = holding(serve(sections + TEN_CENTS, **SECRETS), "red-key")
+    provider.script(costing(1), Held(costing(1), "One"), Held(costing(1), "One"), costing(1))
+    there = holding(doomed, "red-key")
+    assert status(there) == 200
+
+    with there.start(model="anthropic/m") as one:
+        one.until("delta")
+        with there.start(model="anthropic/m", maxTokens=800) as other:
+            other.until("delta")
+            doomed.kill()
+    assert "reserved" in red.refusal(model="anthropic/m")[2]
+    with Redis.from_url(redis.url) as client:
+        client.pexpire(lease, 1)  # rather than wait out its 13 seconds
+
+    assert status(red) == 200
+    assert usage(red)[0]["costUsd"] == 0.02
+
+
+@ONLY_REDIS
+def test_a_replica_goes_on_without_redis_and_writes_later(replicas, provider, holding, redis):
+    here, there = (holding(gateway, "red-key") for gateway in replicas(TEN_CENTS))
+    provider.script(costing(4))
+    assert (status(here), usage(here)[0]["costUsd"]) == (200, 0.04)
+
+    redis.stop()
+    assert [status(here) for _ in range(3)] == [200, 200, 402]
+    assert here.get("/v1/usage").status_code == 503
+    redis.start()  # empty
+
+    eventually(lambda: there.get("/readyz").is_success and usage(there))
+    eventually(lambda: usage(there)[0]["costUsd"] == 0.08)
+    assert status(there) == 402  # the budget is restored from what `here` knew
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_locked_file_holds_up_no_stream(replicas, provider, holding, tmp_path):
+    red = holding(replicas(TEN_CENTS)[0], "red-key")
+    provider.script(costing(4))
+    assert (status(red), usage(red)[0]["requests"]) == (200, 1)
+
+    with closing(sqlite3.connect(tmp_path / "usage.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert [status(red) for _ in range(3)] == [200, 200, 402]
+
+    assert usage(red)[0]["costUsd"] == 0.12

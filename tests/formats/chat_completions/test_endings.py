@@ -1,0 +1,161 @@
+"""How an answer ends or fails, as the official `openai` package sees it."""
+
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+
+import openai
+import pytest
+
+from gateway.formats import encoding
+from tests.formats.chat_completions.support import (
+    QUESTION,
+    ask,
+    assembled,
+    every_wire,
+    streamed_or_not,
+    until_it_raises,
+)
+from tests.support.provider import Held, Raw
+from tests.support.servers import eventually
+from tests.support.wires import Answer, chat, sse
+
+OVERLOADED = Raw({"error": {"type": "overloaded_error", "message": "Overloaded"}}, 529)
+
+
+@every_wire
+def test_a_cut_stream_raises(client, provider, wire):
+    provider.script(Held(Answer("One two three"), "One").cut())
+
+    chunks, error = until_it_raises(ask(client, f"{wire}/m", stream=True))
+
+    assert [chunk.choices[0].delta.content for chunk in chunks] == ["", "One"]
+    assert error.code == "incomplete"
+
+
+def test_a_finish_that_openai_has_no_word_for_is_not_a_stop(client, provider):
+    provider.script(Raw(sse(chat({"content": "Hm"}, finish="out_of_memory"), "[DONE]")))
+
+    assert assembled(client, "openai-chat/m").choices[0].finish_reason == "other"
+
+
+def test_stop_raises(client, gateway, provider):
+    provider.script(Held(Answer("One two"), "One"))
+    stream = ask(client, stream=True)
+
+    gateway.delete(stream.response.headers["location"])
+
+    assert until_it_raises(stream)[1].code == "cancelled"
+
+
+def test_the_chunks_are_openais_with_usage_last_if_asked(gateway):
+    def data_of(**options):
+        body = {"model": "anthropic/m", "messages": [QUESTION], "stream": True, **options}
+        response = gateway.post("/v1/chat/completions", json=body, headers={"last-event-id": "x.1"})
+        *lines, done = response.text.split("\n\n")[:-1]
+        assert done == "data: [DONE]"
+        return [json.loads(line.removeprefix("data: ")) for line in lines]
+
+    plain, counted = data_of(), data_of(stream_options={"include_usage": True})
+
+    assert [chunk["choices"] for chunk in plain] == [
+        [{"index": 0, "delta": {"role": "assistant", "content": ""}, "finish_reason": None}],
+        [{"index": 0, "delta": {"content": "Hello"}, "finish_reason": None}],
+        [{"index": 0, "delta": {"content": " there."}, "finish_reason": None}],
+        [{"index": 0, "delta": {}, "finish_reason": "stop"}],
+    ]
+    assert not any("usage" in chunk for chunk in plain)
+    *_, finish, last = map(openai.types.chat.ChatCompletionChunk.model_validate, counted)
+    assert (finish.usage, last.choices) == (None, [])
+    assert (last.usage.prompt_tokens, last.usage.completion_tokens) == (11, 7)
+
+
+@streamed_or_not
+def test_the_sdk_retries_a_failure_before_content(sdk, gateway, provider, stream):
+    provider.script(Raw(b"", 500), Answer("Fine."))
+
+    answer = ask(sdk(gateway, max_retries=1), stream=stream)
+
+    message = list(answer)[1].choices[0].delta if stream else answer.choices[0].message
+    assert (message.content, len(provider.requests)) == ("Fine.", 2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "code", "should_retry", "retry_after"),
+    [
+        (Raw(b"", 429, {"retry-after": "7"}), 429, "rate_limited", "true", "7"),
+        (OVERLOADED, 503, "overloaded", "true", "1"),
+        (Raw(b"", 401), 502, "provider_auth", "false", None),
+        (
+            Raw({"error": {"message": "prompt is too long: 9 tokens > 8 maximum"}}, 400),
+            *(400, "context_length_exceeded", "false", None),
+        ),
+    ],
+)
+def test_a_failure_before_content_is_a_status(
+    client, provider, reply, status, code, should_retry, retry_after
+):
+    provider.script(reply)
+
+    with pytest.raises(openai.APIStatusError) as raised:
+        ask(client, stream=True)
+
+    error, headers = raised.value, raised.value.response.headers
+    assert (error.status_code, error.code) == (status, code)
+    assert (headers["x-should-retry"], headers.get("retry-after")) == (should_retry, retry_after)
+
+
+def test_a_long_silence_gets_its_200_and_heartbeats(serve, provider, monkeypatch):
+    monkeypatch.setattr(encoding, "HOLD_SECONDS", 0.05)
+    gateway = serve(provider.sections() + "[streams]\nheartbeat_seconds = 0.02")
+    held = provider.script(Held(Answer("Late."), ""))
+    body = {"model": "anthropic/m", "messages": [QUESTION], "stream": True}
+
+    with gateway.stream("POST", "/v1/chat/completions", json=body) as response:
+        lines = response.iter_lines()
+        assert any(line.startswith(":") for line in lines)
+        held.resume()
+        assert '"Late."' in "".join(lines)
+
+
+def test_an_alias_falls_back_and_a_whole_answer_does_so_even_after_text(serve, sdk, provider):
+    alias = '[models.smart]\ntargets = ["anthropic/m", "gemini/m"]'
+    gateway = serve(provider.sections() + alias)
+    client = sdk(gateway)
+    provider.script(OVERLOADED, Answer("One."), Held(Answer("A b"), "A").cut(), Answer("Two."))
+
+    answers = [way(client, "smart").choices[0].message.content for way in (assembled, ask)]
+
+    assert answers == ["One.", "Two."]
+    assert [model.id for model in client.models.list()] == ["smart"]
+
+
+def test_a_disconnect_cancels_the_provider_at_once(client, gateway, provider):
+    provider.script(Held(Answer("One two"), "One"))
+
+    ask(client, stream=True).close()
+
+    assert provider.request().hung_up.wait(10)  # the grace period is 30 s
+    eventually(lambda: gateway.metric("gateway_streams_total", outcome="abandoned") == 1)
+
+
+@streamed_or_not
+def test_so_does_one_while_the_status_is_held(gateway, provider, stream):
+    provider.script(Held(Answer("Never."), ""))
+    body = {"model": "anthropic/m", "messages": [QUESTION], "stream": stream}
+
+    with closing(HTTPConnection(gateway.url.removeprefix("http://"))) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(body))
+        asked = provider.request()
+
+    assert asked.hung_up.wait(10)
+
+
+def test_a_keyed_repeat_on_another_replica_has_all_the_reasoning(serve, sdk, provider, redis):
+    config = f'{provider.sections()}[streams]\nstore = "{redis.url}"'
+    answer = provider.script(Answer("Yes.", "Think. " * 3000))
+
+    for client in sdk(serve(config)), sdk(serve(config)):
+        completion = ask(client, extra_headers={"idempotency-key": "k"})
+        assert completion.choices[0].message.reasoning_content == answer.reasoning
+    assert len(provider.requests) == 1
