@@ -159,6 +159,7 @@ class Request(CamelModel):
     user: str | None = Field(None, description="With an API key: the end user, as a `subject`.")
     context: str | None = Field(None, description="Added after an agent's system prompt.")
     restart: bool = Field(False, description="Try again after content too, after a `reset` event.")
+    recover: bool = Field(False, description="Go on from the text if the provider breaks off.")
     background: bool = Field(False, description="Never abandoned, and kept for a day.")
     approvals: ListOf[Approval] = Field([], max_length=MAX_PARTS)
     stream_chunks: StreamChunks = StreamChunks.model_construct(

@@ -48,6 +48,7 @@ class ProviderSettings(Model):
     retries: NonNegativeInt = 2
     max_retry_wait_seconds: PositiveSeconds = 20
     connect_timeout_seconds: PositiveSeconds = 10
+    first_token_seconds: PositiveSeconds | None = None
     idle_timeout_seconds: PositiveSeconds = 600  # as long as the vendors' SDKs wait
     total_timeout_seconds: PositiveSeconds = 3600
 

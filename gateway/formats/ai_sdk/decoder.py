@@ -29,6 +29,7 @@ _COMMON_WORDS: dict[str, type | tuple[type, ...]] = {
     "context": str,
     "background": bool,
     "restart": bool,
+    "recover": bool,
     "cache": (bool, dict),
     "seed": int,
 }
