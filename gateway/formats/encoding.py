@@ -63,6 +63,11 @@ class FirstCall:
         ready, self._held = "".join(self._held), []
         return ready
 
+    def withdraw(self) -> None:
+        """Forget the call. If the client has some of it, no ending can complete it any more."""
+        self._held = []
+        self._id = "" if self.begun_id else None
+
     @property
     def rest(self) -> str:
         return "".join(self._held).rstrip()
@@ -91,6 +96,8 @@ def why_unusable(done: Done, begun_call_id: str | None = None) -> Unusable | Non
         if not accounted_for or call["id"] == begun_call_id:
             message = f"the model's call of {call['name'][:80]!r} is unusable: {call['reason']}"
             return Unusable(502, "invalid_tool_call", message)
+    if begun_call_id not in (None, *(call["id"] for call in done["message"].get("toolCalls", ()))):
+        return Unusable(502, "incomplete", "the answer was interrupted inside a tool call")
     return None
 
 

@@ -22,6 +22,7 @@ EventType = Literal[
     "file",
     "tool-call",
     "reset",
+    "recovered",
 ]
 EventTypes = frozenset[EventType]
 
@@ -57,6 +58,8 @@ def _kind(event_type: EventType) -> Kind:
             return Kind(lambda _: True, True, None)
         case "reset":
             return Kind(lambda _: True, False, "agent.trip.reset")
+        case "recovered":
+            return Kind(lambda _: True, False, "agent.trip.recovered")
         case _:
             assert_never(event_type)
 

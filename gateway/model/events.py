@@ -1,7 +1,7 @@
 """The events that clients receive, in the shape they have on the wire.
 
 They are plain dicts, so that a token costs one allocation and one `dumps`. The OpenAPI document is
-derived from these types, and `kinds.py` says how each kind is treated on its way to a client.
+derived from these types, and `event_kinds.py` says how each kind is treated on its way to a client.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from gateway.util.jsonio import JsonObject
 FinishReason = Literal[
     "stop", "tool_calls", "length", "content_filter", "pause", "cancelled", "approval", "other"
 ]
+RecoveryCause = Literal["deploy", "crash", "provider"]
 
 
 class Usage(TypedDict):
@@ -93,6 +94,7 @@ class Failure(TypedDict):
     retryAfterSeconds: NotRequired[float]
     provider: NotRequired[str]
     usage: NotRequired[Usage]
+    totalUsage: NotRequired[Usage]
     attempts: NotRequired[list[FailedAttempt]]
     warnings: NotRequired[list[RequestWarning]]
 
@@ -182,6 +184,22 @@ class Reset(TypedDict):
     error: Failure
 
 
+class Recovered(TypedDict):
+    """The answer was interrupted, and what follows continues its text.
+
+    Every call that has had `tool-args` but no `tool-call` is withdrawn. Its id is not used again.
+    """
+
+    type: Literal["recovered"]
+    cause: RecoveryCause
+
+
+class InvalidObject(TypedDict):
+    """Why an answer does not satisfy the request's `responseSchema`."""
+
+    reason: str
+
+
 class Artifacts(TypedDict, total=False):
     """What an answer has besides its text and calls."""
 
@@ -195,10 +213,13 @@ class Done(Artifacts):
     finishReason: FinishReason
     rawFinishReason: str | None
     usage: Usage | None
+    totalUsage: NotRequired[Usage]  # the sum of every attempt, if there were several
     provider: str
     model: str
     responseModel: NotRequired[str]
     message: Turn
+    object: NotRequired[Any]  # with `responseSchema`: the answer, parsed and checked
+    invalidObject: NotRequired[InvalidObject]
     invalidToolCalls: NotRequired[list[InvalidCall]]
     attempts: NotRequired[list[FailedAttempt]]
     warnings: NotRequired[list[RequestWarning]]
@@ -264,6 +285,11 @@ class TripReset(_OfTrip):
     error: Failure
 
 
+class TripRecovered(_OfTrip):
+    type: Literal["agent.trip.recovered"]
+    cause: RecoveryCause
+
+
 class TripCompleted(_OfTrip):
     type: Literal["agent.trip.completed"]
     finishReason: FinishReason
@@ -299,7 +325,10 @@ class AgentCompleted(_OfRun, Artifacts):
     type: Literal["agent.completed"]
     finishReason: FinishReason
     usage: Usage | None
+    totalUsage: NotRequired[Usage]
     messages: list[NewMessage]
+    object: NotRequired[Any]
+    invalidObject: NotRequired[InvalidObject]
     attempts: NotRequired[list[FailedAttempt]]
     warnings: NotRequired[list[RequestWarning]]
 
@@ -320,7 +349,7 @@ LiveEvent = (
     | FileEvent
 )
 """What an accumulator gives while a provider is answering."""
-CompletionEvent = LiveEvent | ToolCallEvent | Reset
+CompletionEvent = LiveEvent | ToolCallEvent | Reset | Recovered
 AgentEvent = (
     AgentStarting
     | TripStarted
@@ -331,6 +360,7 @@ AgentEvent = (
     | TripProviderTool
     | TripFile
     | TripReset
+    | TripRecovered
     | TripCompleted
     | ToolStreaming
     | ToolCalling

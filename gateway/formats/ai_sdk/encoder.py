@@ -112,6 +112,8 @@ class UIMessageEncoder(Encoder):
             case "reset" | "agent.trip.reset":
                 message.reset_step()
                 artifacts.reset_step()
+            case "recovered" | "agent.trip.recovered":
+                message.withdraw_drafts()
             case "agent.tool.approval":
                 self._need_approval.add(event["callId"])  # asked at the ending, once it is kept
             case "source" | "agent.trip.source":

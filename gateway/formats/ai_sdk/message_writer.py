@@ -77,6 +77,10 @@ class MessageWriter:
         self._drafts[call_id].pieces.append(delta)
         self.add("tool-input-delta", toolCallId=call_id, inputTextDelta=delta)
 
+    def withdraw_drafts(self) -> None:
+        for call_id in list(self._drafts):
+            self.fail_call(call_id, "the answer was interrupted inside this call")
+
     def hand_over_call(self, call_id: str, name: str, arguments: JsonObject) -> None:
         """The page is to run it."""
         self._settle("tool-input-available", call_id, name, input=arguments)

@@ -66,6 +66,8 @@ class ChunkEncoder(Encoder):
                 yield dict(errors.of_failure(event).body)
             case "tool-call" | "usage" | "source" | "citation":
                 pass  # these are taken from the ending
+            case "recovered":
+                self._first_call.withdraw()
             case "reset":
                 pass  # this format cannot take content back, so it does not ask for these
             case "provider-tool" | "file":

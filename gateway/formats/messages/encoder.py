@@ -81,6 +81,10 @@ class MessageEncoder(Encoder):
                     self._write(event)
             case "tool-args":
                 self._on_arguments(event)
+            case "recovered":
+                self._first_call.withdraw()
+                if self._content.open_type == "thinking":  # the next signature is not for this
+                    self._content.close()
             case "usage":
                 self._usage = event["usage"]
             case "source":

@@ -53,7 +53,7 @@ class Output:
         return [item.as_json() for item in self._items]
 
     def feed(self, event: CompletionEvent) -> Events:
-        if self._live_call and event["type"] != "tool-args":
+        if self._live_call and event["type"] not in ("tool-args", "recovered"):
             self._after_live_call.append(event)  # that call stays open until the ending
             return
         match event["type"]:
@@ -73,6 +73,10 @@ class Output:
                 yield from self._on_file(event)
             case "tool-call" | "usage":
                 pass  # both are taken from the ending
+            case "recovered":
+                self._first_call.withdraw()
+                if not self._live_call:
+                    self._first_call, self._unsent_arguments = FirstCall(), ""
             case "reset":
                 pass  # this format cannot take content back, so it does not ask for these
             case _:
