@@ -20,12 +20,13 @@ from gateway.model.validation import WHOLE, ListOf
 from gateway.util.wildcards import matches_any
 
 _AUDIENCE = "llm-stream-gateway"
-# A released replica knows of no named key, and would take such a token for the default key's.
-_NAMED_KEYS_AUDIENCE = "llm-stream-gateway/keys"
+_FORMER_AUDIENCE = "llm-stream-gateway/keys"  # of the tokens that named keys used to mint
 _MAX_CONTEXT_LENGTH = 4000  # a token travels in a header or a URL
 
 
 class TokenRequest(CamelModel):
+    """What a new token is to allow."""
+
     ttl_seconds: Annotated[int, Field(gt=0, le=86_400), WHOLE] = 900
     models: ListOf[str] = Field([], max_length=50)
     agents: ListOf[str] = Field([], max_length=50)
@@ -71,6 +72,8 @@ class MintedToken(TypedDict):
 
 
 class Grant(NamedTuple):
+    """What a verified token allows."""
+
     token_id: str
     key_name: str
     subject: str
@@ -101,6 +104,8 @@ class Grant(NamedTuple):
 
 
 class BrowserTokens:
+    """Mints and verifies tokens, which are JWTs signed with the gateway's token secret."""
+
     def __init__(self, secret: str) -> None:
         self._key = hashlib.sha256(secret.encode()).digest()
 
@@ -115,7 +120,7 @@ class BrowserTokens:
             "background": request.background,
         }
         claims = {
-            "aud": _AUDIENCE if key_name == DEFAULT_KEY else _NAMED_KEYS_AUDIENCE,
+            "aud": _AUDIENCE,
             "jti": token_id,
             "key": key_name,
             "sub": request.subject or token_id,
@@ -129,8 +134,8 @@ class BrowserTokens:
         return {"token": jwt.encode(claims, self._key, "HS256"), "expiresAt": expiry}
 
     def verify(self, token: str) -> Grant:
-        """An expired token passes, because it can still read the streams that it started."""
-        audiences = _AUDIENCE, _NAMED_KEYS_AUDIENCE
+        """Read a token. An expired one passes, since it can still read its own streams."""
+        audiences = _AUDIENCE, _FORMER_AUDIENCE
         try:
             claims = jwt.decode(
                 token, self._key, ["HS256"], audience=audiences, options={"verify_exp": False}

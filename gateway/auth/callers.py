@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import secrets
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from gateway.auth.browser_tokens import BrowserTokens, Grant, bad_credential
 from gateway.config.keys import KeySettings
@@ -14,26 +14,70 @@ from gateway.model.owner import DEFAULT_KEY, Owner
 
 _CAPABILITY_PREFIX = "cap_"
 _NO_SECRET = Secret("", "")
-_ANY_MODEL = KeySettings.model_construct(key_list=_NO_SECRET)
-ANYTHING = KeySettings.model_construct(key_list=_NO_SECRET, admin=True)
+_EVERYTHING = KeySettings.model_construct(key_list=_NO_SECRET, admin=True)
 _NOTHING = KeySettings.model_construct(key_list=_NO_SECRET, models=[], agents=[])
+
+
+class Identity(NamedTuple):
+    """Who a caller is, as plain data: with no secret, and without its key's present settings."""
+
+    credential_id: str
+    key_name: str = DEFAULT_KEY
+    grant: Grant | None = None
+    subject: str | None = None
+
+
+LOCAL = Identity("local")
+"""Whoever runs the gateway. Without keys, that is every caller."""
 
 
 class Caller(NamedTuple):
     """An API key; a token, with its `grant` and the key that minted it; or one stream's URL."""
 
-    id: str
-    key_name: str = DEFAULT_KEY
-    key: KeySettings = _ANY_MODEL
+    credential_id: str
+    key_name: str
+    key: KeySettings
     grant: Grant | None = None
     subject: str | None = None
     """The end user, if one was named: a token's `subject`, or a request's `user`."""
     capability: str | None = None
     credential_digest: str = ""
+    former_scopes: tuple[str, ...] = ()
+    """Where an earlier release stored this key's things: apart for each of its secrets."""
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.credential_id, self.key_name, self.grant, self.subject)
+
+    @property
+    def is_end_user(self) -> bool:
+        """Whether it acts for one person, and so reaches only that person's data."""
+        return bool(self.grant or self.subject)
 
     @property
     def is_admin(self) -> bool:
-        return self.key.admin and self.grant is None
+        return self.key.admin and not self.is_end_user
+
+    @property
+    def id(self) -> str:
+        """Whose limits and streams a request counts as: its end user's, or else its key's."""
+        subject = self.grant.subject if self.grant else self.subject
+        return _subject_id(self.key_name, subject) if subject else self.credential_id
+
+    @property
+    def key_scope(self) -> str:
+        """The namespace of what is stored for the whole key. Rotating a secret leaves it alone."""
+        return f"keys/{self.key_name}"
+
+    @property
+    def scope(self) -> str:
+        """The namespace of what is stored for this caller alone."""
+        return self.id if self.is_end_user else self.key_scope
+
+    @property
+    def scopes(self) -> list[str]:
+        """Every namespace that may hold something of this caller's, nearest first."""
+        return list(dict.fromkeys([self.scope, self.key_scope, *self.former_scopes]))
 
     def may_use(self, model: str) -> bool:
         return self.key.may_use(model) and (self.grant is None or self.grant.may_use(model))
@@ -41,11 +85,8 @@ class Caller(NamedTuple):
     def may_run(self, agent: str) -> bool:
         return self.key.may_run(agent) and (self.grant is None or self.grant.may_run(agent))
 
-    def acting_for(self, user: str) -> Self:
-        return self._replace(id=_subject_id(self.key_name, user), subject=user)
-
     def check_current(self) -> None:
-        """For everything but reading and stopping streams."""
+        """Refuse a credential that can only read and stop: a stream's URL, or an expired token."""
         if self.capability:
             raise GatewayError(Code.FORBIDDEN, "a stream's URL can only read and stop that stream")
         if self.grant and self.grant.expired:
@@ -56,36 +97,50 @@ class Caller(NamedTuple):
         if self.grant:
             raise GatewayError(Code.FORBIDDEN, "this route needs an API key, not a token")
 
-    def check_may_read(self, owner: Owner) -> None:
+    def owns(self, owner: Owner) -> bool:
+        """Whether a stream is this caller's. A key that names no user owns all of its users'."""
         if self.capability:
-            allowed = hmac.compare_digest(_digest(self.capability), owner.capability_digest or "")
-        elif self.grant:
-            allowed = self.id == owner.caller_id
-        else:
-            allowed = self.is_admin or self.key_name == owner.key_name
+            return hmac.compare_digest(digest_of(self.capability), owner.capability_digest or "")
+        return self.id == owner.caller_id if self.is_end_user else self.key_name == owner.key_name
+
+    def check_may_read(self, owner: Owner) -> None:
         if self.grant and self.grant.expired and self.grant.token_id != owner.token_id:
             raise _expired()
-        if not allowed:
+        if not (self.is_admin or self.owns(owner)):
             raise GatewayError(Code.FORBIDDEN, "this stream belongs to someone else")
 
-    def capability_for(self, request_name: str) -> str:
-        """The same for each repeat of a request, since a store keeps only a capability's digest."""
-        signature = hmac.digest(self.credential_digest.encode(), request_name.encode(), "sha256")
+    def new_capability(self, request_digest: str | None) -> str:
+        """Make the secret of a stream's URL.
+
+        A repeated request gets the same one, since a store keeps only a capability's digest.
+        """
+        if request_digest is None:
+            return _CAPABILITY_PREFIX + secrets.token_urlsafe(24)
+        message = f"once/{request_digest}".encode()
+        signature = hmac.digest(self.credential_digest.encode(), message, "sha256")
         return _CAPABILITY_PREFIX + signature[:24].hex()
 
-    def as_owner(self, capability: str | None = None) -> Owner:
+    def as_owner(self, capability_digest: str | None = None) -> Owner:
         token_id = self.grant.token_id if self.grant else None
-        return Owner(self.id, token_id, _digest(capability) if capability else None, self.key_name)
+        return Owner(self.id, token_id, capability_digest, self.key_name)
 
 
 class Authenticator:
+    """Finds the caller for a credential, under one configuration."""
+
     def __init__(self, config: Config) -> None:
         self._keys = config.all_keys
+        self._former_scopes = tuple(
+            _credential_id(DEFAULT_KEY, digest_of(secret))
+            for secret in self._keys.get(DEFAULT_KEY, _NOTHING).secrets
+        )
         # The time that a look-up takes can tell only of a digest, which leads to no key.
         self._callers = {
-            digest: Caller(_key_id(name, digest), name, key, credential_digest=digest)
+            digest: self.caller_for(Identity(_credential_id(name, digest), name))._replace(
+                credential_digest=digest
+            )
             for name, key in self._keys.items()
-            for digest in map(_digest, key.secrets)
+            for digest in map(digest_of, key.secrets)
         }
         secret = config.auth.token_secret
         self._tokens = BrowserTokens(secret.value) if secret else None
@@ -101,41 +156,41 @@ class Authenticator:
 
     def authenticate(self, authorization: str | None, url_token: str | None) -> Caller:
         if not self._keys:
-            return Caller("local", key=ANYTHING)
+            return self.caller_for(LOCAL)
         scheme, _, bearer = (authorization or "").partition(" ")
         bearer = bearer.strip() if scheme.lower() == "bearer" else ""
-        if bearer and (caller := self._callers.get(_digest(bearer))):
+        if bearer and (caller := self._callers.get(digest_of(bearer))):
             return caller
         token = url_token or bearer
         if not token:
             raise GatewayError(Code.UNAUTHORIZED, "send `Authorization: Bearer <key or token>`")
         if token.startswith(_CAPABILITY_PREFIX):
-            return Caller("capability", key=_NOTHING, capability=token)
+            return Caller("capability", DEFAULT_KEY, _NOTHING, capability=token)
         return self._holder_of(token)
+
+    def caller_for(self, identity: Identity) -> Caller:
+        """Give an identity the rights that its key has now."""
+        credential_id, key_name, grant, subject = identity
+        if credential_id == LOCAL.credential_id:
+            return Caller(credential_id, key_name, _EVERYTHING, None, subject, None, "", ("local",))
+        if (key := self._keys.get(key_name)) is None:
+            whose = "that minted this token" if grant else "of this request"
+            raise GatewayError(Code.UNAUTHORIZED, f"the key {whose} is gone")
+        former_scopes = self._former_scopes if key_name == DEFAULT_KEY and not grant else ()
+        return Caller(credential_id, key_name, key, grant, subject, former_scopes=former_scopes)
 
     def _holder_of(self, token: str) -> Caller:
         if self._tokens is None:
             raise bad_credential()
         grant = self._tokens.verify(token)
-        if (key := self._keys.get(grant.key_name)) is None:
-            raise GatewayError(Code.UNAUTHORIZED, "the key that minted this token is gone")
-        return Caller(
-            _subject_id(grant.key_name, grant.subject),
-            grant.key_name,
-            key,
-            grant,
-            subject=None if grant.subject == grant.token_id else grant.subject,
-            credential_digest=_digest(token),
-        )
+        subject = None if grant.subject == grant.token_id else grant.subject
+        caller = self.caller_for(Identity("token", grant.key_name, grant, subject))
+        return caller._replace(credential_digest=digest_of(token))
 
 
-def new_capability() -> str:
-    return _CAPABILITY_PREFIX + secrets.token_urlsafe(24)
-
-
-# Redis holds the default key's ids in the forms that released replicas give them. A key's name
-# has no slash, so no id under one name can be taken for another's.
-def _key_id(name: str, digest: str) -> str:
+# Stores hold these ids, so their forms cannot change. A key's name has no slash, so no id under one
+# name can be taken for another's.
+def _credential_id(name: str, digest: str) -> str:
     return f"key:{digest[:16]}" if name == DEFAULT_KEY else f"keys/{name}"
 
 
@@ -143,7 +198,7 @@ def _subject_id(key_name: str, subject: str) -> str:
     return f"subject:{subject}" if key_name == DEFAULT_KEY else f"keys/{key_name}/{subject}"
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Holding a request to what its key and its token grant, and a new token to what its key does."""
+"""Permissions: what a key or a token may ask for, and what a key may put in a new token."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from gateway.util.jsonio import JsonObject
 
 
 def _folded(name: str) -> str:
-    """Google takes both `maxOutputTokens` and `max_output_tokens`."""
+    """Normalise a name, since Google takes both `maxOutputTokens` and `max_output_tokens`."""
     return name.replace("_", "").lower()
 
 
@@ -65,19 +65,39 @@ def _names_in(settings: JsonObject) -> Iterator[str]:
 _NEEDS_SUBJECT = "this key has a budget for each subject, so its tokens must name one"
 
 
-def end_user(caller: Caller, request: Request) -> Caller:
-    """Whose stream this is: the caller's own, or that of the `user` whom its API key names."""
-    if not request.user or request.user == caller.subject:
+def is_agent(name: str | None, config: Config) -> bool:
+    """Whether a name given as `model` stands for an agent. An alias of that name comes first."""
+    return name in config.agents and name not in config.models
+
+
+def end_user(caller: Caller, user: str | None) -> Caller:
+    """Return the caller as the end user whom its request names, if it names one."""
+    if not user or user == caller.subject:
         return caller
     if caller.grant:
         raise refused(Code.FORBIDDEN, "user", "a token's user is its subject; leave this out")
+    if caller.subject:
+        raise refused(Code.FORBIDDEN, "user", "the request already names another user")
     try:
-        return caller.acting_for(check_subject(request.user))
+        return caller._replace(subject=check_subject(user))
     except ValueError as error:
         raise invalid("user", str(error)) from None
 
 
+def check_usable(name: str, caller: Caller, config: Config, if_not_granted: Code) -> None:
+    """Check that the caller may use this model or agent, and that it exists.
+
+    Permission comes first, because the error for a typo lists other models.
+    """
+    names_an_agent = is_agent(name, config)
+    if not (caller.may_run(name) if names_an_agent else caller.may_use(name)):
+        raise refused(if_not_granted, "model", "not granted to this key or token")
+    if not names_an_agent and (reason := config.why_no_model(name)):
+        raise refused(Code.NOT_FOUND, "model", reason)
+
+
 def check_granted(request: Request, size_bytes: int, caller: Caller, config: Config) -> None:
+    """Refuse a request that asks for more than its key and its token grant."""
     key, grant = caller.key, caller.grant
     if request.model is not None and not caller.may_use(request.model):
         raise _not_granted("model", key.may_use(request.model), key.models, grant and grant.models)
@@ -95,7 +115,7 @@ def check_granted(request: Request, size_bytes: int, caller: Caller, config: Con
 
 
 def check_mintable(request: TokenRequest, caller: Caller, config: Config) -> None:
-    """A typo is refused too, since it is better found now than by a page."""
+    """Refuse a token that would grant more than its key has, or that names nothing real."""
     key = caller.key
     for field, names, granted, is_granted, why_unknown in (
         ("models", request.models, key.models, key.may_use, config.why_no_model),

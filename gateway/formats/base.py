@@ -1,13 +1,12 @@
-"""What a client format supplies: it decodes, encodes, refuses and describes.
+"""What a client format supplies: it decodes requests, encodes events, and describes its routes.
 
-Everything between decoding and encoding is the gateway's one path, so access rules, limits,
-fallback and metrics hold for a format without its knowing of them. The seam does two more
-things for every format: an agent that is named as the `model` answers with the events of a model
-(`agents.py`), and signed thinking that a client has dropped is put back (`turns.py`).
+Everything between decoding and encoding is the gateway's one path. A format's `Exchange` turns an
+HTTP request into a `JobSpec`, and the service does the rest, so permissions, limits, fallback,
+agents and metrics hold for every format without its knowing of them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -17,97 +16,92 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.auth.callers import Caller
-from gateway.http.requests import caller_of, config_of, read_posted, service_of
+from gateway.auth.permissions import end_user
+from gateway.http.requests import Posted, caller_of, read_posted, service_of
 from gateway.model.errors import FieldPath, GatewayError
 from gateway.model.request import Request, parse
-from gateway.service import agent_as_model, kept_turns
-from gateway.service.conversation_store import ConversationStore
-from gateway.service.middleware import WithWarnings
-from gateway.service.request_context import RequestContext
-from gateway.service.service import Delivery
+from gateway.service.job_builder import MiddlewareFactory
+from gateway.service.job_spec import JobOptions, JobSpec
 from gateway.streams.log import Log
 from gateway.util.jsonio import JsonObject
 from gateway.util.offload import offload_if_large
 
 
 class Format(NamedTuple):
+    """A client format, as the application registers it."""
+
     routes: Sequence[Route]
     refuse: Callable[[HttpRequest, GatewayError], Response]
-    """The response to any error on those routes, in the form that their clients read."""
+    """Makes the response to any error on those routes, in the form that their clients read."""
     paths: JsonObject
     """Those routes, for the OpenAPI document."""
+    middleware: Mapping[str, MiddlewareFactory] = {}
+    """What its `JobOptions` may ask to have run around a job."""
 
 
-class Translation(ABC):
-    """One request in a client's format, from its body to its response."""
+class Exchange(ABC):
+    """One request for an answer in a client's format, from its body to its response.
+
+    A subclass reads the posted JSON in its constructor. For a large body, the constructor, `decode`
+    and `options` run in a thread.
+    """
+
+    def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
+        self.http = http
+        self.caller = caller
+
+    async def load_references(self) -> int:
+        """Fetch the stored things that the request refers to, and return their size in bytes."""
+        return 0
 
     @abstractmethod
-    def __init__(self, http: HttpRequest, posted: Any) -> None: ...
+    def decode(self) -> Any:
+        """Return the unified request, as JSON."""
 
     @abstractmethod
-    def decode(self) -> JsonObject:
-        """The unified request, as JSON."""
+    def options(self) -> JobOptions:
+        """Say how the stream is to be logged and kept."""
 
-    @abstractmethod
-    def delivery(self) -> Delivery: ...
-
-    @abstractmethod
     def client_field(self, field: FieldPath) -> FieldPath:
-        """Where a field of the unified request stands in what the client posted."""
+        """Say where a field of the unified request stands in what the client posted."""
+        return field
 
     @abstractmethod
-    async def respond(self, log: Log) -> Response: ...
-
-    async def recall(self, conversations: ConversationStore) -> None:  # noqa: B027 - few formats have any need
-        """Fetches what the request only refers to, before `decode`."""
+    async def respond(self, log: Log) -> Response:
+        """Answer from the stream, which for a repeated request is the first one's."""
 
     @classmethod
     async def endpoint(cls, http: HttpRequest) -> Response:
-        caller = caller_of(http)
-        caller.check_current()
-        # A function of its own, so that the unified request is not held while a response waits.
-        translation, log = await cls._start(http, caller)
-        return await translation.respond(log)
+        exchange, spec = await cls.read(http)
+        with exchange._naming_client_fields():
+            log = await service_of(http).start(spec)
+        del spec  # the response may last for minutes, and needs none of it
+        return await exchange.respond(log)
 
     @classmethod
-    async def _start(cls, http: HttpRequest, caller: Caller) -> tuple[Self, Log]:
-        service, conversations = service_of(http), conversation_store_of(http, caller)
-        posted = await read_posted(http, partial(cls, http))
-        translation = posted.value
-        with service.store.memory_limiter.holding(posted.size):
-            await translation.recall(conversations)
-            size = posted.size + conversations.recalled_bytes
-            passage, delivery = await offload_if_large(size, translation._translate)
-            is_served_agent = agent_as_model.names_an_agent(passage.request, config_of(http))
-            await kept_turns.restore(passage, conversations, size, is_served_agent=is_served_agent)
-        posted = posted._replace(size=posted.size + conversations.recalled_bytes)
-        with translation._in_its_words(passage):
-            if is_served_agent:
-                agent_as_model.address(passage, caller, delivery.event_types or frozenset())
-            if passage.warnings:
-                passage.wrappers.append(partial(WithWarnings, passage.warnings))
-            delivery = delivery._replace(wrappers=[*passage.wrappers, *delivery.wrappers])
-            log = await service.start(caller, passage.request, posted.delivered(delivery))
-        return translation, log
+    async def read(cls, http: HttpRequest) -> tuple[Self, JobSpec]:
+        """Authenticate, read and decode a request, and start nothing."""
+        caller = await caller_of(http)
+        caller.check_current()
+        with service_of(http).receiving() as upload:
+            exchange, posted = await read_posted(http, upload, partial(cls, http, caller))
+            size = upload.size + await exchange.load_references()
+            request, options = await offload_if_large(size, exchange._translate)
+        options = options._replace(
+            request_digest=posted.digest, request_bytes=size, trace_headers=posted.trace_headers
+        )
+        with exchange._naming_client_fields():
+            return exchange, JobSpec(end_user(caller, request.user).identity, request, options)
 
-    def _translate(self) -> tuple[RequestContext, Delivery]:
-        """For a large body this runs in a thread."""
+    def _translate(self) -> tuple[Request, JobOptions]:
         unified = self.decode()
-        with self._in_its_words():
-            return RequestContext(parse(Request, unified)), self.delivery()
+        with self._naming_client_fields():
+            return parse(Request, unified), self.options()
 
     @contextmanager
-    def _in_its_words(self, passage: RequestContext | None = None) -> Iterator[None]:
+    def _naming_client_fields(self) -> Iterator[None]:
         try:
             yield
         except GatewayError as error:
-            error.field = self.client_field(
-                passage.as_decoded(error.field) if passage else error.field
-            )
+            error.field = self.client_field(error.field)
             raise
-
-
-def conversation_store_of(http: HttpRequest, caller: Caller) -> ConversationStore:
-    config = config_of(http)
-    seconds, max_bytes = config.streams.turn_retention_seconds, config.limits.max_request_bytes
-    return ConversationStore(service_of(http).store.key_values, caller.id, seconds, max_bytes)

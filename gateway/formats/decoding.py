@@ -113,7 +113,7 @@ def described(schema: JsonObject, description: str | None) -> JsonObject:
 
 def end_user(caller: Caller, user: object) -> str | None:
     """Clients send any text here, and with a token too. What cannot be a subject is ignored."""
-    if isinstance(user, str) and not caller.grant:
+    if isinstance(user, str) and not caller.is_end_user:
         with suppress(ValueError):
             return check_subject(user)
     return None

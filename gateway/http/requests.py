@@ -2,17 +2,19 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 
 from gateway.auth.callers import Caller
+from gateway.auth.permissions import end_user
 from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError, invalid
 from gateway.model.validation import unknown
-from gateway.service.service import Delivery, Service
+from gateway.service.load_shedding import Upload
+from gateway.service.service import Service
 from gateway.streams.records import Position, position_after
 from gateway.util import jsonio
 from gateway.util.offload import offload_if_large
@@ -25,6 +27,7 @@ _QUERY_PARAMETERS = (
     "lastEventId",
     "idempotencyKey",
     "ping",
+    "user",
 )
 _TRACE_HEADERS = ("traceparent", "tracestate")
 
@@ -37,11 +40,11 @@ def service_of(http: HttpRequest) -> Service:
 
 
 def config_of(http: HttpRequest) -> Config:
-    return service_of(http).runtime.config
+    return service_of(http).config
 
 
 def prefix_of(http: HttpRequest) -> str:
-    """The path that the gateway is mounted under, for the URLs that it hands out."""
+    """Return the path that the gateway is mounted under, for the URLs that it hands out."""
     return quote(http.scope.get("root_path", "").rstrip("/"))
 
 
@@ -50,91 +53,72 @@ def route_path(http: HttpRequest) -> str:
     return path.removeprefix(http.scope.get("root_path", ""))
 
 
-def caller_of(http: HttpRequest) -> Caller:
-    service, headers = service_of(http), http.headers
+async def caller_of(http: HttpRequest) -> Caller:
+    """Authenticate a request, as the end user whom its header or its query names, if any."""
+    headers, query = http.headers, http.query_params
     # Anthropic's SDKs send their key in a header of its own.
     authorization = headers.get("authorization") or f"Bearer {headers.get('x-api-key', '')}"
-    try:
-        return service.runtime.authenticator.authenticate(
-            authorization, http.query_params.get("token")
-        )
-    except GatewayError as error:
-        service.observer.credential_refused(http.scope["route"].path, error.reason)
-        raise
+    route = http.scope["route"].path
+    caller = await service_of(http).authenticate(authorization, query.get("token"), route)
+    return end_user(caller, query.get("user"))
 
 
-class Posted(NamedTuple, Generic[_T]):
-    """A request for a new stream, as a route has made sense of it."""
+class Posted(NamedTuple):
+    """What a request for a new stream says, before any format has read it."""
 
-    value: _T
-    once: list[str]
-    size: int
+    data: Any
+    digest: str | None
+    """Of the request and its idempotency key, if it has one."""
     trace_headers: dict[str, str]
-
-    def delivered(self, delivery: Delivery) -> Delivery:
-        return delivery._replace(
-            once=self.once, request_bytes=self.size, trace_headers=self.trace_headers
-        )
 
 
 async def read_json(http: HttpRequest) -> Any:
-    """The body, whatever its `Content-Type`: a bare `curl -d` calls it a form."""
-    body = await _read_body(http)
-    return await offload_if_large(len(body), lambda: _decode(body, "the body"))
+    """Read the body as JSON, whatever its `Content-Type`: a bare `curl -d` calls it a form."""
+    with service_of(http).receiving() as upload:
+        body = await _read_body(http, upload)
+        return await offload_if_large(len(body), lambda: _decode(body, "the body"))
 
 
-async def read_posted(http: HttpRequest, understand: Callable[[Any], _T]) -> Posted[_T]:
-    """`understand` is given the JSON of the body, or of the query if the request has no body."""
-    service = service_of(http)
+async def read_posted(
+    http: HttpRequest, upload: Upload, understand: Callable[[Posted], _T]
+) -> tuple[_T, Posted]:
+    """Give `understand` the JSON of the body, or of the query if the request has no body."""
     key = http.headers.get("idempotency-key") or http.query_params.get("idempotencyKey")
-    text = await _read_body(http) if http.method == "POST" else jsonio.dumps(_data_from_query(http))
-    if not key:  # a refusal is cheapest before parsing, but a repeat must be let through
-        service.manager.check_room(config_of(http).limits, len(text))
-
+    if http.method == "POST":
+        text = await _read_body(http, upload)
+    else:
+        upload.grow(len(text := jsonio.dumps(_data_from_query(http))))
+    if not key:  # a repeat must be let through, and only its JSON tells whether this is one
+        upload.shed_early()
     trace = {name: http.headers[name] for name in _TRACE_HEADERS if name in http.headers}
 
-    def work() -> Posted[_T]:
+    def work() -> tuple[_T, Posted]:
         data = _decode(text, "the body")
-        return Posted(
-            understand(data), _once(http, key, text, data) if key else [], len(text), trace
-        )
+        posted = Posted(data, _request_digest(http, key, data) if key else None, trace)
+        return understand(posted), posted
 
-    with service.store.memory_limiter.holding(len(text)):
-        return await offload_if_large(len(text), work)
+    return await offload_if_large(len(text), work)
 
 
-def _once(http: HttpRequest, key: str, text: bytes, data: Any) -> list[str]:
-    """The names of a request with an idempotency key: the same however its JSON is written."""
-    path = route_path(http)
+def _request_digest(http: HttpRequest, key: str, data: Any) -> str:
+    """Hash a request with its idempotency key, in the same way however its JSON is written."""
     # `useChat` may choose its model in the URL. A GET's query is in `data` already.
-    chosen = [http.query_params.get(name) for name in ("model", "agent") if name not in data]
-    canonical = jsonio.dumps([path, chosen, data], sort_keys=True)
-    # A released replica, which may be sharing Redis, knows a request only by its exact bytes.
-    forms = [canonical, text] if path == "/v1/stream" else [canonical]
-    return [f"once/{hashlib.sha256(form + key.encode()).hexdigest()}" for form in forms]
+    given = data if isinstance(data, dict) else ()
+    chosen = [http.query_params.get(name) for name in ("model", "agent") if name not in given]
+    canonical = jsonio.dumps([route_path(http), chosen, data], sort_keys=True)
+    return hashlib.sha256(canonical + key.encode()).hexdigest()
 
 
-async def _read_body(http: HttpRequest) -> bytes:
-    service, limits = service_of(http), config_of(http).limits
-    limit = limits.max_request_bytes
-    too_large = f"the request is over {limit} bytes (limits.max_request_bytes); send less"
-    if int(http.headers.get("content-length", 0)) > limit:
-        raise GatewayError(Code.TOO_LARGE, too_large)
-    chunks, size = [], 0
+async def _read_body(http: HttpRequest, upload: Upload) -> bytes:
+    upload.check_size(int(http.headers.get("content-length", 0)))
+    chunks = []
     try:
         async for chunk in http.stream():
             chunks.append(chunk)
-            size += len(chunk)
-            service.store.memory_limiter.change_for_request(len(chunk))
-            if size > limit:
-                raise GatewayError(Code.TOO_LARGE, too_large)
-            if size > jsonio.LARGE_BYTES:  # many uploads at once could take any amount of memory
-                service.manager.check_upload(size)
-        return b"".join(chunks)
+            upload.grow(len(chunk))
     except ClientDisconnect:
         raise GatewayError(Code.INVALID_REQUEST, "the body was cut short") from None
-    finally:
-        service.store.memory_limiter.change_for_request(-size)
+    return b"".join(chunks)
 
 
 def _data_from_query(http: HttpRequest) -> Any:

@@ -32,7 +32,7 @@ async def run_checks(config: Config, model: str) -> AsyncIterator[Result]:
     service = Service(_standalone(config))
     async with service.running():
         try:
-            service.runtime.router.targets(model)
+            service.targets(model)
         except GatewayError as error:
             raise ConfigError(error.reason) from None
         first, *others = CHECKS
@@ -48,7 +48,7 @@ async def run_checks(config: Config, model: str) -> AsyncIterator[Result]:
 
 def _has_search(service: Service, model: str) -> bool:
     request = parse(Request, {"model": model, "prompt": "Hello"})
-    for target in service.runtime.router.targets(model):
+    for target in service.targets(model):
         adapter = target.provider.adapter
         draft = Draft(request, target.model, adapter.profile(target.model))
         if "web_search" in adapter.offers(draft):

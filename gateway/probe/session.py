@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import closing
 from typing import cast
 
-from gateway.auth.callers import ANYTHING, Caller
+from gateway.auth.callers import LOCAL
 from gateway.model.events import Done, Error, Event, RequestWarning
 from gateway.model.request import Request, parse
-from gateway.service.service import Delivery, Service
+from gateway.service.job_spec import JobOptions, JobSpec
+from gateway.service.service import Service
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
@@ -36,7 +37,7 @@ class Session:
 
     @property
     def is_sandbox(self) -> bool:
-        targets = self._service.runtime.router.targets(self._model)
+        targets = self._service.targets(self._model)
         return all(target.provider.settings.type == "sandbox" for target in targets)
 
     @property
@@ -49,9 +50,7 @@ class Session:
         """With `stop_early`, Stop is pressed at the first token."""
         request = parse(Request, {"model": self._model, "maxTokens": _MAX_TOKENS} | fields)
         started_at = time.monotonic()
-        log = await self._service.start(
-            Caller("probe", key=ANYTHING), request, Delivery(resumable=False)
-        )
+        log = await self._service.start(JobSpec(LOCAL, request, JobOptions(resumable=False)))
         async for event in _events(log):
             self.saw_reasoning |= event["type"] == "reasoning"
             if event["type"] in _CONTENT:
@@ -59,7 +58,7 @@ class Session:
                     self.first_token_seconds = time.monotonic() - started_at
                 if stop_early:
                     stop_early = False
-                    await self._service.store.stop(log)
+                    await self._service.stop(log)
         ending = cast(Done | Error, records.decode(log.records[-1]))
         self.endings.append(ending)
         if ending["type"] == "error":

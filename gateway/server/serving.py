@@ -23,7 +23,7 @@ from gateway.model.errors import ConfigError
 from gateway.server.launch import Launch
 from gateway.server.protocol import GatewayProtocol
 from gateway.server.worker import worker_app
-from gateway.streams.load_signals import raise_file_limit
+from gateway.service.load_shedding import raise_file_limit
 from gateway.telemetry.logs import configure_logging, logger
 from gateway.telemetry.metrics import WORKERS_FOLDER_VARIABLE
 

@@ -62,7 +62,7 @@ def _drain_on(number: signal.Signals, service: Service, seconds: float) -> None:
     async def drain() -> None:
         logger.info("draining", seconds=seconds)
         try:
-            await service.manager.drain(seconds)
+            await service.drain(seconds)
         finally:
             uvicorn_exit(number, None)
 

@@ -1,25 +1,75 @@
-"""Which limits a request is under: those in `[limits]`, and its key's own."""
+"""Admission: every check that stands between a request and a running stream, in one order."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gateway.auth.callers import Caller
+from gateway.billing.account import BillingAccount
+from gateway.billing.budgets import Budgets
+from gateway.model.job import Job
 from gateway.model.limits import Limits
+from gateway.service.job_builder import JobBuilder
+from gateway.service.job_spec import JobSpec
+from gateway.service.load_shedding import LoadShedder
+from gateway.service.runtime import Runtime
+from gateway.streams.store import Store
+
+if TYPE_CHECKING:
+    from gateway.auth.rate_limits import RateLimit
 
 
-def rates_of(caller: Caller, user: Caller, limits: Limits) -> Iterator[tuple[str, int]]:
-    """Each count that a request adds to, with its most in a minute.
+class Admission:
+    """Decides whether a job may run, and reserves what it needs."""
+
+    def __init__(
+        self, builder: JobBuilder, shedder: LoadShedder, store: Store, budgets: Budgets | None
+    ) -> None:
+        self._builder = builder
+        self._shedder = shedder
+        self._store = store
+        self._budgets = budgets
+
+    async def admit(
+        self, spec: JobSpec, caller: Caller, runtime: Runtime, resources: ExitStack
+    ) -> tuple[Job, int]:
+        """Return the job, ready to run, and the bytes that its request takes; or refuse it.
+
+        The checks that cost the caller nothing come first: load, then permissions and whether any
+        target can serve the request. Only then is it counted against the rate limits and the
+        budgets. What is reserved is added to `resources`. The limit on concurrent streams is
+        left to the store, which counts a stream in the step in which it records it.
+        """
+        limits, size = runtime.config.limits, spec.options.request_bytes
+        self._shedder.check(limits, size)
+        account = BillingAccount(caller, runtime.prices, self._budgets) if runtime.prices else None
+        with self._store.memory_limiter.holding(size):
+            job, estimate, size = await self._builder.build(spec, caller, runtime, account)
+            for counter, per_minute in _rate_limits_of(caller, limits):
+                await self._rates.spend(counter, per_minute, shared_is_ready=self._store.is_ready)
+            if account and estimate:
+                await account.open(estimate)
+                resources.callback(account.close)
+        self._shedder.check(limits, size)  # the waits above may have outlasted the room
+        return job, size
+
+    @cached_property
+    def _rates(self) -> "RateLimit":
+        from gateway.auth.rate_limits import RateLimit  # slow to import, and off by default
+
+        return RateLimit(self._store.shared_counters())
+
+
+def _rate_limits_of(caller: Caller, limits: Limits) -> Iterator[tuple[str, int]]:
+    """Yield each counter that a request adds to, with its limit for a minute.
 
     A subject's comes first, so that a user who is being refused does not use up the key's.
     """
     for_each, for_key = limits.requests_per_minute, caller.key.requests_per_minute
-    if for_each and (user.grant or user.subject):
-        yield user.id, for_each
+    if for_each and caller.is_end_user:
+        yield caller.id, for_each
     if for_key:
         yield f"keys/{caller.key_name}", for_key
     elif for_each and not caller.grant:
-        yield caller.id, for_each
-
-
-def limits_of(caller: Caller, limits: Limits) -> Limits:
-    own = caller.key.concurrent_streams
-    return limits.model_copy(update={"concurrent_streams": own}) if own else limits
+        yield caller.credential_id, for_each

@@ -10,8 +10,6 @@ from functools import partial
 from itertools import accumulate
 from typing import cast
 
-from gateway.auth.callers import Caller
-from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError, invalid
 from gateway.model.event_kinds import KINDS, EventTypes
 from gateway.model.events import (
@@ -29,9 +27,7 @@ from gateway.model.events import (
 from gateway.model.job import Job
 from gateway.model.messages import SystemMessage
 from gateway.model.request import Request
-from gateway.service.middleware import JobMiddleware
-from gateway.service.model_names import is_agent
-from gateway.service.request_context import RequestContext
+from gateway.service.middleware import JobMiddleware, RequestContext
 from gateway.util.jsonio import JsonObject
 
 _BETWEEN_TRIPS = "\n\n"
@@ -40,26 +36,22 @@ _OF_A_TRIP = ("runId", "rootRunId", "tripIndex")
 _OF_AN_ENDING = ("usage", "attempts", "warnings", "sources", "files")
 
 
-def names_an_agent(request: Request, config: Config) -> bool:
-    return request.model is not None and is_agent(request.model, config)
-
-
-def address(passage: RequestContext, caller: Caller, event_types: EventTypes) -> None:
+def address(context: RequestContext, event_types: EventTypes) -> None:
     """Chat applications always send a system message. It becomes the agent's `context`."""
-    request = passage.request
+    request = context.request
     said = {at: m.content for at, m in enumerate(request.messages) if isinstance(m, SystemMessage)}
     if said and len(said) == len(request.messages):
         raise invalid("messages", "an agent needs a message from the user")
-    passage.replace_messages(dict.fromkeys(said, ()))
-    given = {name: getattr(passage.request, name) for name in request.model_fields_set}
+    context.replace_messages(dict.fromkeys(said, ()))
+    given = {name: getattr(context.request, name) for name in request.model_fields_set}
     del given["model"]
-    context = "\n\n".join(filter(None, [given.pop("system", None), *said.values()]))
-    if context and caller.grant:
-        passage.warn("system", "left out: a token cannot add to an agent's instructions")
-    elif context:
-        given["context"] = context
-    passage.request = Request.model_construct(None, agent=request.model, **given)
-    passage.wrappers.append(partial(_AsCompletion, event_types))
+    added = "\n\n".join(filter(None, [given.pop("system", None), *said.values()]))
+    if added and context.caller.grant:
+        context.warn("system", "left out: a token cannot add to an agent's instructions")
+    elif added:
+        given["context"] = added
+    context.request = Request.model_construct(None, agent=request.model, **given)
+    context.middleware.append(partial(_AsCompletion, event_types))
 
 
 class _AsCompletion(JobMiddleware):

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from gateway.auth.callers import Caller
+from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
 from gateway.storage.key_value import KeyValueStore
 from gateway.util.timeouts import lag_tolerant_timeout
@@ -22,16 +24,13 @@ class Key(NamedTuple):
 class ConversationStore:
     """One request's use of the shelf."""
 
-    def __init__(
-        self, key_values: KeyValueStore, caller_id: str, seconds: float, max_bytes: int
-    ) -> None:
-        """`max_bytes` is how much one request may recall."""
-        self.is_on = seconds > 0
-        self.recalled_bytes = 0
+    def __init__(self, key_values: KeyValueStore, caller: Caller, config: Config) -> None:
+        self._seconds = config.streams.turn_retention_seconds
+        self.is_on = self._seconds > 0
+        self.bytes_read = 0
         self._key_values = key_values
-        self._caller_id = caller_id
-        self._seconds = seconds
-        self._max_bytes = max_bytes
+        self._caller_id = caller.credential_id if not caller.grant else caller.id
+        self._max_bytes = config.limits.max_request_bytes
 
     async def recall(self, keys: Sequence[Key]) -> list[bytes | None]:
         """Raises `unavailable` if the shelf is away."""
@@ -45,8 +44,8 @@ class ConversationStore:
         return values
 
     def count(self, size: int) -> None:
-        self.recalled_bytes += size
-        if self.recalled_bytes > self._max_bytes:
+        self.bytes_read += size
+        if self.bytes_read > self._max_bytes:
             why = f"with what it refers to, the request is over {self._max_bytes} bytes"
             raise GatewayError(Code.TOO_LARGE, f"{why} (limits.max_request_bytes); send less")
 

@@ -20,8 +20,7 @@ from gateway.model.messages import AssistantMessage, Message, UserMessage
 from gateway.model.request import Request
 from gateway.service import agent_as_model
 from gateway.service.conversation_store import ConversationStore, Key
-from gateway.service.middleware import JobMiddleware
-from gateway.service.request_context import RequestContext
+from gateway.service.middleware import JobMiddleware, RequestContext
 from gateway.util import jsonio
 from gateway.util.offload import offload_if_large
 
@@ -43,36 +42,34 @@ def digest_of_text(text: str) -> str:
 
 
 async def restore(
-    passage: RequestContext, conversations: ConversationStore, size: int, *, is_served_agent: bool
+    context: RequestContext, conversations: ConversationStore, size: int, *, serves_agent: bool
 ) -> None:
     """Puts back what the client has dropped, and has the coming answer kept."""
-    messages = passage.request.messages
-    bare, questions = await offload_if_large(size, lambda: _bare_turns(passage.request))
+    messages = context.request.messages
+    bare, questions = await offload_if_large(size, lambda: _bare_turns(context.request))
     values: Sequence[bytes | None] = [None] * len(bare)
     with suppress(GatewayError):  # an answer without earlier thinking is better than none
         values = await conversations.recall(list(bare.values()))
     found = dict(zip(bare, values, strict=True))
-    restored = await offload_if_large(
-        conversations.recalled_bytes, lambda: _restored(messages, found)
-    )
+    restored = await offload_if_large(conversations.bytes_read, lambda: _restored(messages, found))
     # Providers need only the thinking of the tool loop that is still going on.
     asked_at = max((at for at, m in enumerate(messages) if isinstance(m, UserMessage)), default=-1)
     is_missed = any(position > asked_at and position not in restored for position in bare)
-    if is_missed and (conversations.is_on or passage.request.reasoning):
-        passage.warn("messages", _GONE)
-    passage.replace_messages(restored)
+    if is_missed and (conversations.is_on or context.request.reasoning):
+        context.warn("messages", _GONE)
+    context.replace_messages(restored)
     if conversations.is_on:
-        passage.wrappers.append(lambda job: _Kept(conversations, job, questions, is_served_agent))
+        context.middleware.append(lambda job: _Kept(conversations, job, questions, serves_agent))
 
 
 class _Kept(JobMiddleware):
     def __init__(
-        self, conversations: ConversationStore, job: Job, questions: str, is_served_agent: bool
+        self, conversations: ConversationStore, job: Job, questions: str, serves_agent: bool
     ) -> None:
         super().__init__(job)
         self._conversations = conversations
         self._questions = questions
-        self._is_served_agent = is_served_agent
+        self._serves_agent = serves_agent
 
     async def run(self, emit: Emit) -> Ending:
         ending = await self._job.run(emit)
@@ -88,7 +85,7 @@ class _Kept(JobMiddleware):
         """Each turn that the client sees, with the messages that it stands for."""
         if ending["type"] == "done":
             yield ending["message"], [ending["message"]]
-        elif ending["type"] == "agent.completed" and self._is_served_agent:
+        elif ending["type"] == "agent.completed" and self._serves_agent:
             yield agent_as_model.as_one_turn(ending), ending["messages"]
         elif ending["type"] == "agent.completed":
             for message in ending["messages"]:

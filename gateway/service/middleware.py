@@ -1,14 +1,57 @@
-"""Jobs that are put around another, to change what its log will hold."""
+"""Middleware: steps that change a request before it runs, or what its job writes to the log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from gateway.model.errors import GatewayError
+from gateway.auth.callers import Caller
+from gateway.model.errors import FieldPath, GatewayError
 from gateway.model.events import Emit, Ending, RequestWarning
 from gateway.model.job import Job, JobSummary
+from gateway.model.messages import Message
+from gateway.model.request import Request
+
+
+class RequestContext:
+    """A request while its job is being built, with the warnings and middleware gathered so far."""
+
+    def __init__(
+        self, request: Request, caller: Caller, warnings: Sequence[RequestWarning]
+    ) -> None:
+        self.request = request
+        self.caller = caller
+        self.warnings = list(warnings)
+        self.middleware: list[Callable[[Job], Job]] = []
+        """To put around the job, innermost first."""
+        self._original_positions: Sequence[int] = range(len(request.messages))
+        self._named_a_model = request.model is not None
+
+    def warn(self, field: str, message: str) -> None:
+        self.warnings.append(RequestWarning(field=field, message=message))
+
+    def replace_messages(self, replacements: Mapping[int, Sequence[Message]]) -> None:
+        """Replace the message at each of these positions with any number of others."""
+        if not replacements:
+            return
+        messages: list[Message] = []
+        positions: list[int] = []
+        for position, message in enumerate(self.request.messages):
+            replacement = replacements.get(position, [message])
+            messages += replacement
+            positions += [self._original_positions[position]] * len(replacement)
+        self.request = self.request.model_copy(update={"messages": messages})
+        self._original_positions = positions
+
+    def original_path(self, field: FieldPath) -> FieldPath:
+        """Say where a field of the present request stood in the `JobSpec`'s."""
+        match field:
+            case ("messages", int(position), *rest) if position < len(self._original_positions):
+                return "messages", self._original_positions[position], *rest
+            case ("agent",) if self._named_a_model:
+                return ("model",)
+        return field
 
 
 class JobMiddleware:
-    """Passes everything through, and each kind of ending through `_changed`."""
+    """A job around another. It passes everything through, and each ending through `_changed`."""
 
     def __init__(self, job: Job) -> None:
         self._job = job

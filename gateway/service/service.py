@@ -1,204 +1,242 @@
-"""The gateway without its HTTP: its lasting state, and the rules for starting a stream."""
+"""The gateway without its HTTP. Routes use these methods, and nothing that stands behind them."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager
+from typing import Literal, NoReturn
 
+from gateway.auth.browser_tokens import MintedToken, TokenRequest
 from gateway.auth.callers import Caller
-from gateway.auth.permissions import check_granted, end_user
-from gateway.billing.account import BillingAccount
+from gateway.auth.permissions import check_mintable
 from gateway.billing.backends import no_totals, totals_for
-from gateway.billing.budgets import Budgets, CostEstimate
+from gateway.billing.budgets import Budgets
 from gateway.billing.report import Query, UsageLine, report
 from gateway.billing.spend_tracker import SpendTracker
 from gateway.config.reloading import taking_effect
 from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
-from gateway.model.event_kinds import EventTypes, chosen_by
-from gateway.model.job import Job
-from gateway.model.request import Request
-from gateway.service.admission import limits_of, rates_of
+from gateway.service.admission import Admission
+from gateway.service.conversation_store import ConversationStore
+from gateway.service.job_builder import JobBuilder, MiddlewareFactory
+from gateway.service.job_spec import JobOptions, JobSpec
+from gateway.service.load_shedding import LoadShedder, Upload
 from gateway.service.runtime import Runtime, RuntimeReloader
 from gateway.streams.log import Log, Retention
 from gateway.streams.manager import GenerationManager, StreamOptions
 from gateway.streams.memory_store import MemoryStore
-from gateway.streams.records import FormatRecord
 from gateway.streams.store import DuplicateRequestError, LookupKey, Store
 from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
-from gateway.util.offload import offload_if_large
+from gateway.upstream.routing import Target
 
-if TYPE_CHECKING:
-    from gateway.auth.rate_limits import RateLimit
-
-
-class Delivery(NamedTuple):
-    """How a route wants a stream kept and read."""
-
-    event_types: EventTypes | None = None
-    """In place of those that the request chose. With none, any failure can still be retried."""
-    resumable: bool = True
-    """If not, the generation is abandoned as soon as its reader leaves."""
-    name: LookupKey | None = None
-    """Lets this caller find the stream again."""
-    capability: str | None = None
-    """Lets anyone who holds it read and stop the stream."""
-    note: FormatRecord | None = None
-    once: Sequence[str] = ()
-    """Names that only a repeat of this request has, if it came with an idempotency key."""
-    request_bytes: int = 0
-    trace_headers: Mapping[str, str] = {}
-    wrappers: Sequence[Callable[[Job], Job]] = ()
-    """Put around the job, innermost first, to change what it emits or to act before it ends."""
+# How each kind of lookup key begins. Stores hold these, so they cannot change.
+_CHAT, _RESPONSE, _REQUEST = "ai-sdk/", "responses/", "once/"
 
 
 class Service:
+    """One process's gateway: its configuration, its stores and the streams that it runs."""
+
     def __init__(self, config: Config) -> None:
-        self.observer = Observer()
-        self.store = _store(config)
+        self._observer = Observer()
+        self._store = store = _store(config)
         self._reloader = RuntimeReloader(self._runtime_of(config))
-        self.manager = GenerationManager(self.store, self.observer)
-        totals = totals_for(config, self.store.shared_connection())
-        self._budgets = Budgets(SpendTracker(totals), self.observer) if totals else None
+        self._manager = GenerationManager(store, self._observer)
+        self._shedder = LoadShedder(self._manager, store.memory_limiter, self._observer)
+        totals = totals_for(config, store.shared_connection())
+        self._budgets = Budgets(SpendTracker(totals), self._observer) if totals else None
+        self._builder = JobBuilder(store.key_values, self._observer)
+        self._admission = Admission(self._builder, self._shedder, store, self._budgets)
+
+    # The process.
 
     @property
-    def runtime(self) -> Runtime:
-        return self._reloader.current
+    def config(self) -> Config:
+        return self._reloader.current.config
+
+    @property
+    def readiness(self) -> Literal["ready", "draining", "redis unreachable"]:
+        if self._manager.draining:
+            return "draining"
+        return "ready" if self._store.is_ready else "redis unreachable"
+
+    def add_middleware(self, name: str, factory: MiddlewareFactory) -> None:
+        """Register middleware, which a `JobSpec` can then ask for by name."""
+        self._builder.middleware[name] = factory
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Connect to the stores, providers and tools, and end open streams on the way out."""
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self.observer.running())
-            stack.push_async_callback(self.store.aclose)
-            await self.store.start()
+            await stack.enter_async_context(self._observer.running())
+            stack.push_async_callback(self._store.aclose)
+            await self._store.start()
             if self._budgets:
                 await stack.enter_async_context(self._budgets.tracker.running())
             await stack.enter_async_context(self._reloader.connected())
-            stack.push_async_callback(self.manager.drain, 0)
-            stack.enter_context(self.manager.lag.measuring(self.manager.report_load))
+            stack.push_async_callback(self.drain, 0)
+            stack.enter_context(self._shedder.lag.measuring(self._report_load))
             yield
 
     async def reload(self, config: Config) -> None:
-        """New requests get `config`, and open streams finish as they began. Raises ConfigError."""
-        config, unchanged = taking_effect(self.runtime.config, config)
+        """Give new requests `config`, while open streams finish as they began."""
+        config, unchanged = taking_effect(self.config, config)
         await self._reloader.replace(self._runtime_of(config))
         for key in unchanged:
             logger.warning("needs a restart", key=key)
         logger.info("reloaded")
 
-    async def start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
-        """A new stream, or the one that this caller has started under the same idempotency key."""
-        repeats = [_scoped(caller, name) for name in delivery.once]
-        stream_id = await self.store.resolve(repeats) if repeats else None
-        if stream_id and (log := await self.store.find(stream_id)):
-            return log  # like any resume, it is exempt from limits and drain
+    async def drain(self, seconds: float) -> None:
+        """Refuse new streams, and give the open ones and their readers `seconds` to finish."""
+        await self._manager.drain(seconds)
+
+    # Callers.
+
+    async def authenticate(self, authorization: str | None, url_token: str | None, route: str) -> Caller:
+        """Say who holds a credential. `route` is for the log line about a bad one."""
         try:
-            return await self._start(caller, request, delivery)
+            return self._reloader.current.authenticator.authenticate(authorization, url_token)
+        except GatewayError as error:
+            self._observer.credential_refused(route, error.reason)
+            raise
+
+    def mint_token(self, caller: Caller, request: TokenRequest) -> MintedToken:
+        tokens = self._reloader.current.authenticator.tokens
+        check_mintable(request, caller, self.config)
+        return tokens.mint(request, caller.key_name)
+
+    def conversations(self, caller: Caller) -> ConversationStore:
+        """Give one request access to what its caller's earlier requests have stored."""
+        return ConversationStore(self._store.key_values, caller, self.config)
+
+    # Starting a stream.
+
+    def receiving(self) -> AbstractContextManager[Upload]:
+        """Count a request's memory while it is read and decoded."""
+        return self._shedder.receiving(self.config.limits)
+
+    async def start(self, spec: JobSpec) -> Log:
+        """Start a stream, or return the one that has the same caller and idempotency key."""
+        caller = self._reloader.current.authenticator.caller_for(spec.caller)
+        digest = spec.options.request_digest
+        if digest and (log := await self._look_up(caller, _REQUEST + digest)):
+            return log  # like any resume, it is exempt from limits and from a drain
+        try:
+            return await self._start(spec, caller)
         except DuplicateRequestError:  # a repeat of this request was admitted in the meantime
-            return await self.find(caller, await self.store.resolve(repeats) or "")
+            return await self._look_up(caller, f"{_REQUEST}{digest}") or _not_found()
+
+    # Streams that have started.
 
     async def find(self, caller: Caller, stream_id: str) -> Log:
-        log = await self.store.find(stream_id)
-        if log is None:
-            raise GatewayError(Code.NOT_FOUND, "this stream is unknown or has expired")
+        log = await self._store.find(stream_id) or _not_found()
         caller.check_may_read(log.owner)
         return log
 
-    async def find_named(self, caller: Caller, name: str) -> Log:
-        """The latest stream that this caller started under `name`."""
-        return await self.find(caller, await self.store.resolve([_scoped(caller, name)]) or "")
+    async def find_chat(self, caller: Caller, chat_id: str) -> Log | None:
+        """Find this caller's latest stream in a chat."""
+        return await self._look_up(caller, _CHAT + chat_id)
+
+    async def find_response(self, caller: Caller, response_id: str) -> Log | None:
+        return await self._look_up(caller, _RESPONSE + response_id)
+
+    async def ending_of(self, log: Log) -> bytes | None:
+        """Return a stream's last record if it has ended, without reading the others."""
+        return await self._store.ending_of(log)
+
+    async def stop(self, log: Log) -> None:
+        """Stop a stream's generation, in whichever process that runs."""
+        await self._store.stop(log)
+
+    def count_resume(self) -> None:
+        self._observer.stream_resumed()
+
+    # Reports.
+
+    def listed_models(self) -> list[str]:
+        return self._reloader.current.router.listed_models()
+
+    def targets(self, model: str) -> list[Target]:
+        return self._reloader.current.router.targets(model)
 
     async def usage(self, caller: Caller, query: Query) -> list[UsageLine]:
-        if not (self._budgets and self.runtime.config.keeps_totals):
+        if not (self._budgets and self.config.keeps_totals):
             raise no_totals()
         tracker = self._budgets.tracker
         await tracker.sync()
         return await report(tracker.totals, query, None if caller.is_admin else caller.key_name)
 
-    async def report_budgets(self) -> None:
+    async def metrics(self) -> bytes:
+        """Render the metrics in Prometheus's text format."""
         if self._budgets:
-            await self._budgets.report(self.runtime.config.keys)
+            await self._budgets.report(self.config.keys)
+        self._report_load()
+        return self._observer.render_metrics()
 
-    async def _start(self, caller: Caller, request: Request, delivery: Delivery) -> Log:
-        size = delivery.request_bytes
-        caller.check_current()
-        user = end_user(caller, request)
-        self.manager.check_room(self.runtime.config.limits, size)
-        # What is taken for the stream is given back when it ends, or now if it never starts.
-        with ExitStack() as taken:
-            runtime, release = self._reloader.hold()
-            taken.callback(release)
-            account = (
-                BillingAccount(user, runtime.prices, self._budgets) if runtime.prices else None
-            )
-            with self.store.memory_limiter.holding(size):
-                job, estimate, terms = await offload_if_large(
-                    size, lambda: _prepare(runtime, caller, user, account, request, delivery)
-                )
-                for name, per_minute in rates_of(caller, user, runtime.config.limits):
-                    await self._rates.spend(name, per_minute, shared_is_ready=self.store.is_ready)
-                if account and estimate:
-                    await account.open(estimate)
-                    taken.callback(account.close)
-            return await self.manager.start(job, terms, taken)
+    async def _start(self, spec: JobSpec, caller: Caller) -> Log:
+        # What is reserved for the stream is given back when it ends, or now if it never starts.
+        with ExitStack() as resources:
+            runtime = resources.enter_context(self._reloader.using_current())
+            job, size = await self._admission.admit(spec, caller, runtime, resources)
+            options = _stream_options(spec, caller, runtime.config, size)
+            return await self._manager.start(job, options, resources)
 
-    @cached_property
-    def _rates(self) -> "RateLimit":
-        from gateway.auth.rate_limits import RateLimit  # slow to import, and off by default
-
-        return RateLimit(self.store.shared_counters())
+    async def _look_up(self, caller: Caller, name: str) -> Log | None:
+        stream_id = await self._store.resolve([_scoped(scope, name) for scope in caller.scopes])
+        log = await self._store.find(stream_id) if stream_id else None
+        if log is None or not caller.owns(log.owner):
+            return None
+        caller.check_may_read(log.owner)
+        return log
 
     def _runtime_of(self, config: Config) -> Runtime:
-        return Runtime(config, self.observer, self.store.key_values)
+        return Runtime(config, self._observer, self._store.key_values)
+
+    def _report_load(self) -> None:
+        store = self._store
+        self._observer.load(self._shedder.lag.seconds, store.memory_limiter.size, store.is_ready)
 
 
-def _prepare(
-    runtime: Runtime,
-    caller: Caller,
-    user: Caller,
-    account: BillingAccount | None,
-    request: Request,
-    delivery: Delivery,
-) -> tuple[Job, CostEstimate | None, StreamOptions]:
-    config = runtime.config
-    check_granted(request, delivery.request_bytes, caller, config)
-    request = runtime.with_options(caller, request)
-    event_types = delivery.event_types
-    if event_types is None:
-        event_types = chosen_by(request.stream_chunks)
-    job, estimate = runtime.job(user, account, request, event_types)
-    for wrap in delivery.wrappers:
-        job = wrap(job)
-    return job, estimate, _terms(config, caller, user, request, delivery)
-
-
-def _terms(
-    config: Config, caller: Caller, user: Caller, request: Request, delivery: Delivery
-) -> StreamOptions:
-    """The stream is its `user`'s, but its names are those that `caller` will ask by."""
-    streams = config.streams
-    names = [LookupKey(_scoped(caller, name), once=True) for name in delivery.once]
-    if delivery.name:
-        names.append(LookupKey(_scoped(caller, delivery.name.text)))
-    may_come_back = delivery.resumable or delivery.once
+def _stream_options(spec: JobSpec, caller: Caller, config: Config, size: int) -> StreamOptions:
+    options, streams, limits = spec.options, config.streams, config.limits
+    if own_limit := caller.key.concurrent_streams:
+        limits = limits.model_copy(update={"concurrent_streams": own_limit})
     retention = Retention(streams.retention_seconds)
-    if request.background:
+    if spec.request.background:
         retention = Retention(streams.background_retention_seconds, is_background=True)
+    may_come_back = options.resumable or options.request_digest
     return StreamOptions(
-        owner=user.as_owner(delivery.capability),
-        limits=limits_of(caller, config.limits),
+        owner=caller.as_owner(options.capability_digest),
+        limits=limits,
         grace_seconds=streams.disconnect_grace_seconds if may_come_back else 0,
         retention=retention,
-        names=names,
-        note=delivery.note,
-        request_bytes=delivery.request_bytes,
-        trace_headers=delivery.trace_headers,
+        names=_lookup_keys(options, caller),
+        note=options.format_record,
+        request_bytes=size,
+        trace_headers=options.trace_headers,
     )
 
 
-def _scoped(caller: Caller, name: str) -> str:
-    return f"{caller.id}\n{name}"
+def _lookup_keys(options: JobOptions, caller: Caller) -> list[LookupKey]:
+    """List the keys that find a stream besides its id.
+
+    Clients choose chat ids and idempotency keys, so each end user has their own. A response's id is
+    ours and is the whole key's, because the SDKs name no user when they retrieve a response.
+    """
+    keys = []
+    if options.request_digest:
+        keys.append(LookupKey(_scoped(caller.scope, _REQUEST + options.request_digest), once=True))
+    if options.chat_id:
+        keys.append(LookupKey(_scoped(caller.scope, _CHAT + options.chat_id)))
+    if options.response_id:
+        keys.append(LookupKey(_scoped(caller.key_scope, _RESPONSE + options.response_id)))
+    return keys
+
+
+def _scoped(scope: str, name: str) -> str:
+    return f"{scope}\n{name}"
+
+
+def _not_found() -> NoReturn:
+    raise GatewayError(Code.NOT_FOUND, "this stream is unknown or has expired")
 
 
 def _store(config: Config) -> Store:

@@ -1,11 +1,11 @@
-"""This process's generations: admitting them, accounting for them, and draining."""
+"""This process's generations: starting them, counting them, and draining."""
 
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple, NoReturn, cast
+from typing import NamedTuple, cast
 
 from gateway.model.errors import Code, GatewayError
 from gateway.model.events import Ending
@@ -13,7 +13,6 @@ from gateway.model.job import Job
 from gateway.model.limits import Limits
 from gateway.model.owner import Owner
 from gateway.streams.generation import Generation
-from gateway.streams.load_signals import LoopLag, has_files_for
 from gateway.streams.log import Log, Retention
 from gateway.streams.records import FormatRecord
 from gateway.streams.store import LookupKey, Store
@@ -22,13 +21,6 @@ from gateway.util.jsonio import JsonObject
 
 _DRAIN_POLL_SECONDS = 0.05
 _LOST = GatewayError(Code.UNAVAILABLE, "the replica that was running this stream is gone")
-_SHORTAGES = {
-    "draining": "the gateway is shutting down; try again",
-    "streams": "the gateway has as many open streams as it allows; try again shortly",
-    "lag": "the gateway is too busy for another stream; try again shortly",
-    "memory": "open streams fill the gateway's memory budget; try again shortly",
-    "files": "the gateway is short of open files; try again shortly",
-}
 
 
 class StreamOptions(NamedTuple):
@@ -47,27 +39,16 @@ class StreamOptions(NamedTuple):
 class GenerationManager:
     def __init__(self, store: Store, observer: Observer) -> None:
         self.draining = False
-        self.lag = LoopLag()
         self._store = store
         self._observer = observer
         self._generations: set[Generation] = set()
-        self._open = 0  # generations, and those that the store is still admitting
-
-    def check_room(self, limits: Limits, request_bytes: int) -> None:
-        """Only new generations are refused, so that the room that is left serves open ones."""
-        if shortage := self._shortage(limits, request_bytes):
-            self._refuse(shortage)
-
-    def check_upload(self, received_bytes: int) -> None:
-        if not self._store.memory_limiter.has_room(received_bytes, received_bytes):
-            self._refuse("memory")
+        self.open_count = 0  # generations, and those that the store is still admitting
 
     async def start(self, job: Job, terms: StreamOptions, taken: ExitStack) -> Log:
         """`taken` gives back what was reserved for the stream, such as its snapshot.
 
         If the stream starts, that is put off until it has ended.
         """
-        self.check_room(terms.limits, terms.request_bytes)
         ending_if_lost = job.failed(_LOST)
         for unknown_as_yet in "provider", "attempts", "warnings":
             cast(JsonObject, ending_if_lost).pop(unknown_as_yet, None)
@@ -81,42 +62,24 @@ class GenerationManager:
             self._generations.add(Generation(job, log, terms.limits, terms.grace_seconds, on_end))
         return log
 
-    def report_load(self) -> None:
-        self._observer.load(self.lag.seconds, self._store.memory_limiter.size, self._store.is_ready)
-
     async def drain(self, seconds: float) -> None:
         """Refuse new streams, give open ones and their readers `seconds`, and end the rest."""
         self.draining = True
         deadline = time.monotonic() + seconds
-        while self._open or self._store.has_readers:
+        while self.open_count or self._store.has_readers:
             if time.monotonic() >= deadline:
                 break
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
         error = GatewayError(Code.UNAVAILABLE, "the gateway shut down before the answer was whole")
-        while self._open:
+        while self.open_count:
             for generation in self._generations:
                 generation.interrupt(error)
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
         await self._store.leave()
 
-    def _shortage(self, limits: Limits, request_bytes: int) -> str | None:
-        if self.draining:
-            return "draining"
-        if self._open >= limits.max_open_streams:
-            return "streams"
-        if self.lag.is_over(limits.max_lag_seconds):
-            return "lag"
-        if not self._store.memory_limiter.has_room(request_bytes):
-            return "memory"
-        return None if has_files_for(self._open + 1) else "files"
-
-    def _refuse(self, shortage: str) -> NoReturn:
-        self._observer.stream_refused(shortage)
-        raise GatewayError(Code.UNAVAILABLE, _SHORTAGES[shortage])
-
     def _count(self, change: int, request_bytes: int) -> None:
-        self._open += change
-        self._observer.streams_open(self._open)
+        self.open_count += change
+        self._observer.streams_open(self.open_count)
         self._store.memory_limiter.change_for_request(change * request_bytes)
 
     def _on_end(self, taken: ExitStack, generation: Generation, ending: Ending) -> None:

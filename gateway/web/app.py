@@ -9,7 +9,6 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.auth import keyless
-from gateway.formats import native
 from gateway.formats.registry import FORMATS, format_of
 from gateway.http.requests import prefix_of, route_path
 from gateway.http.responses import error_response
@@ -28,11 +27,13 @@ _EXPOSED_HEADERS = [
 
 
 def app_for(service: Service) -> Starlette:
-    in_other_formats = [route for client_format in FORMATS for route in client_format.routes]
+    """Build the application that serves `service`, and runs it for the length of its lifespan."""
+    for client_format in FORMATS:
+        for name, factory in client_format.middleware.items():
+            service.add_middleware(name, factory)
     app = Starlette(
         routes=[
-            *native.ROUTES,
-            *in_other_formats,
+            *(route for client_format in FORMATS for route in client_format.routes),
             *models.ROUTES,
             *operations.ROUTES,
             *usage.ROUTES,
@@ -49,7 +50,7 @@ def app_for(service: Service) -> Starlette:
 
 
 def _middleware(service: Service) -> list[Middleware]:
-    config, middleware = service.runtime.config, []
+    config, middleware = service.config, []
     if config.server.cors_origins:
         cors = Middleware(
             CORSMiddleware,
@@ -75,7 +76,7 @@ class _KeylessGuard:
         await (app or self._app)(scope, receive, send)
 
     def _refusal(self, http: HttpRequest) -> Response | None:
-        config, path = self._service.runtime.config, route_path(http)
+        config, path = self._service.config, route_path(http)
         if config.has_keys:
             return None
         try:

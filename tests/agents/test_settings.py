@@ -94,7 +94,7 @@ def test_only_a_tool_that_reaches_outside_needs_guarding(write_config):
 
 def test_a_gateway_without_tools_of_its_own_imports_neither_jsonschema_nor_mcp():
     program = (
-        "import sys, gateway.cli as cli, gateway.service as service;"
+        "import sys, gateway.cli as cli, gateway.service.service as service;"
         "service.Service(cli.load_config(None, {}));"
         "print({'jsonschema', 'mcp'} & sys.modules.keys())"
     )

@@ -117,7 +117,7 @@ def test_a_gateway_that_counts_no_cost_does_not_load_the_library():
     script = """
 import asyncio, sys
 from gateway.cli import load_config
-from gateway.service import Service
+from gateway.service.service import Service
 async def run():
     async with Service(load_config(None, {})).running():
         print(sorted({"genai_prices", "sqlite3"} & sys.modules.keys()))

@@ -15,10 +15,10 @@ import uvloop
 from gateway.config.loading import load_config
 from gateway.model.owner import Owner
 from gateway.server.serving import for_accepting
+from gateway.service.load_shedding import LoopLag
 from gateway.service.service import Service
 from gateway.storage.redis.connection import RedisConnection
 from gateway.storage.redis.keys import key
-from gateway.streams.load_signals import LoopLag
 from gateway.streams.log import Log, Retention
 from gateway.streams.redis.publisher import Publisher
 from gateway.util.offload import offload_if_large
@@ -90,15 +90,19 @@ def test_a_lagging_loop_refuses_only_new_streams(write_config):
     async def ask(key):
         return await client.post("/v1/streams", json=request, headers={"idempotency-key": key})
 
+    async def lag_seconds():
+        metrics = (await client.get("/metrics")).text
+        return float(metrics.partition("\ngateway_loop_lag_seconds ")[2].split()[0])
+
     async def scenario():
         async with service.running(), asyncio.timeout(60):
             created = (await ask("before")).json()
-            while service.hub.lag.seconds <= 0.01:
+            while await lag_seconds() <= 0.01:
                 time.sleep(0.15)  # noqa: ASYNC251 - this is the lag
                 await asyncio.sleep(0)
             refused, repeated = await ask("during"), await ask("before")
             stopped, metrics = await client.delete(created["url"]), await client.get("/metrics")
-            while service.hub.lag.seconds > 0.005:  # noqa: ASYNC110 - lag has no event
+            while await lag_seconds() > 0.005:  # noqa: ASYNC110 - lag has no event
                 await asyncio.sleep(0.05)
             return created, refused, repeated, stopped, metrics, await ask("after")
 

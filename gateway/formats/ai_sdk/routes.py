@@ -1,77 +1,66 @@
 """`POST /v1/ai-sdk/chat`, and the route on which the SDK resumes a chat."""
 
-from typing import Any
-
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gateway.auth.callers import Caller
 from gateway.formats.ai_sdk.decoder import Decoder
 from gateway.formats.ai_sdk.encoder import UIMessageEncoder
 from gateway.formats.ai_sdk.prologue import Prologue
 from gateway.formats.ai_sdk.schema import ChatRequest
-from gateway.formats.base import Format, Translation
+from gateway.formats.base import Exchange, Format
 from gateway.http.openapi_builders import NOTHING_LEFT, STOPPED, ok, operation, parameters
-from gateway.http.requests import caller_of, service_of
+from gateway.http.requests import Posted, caller_of, service_of
 from gateway.http.responses import EVENT_STREAM, error_response, short_stream
 from gateway.http.sse import stream_response
-from gateway.model.errors import Code, FieldPath, GatewayError
-from gateway.service.service import Delivery
+from gateway.model.errors import FieldPath
+from gateway.service.job_spec import JobOptions
 from gateway.streams.log import Log, Reader
-from gateway.streams.store import LookupKey
 from gateway.util.jsonio import JsonObject
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 
 
-class _Chat(Translation):
-    def __init__(self, http: HttpRequest, posted: Any) -> None:
-        self._http = http
-        self._decoder = Decoder(posted, http.query_params, from_token=bool(caller_of(http).grant))
-        self._prologue = Prologue.of(self._decoder.chat, posted)
+class _Chat(Exchange):
+    def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
+        super().__init__(http, caller, posted)
+        self._decoder = Decoder(posted.data, http.query_params, from_token=bool(caller.grant))
+        self._prologue = Prologue.of(self._decoder.chat, posted.data)
         self._note = self._prologue.as_note()
 
     def decode(self) -> JsonObject:
         return self._decoder.decode()
 
-    def delivery(self) -> Delivery:
-        chat_id = self._decoder.chat.id
-        if not chat_id:  # nothing can resume it
-            return Delivery(resumable=False)
-        return Delivery(name=LookupKey(_name(chat_id)), note=self._note)
+    def options(self) -> JobOptions:
+        if chat_id := self._decoder.chat.id:
+            return JobOptions(chat_id=chat_id, format_record=self._note, keeps_turns=True)
+        return JobOptions(resumable=False, keeps_turns=True)  # nothing can resume it
 
     def client_field(self, field: FieldPath) -> FieldPath:
         return self._decoder.client_field(field)
 
     async def respond(self, log: Log) -> Response:
-        return _response(self._http, log, self._prologue)
+        return _response(self.http, log, self._prologue)
 
 
 async def _resume_or_stop(http: HttpRequest) -> Response:
-    """A finished stream is replayed too: only the page knows whether it has the whole message."""
-    caller, service = caller_of(http), service_of(http)
-    try:
-        log = await service.find_named(caller, _name(http.path_params["chatId"]))
-    except GatewayError as error:
-        if error.code is Code.NOT_FOUND:
-            return Response(status_code=204)
-        raise
+    """Replay a chat's latest stream, even a finished one: the page may lack its end."""
+    service = service_of(http)
+    if (log := await service.find_chat(await caller_of(http), http.path_params["chatId"])) is None:
+        return Response(status_code=204)
     if http.method == "DELETE":
-        await service.store.stop(log)
+        await service.stop(log)
         return Response(status_code=204)
     if http.method == "HEAD":
         return short_stream(b"")
-    service.observer.stream_resumed()
+    service.count_resume()
     return _response(http, log)
 
 
 def _response(http: HttpRequest, log: Log, posted: Prologue | None = None) -> Response:
     encoder = UIMessageEncoder(log.id, posted)
     return stream_response(http, Reader(log), encoder, _HEADERS)
-
-
-def _name(chat_id: str) -> str:
-    return f"ai-sdk/{chat_id}"
 
 
 AI_SDK = Format(

@@ -1,26 +1,27 @@
 """`POST /v1/chat/completions`. Its clients cannot resume, so one that leaves cancels the answer."""
 
-from typing import Any, cast
+from typing import cast
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gateway.auth.callers import Caller
 from gateway.formats import errors
-from gateway.formats.base import Format, Translation
+from gateway.formats.base import Exchange, Format
 from gateway.formats.chat_completions import decoder, encoder, fields
 from gateway.formats.chat_completions.schema import ChatCompletionRequest
 from gateway.formats.decoding import end_user
 from gateway.formats.encoding import early_failure
 from gateway.http.openapi_builders import JSON, ok, operation
-from gateway.http.requests import caller_of
+from gateway.http.requests import Posted
 from gateway.http.responses import EVENT_STREAM, json_response
 from gateway.http.sse import stream_response, wait_for_event
 from gateway.model.errors import FieldPath
 from gateway.model.event_kinds import EventTypes
 from gateway.model.events import Done, Event
 from gateway.model.request import parse
-from gateway.service.service import Delivery
+from gateway.service.job_spec import JobOptions
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
 
@@ -30,20 +31,20 @@ _STREAMED: EventTypes = frozenset({"delta", "reasoning", "tool-args", "tool-call
 _WHOLE: EventTypes = frozenset({"reasoning"})
 
 
-class _ChatCompletion(Translation):
-    def __init__(self, http: HttpRequest, posted: Any) -> None:
-        self._http = http
-        self._body = parse(ChatCompletionRequest, posted)
+class _ChatCompletion(Exchange):
+    def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
+        super().__init__(http, caller, posted)
+        self._body = parse(ChatCompletionRequest, posted.data)
 
     def decode(self) -> JsonObject:
-        user = end_user(caller_of(self._http), self._body.user or self._body.safety_identifier)
+        user = end_user(self.caller, self._body.user or self._body.safety_identifier)
         return decoder.decode(self._body) | {"user": user}
 
-    def delivery(self) -> Delivery:
+    def options(self) -> JobOptions:
         event_types = _STREAMED if self._body.stream else _WHOLE
         if self._body.reasoning and self._body.reasoning.exclude:
             event_types -= {"reasoning"}
-        return Delivery(event_types, resumable=False)
+        return JobOptions(event_types, resumable=False, keeps_turns=True)
 
     def client_field(self, field: FieldPath) -> FieldPath:
         return fields.client_field(field, self._body)
@@ -58,7 +59,7 @@ class _ChatCompletion(Translation):
             if event["type"] == "reasoning":
                 thoughts.append(event["delta"])
 
-        ending = await wait_for_event(self._http, log, note_reasoning)
+        ending = await wait_for_event(self.http, log, note_reasoning)
         if ending is None:
             return Response(status_code=204)  # the client has left
         return self._failure_in(ending) or json_response(
@@ -66,9 +67,9 @@ class _ChatCompletion(Translation):
         )
 
     async def _streamed(self, log: Log) -> Response:
-        if failed := await early_failure(self._http, log, self._failure_in):
+        if failed := await early_failure(self.http, log, self._failure_in):
             return failed
-        return stream_response(self._http, Reader(log), encoder.ChunkEncoder(log.id, self._body))
+        return stream_response(self.http, Reader(log), encoder.ChunkEncoder(log.id, self._body))
 
     def _failure_in(self, event: Event) -> Response | None:
         return errors.response_to(event, wants_one_call=self._body.wants_one_call)

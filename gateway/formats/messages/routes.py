@@ -1,14 +1,14 @@
 """`POST /v1/messages`. Its clients cannot resume, so one that leaves cancels the answer."""
 
 import re
-from functools import partial
-from typing import Any
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.formats.base import Format, Translation
+from gateway.auth.callers import Caller
+from gateway.auth.permissions import is_agent
+from gateway.formats.base import Exchange, Format
 from gateway.formats.decoding import end_user
 from gateway.formats.encoding import early_failure
 from gateway.formats.errors import ErrorReply, of_refusal
@@ -19,15 +19,13 @@ from gateway.formats.messages.encoder import MessageEncoder
 from gateway.formats.messages.non_streaming import all_events, whole_message
 from gateway.formats.messages.schema import MessagesRequest
 from gateway.http.openapi_builders import JSON, ok, operation, parameters
-from gateway.http.requests import caller_of, config_of
+from gateway.http.requests import Posted, config_of
 from gateway.http.responses import EVENT_STREAM, json_response
 from gateway.http.sse import stream_response
 from gateway.model.errors import Code, FieldPath, GatewayError, refused
 from gateway.model.event_kinds import EventTypes
 from gateway.model.events import Event, RequestWarning
-from gateway.service.middleware import WithWarnings
-from gateway.service.model_names import is_agent
-from gateway.service.service import Delivery
+from gateway.service.job_spec import JobOptions
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
 
@@ -37,10 +35,10 @@ _STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "tool-call", "usage", "s
 _BETA = re.compile(r"[\w.-]+", re.ASCII)
 
 
-class _Message(Translation):
-    def __init__(self, http: HttpRequest, posted: Any) -> None:
-        self._http = http
-        self._decoder = Decoder(posted)
+class _Message(Exchange):
+    def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
+        super().__init__(http, caller, posted)
+        self._decoder = Decoder(posted.data)
         self._body = self._decoder.body
         self._warnings: list[RequestWarning] = []
         if self._body.max_tokens == 0:
@@ -48,8 +46,8 @@ class _Message(Translation):
 
     def decode(self) -> JsonObject:
         """A token and an agent may not use `providerOptions`, so neither gets a `passthrough`."""
-        http, decoder, name = self._http, self._decoder, self._body.model.strip()
-        config, caller = config_of(http), caller_of(http)
+        http, decoder, name = self.http, self._decoder, self._body.model.strip()
+        config, caller = config_of(http), self.caller
         grant, unified = caller.grant, decoder.unified()
         unified["user"] = end_user(caller, decoder.user_id)
         if not (grant or is_agent(name, config)):
@@ -70,16 +68,15 @@ class _Message(Translation):
     def _warn(self, field: str, message: str) -> None:
         self._warnings.append(RequestWarning(field=field, message=message))
 
-    def delivery(self) -> Delivery:
-        wrappers = [partial(WithWarnings, self._warnings)] if self._warnings else []
+    def options(self) -> JobOptions:
         event_types = _STREAMED if self._body.stream else _WHOLE
-        return Delivery(event_types, resumable=False, wrappers=wrappers)
+        return JobOptions(event_types, resumable=False, keeps_turns=True, warnings=self._warnings)
 
     def client_field(self, field: FieldPath) -> FieldPath:
         return self._decoder.client_field(field)
 
     async def respond(self, log: Log) -> Response:
-        http, encoder = self._http, MessageEncoder(log.id, self._body.model, self.client_field)
+        http, encoder = self.http, MessageEncoder(log.id, self._body.model, self.client_field)
         if self._body.stream:
             failed = await early_failure(http, log, _failure_in)
             return failed or stream_response(http, Reader(log), encoder)

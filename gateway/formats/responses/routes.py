@@ -1,16 +1,15 @@
 """`POST /v1/responses`, and the routes that retrieve, resume and cancel a response."""
 
 import re
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response as HttpResponse
 from starlette.routing import Route
 
+from gateway.auth import permissions
+from gateway.auth.callers import Caller
 from gateway.formats import errors
-from gateway.formats.base import Format, Translation, conversation_store_of
+from gateway.formats.base import Exchange, Format
 from gateway.formats.decoding import end_user
 from gateway.formats.encoding import early_failure
 from gateway.formats.responses import references, stored
@@ -19,20 +18,15 @@ from gateway.formats.responses.encoder import EventEncoder, events_in
 from gateway.formats.responses.response import Response, head_of
 from gateway.formats.responses.schema import ResponsesRequest, left_out
 from gateway.http.openapi_builders import JSON, ok, operation, parameters
-from gateway.http.requests import caller_of, service_of
+from gateway.http.requests import Posted, caller_of, service_of
 from gateway.http.responses import EVENT_STREAM, json_response, short_stream
 from gateway.http.sse import read_log, stream_response
 from gateway.model.errors import Code, FieldPath, GatewayError, invalid
 from gateway.model.event_kinds import EventTypes
-from gateway.model.job import Job
 from gateway.model.request import parse
-from gateway.service.conversation_store import ConversationStore
-from gateway.service.middleware import WithWarnings
-from gateway.service.service import Delivery
+from gateway.service.job_spec import JobOptions
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
-from gateway.streams.store import LookupKey
-from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 # An ending has the rest of a whole answer. What is not logged does not stand in the way of a retry.
@@ -40,42 +34,43 @@ _WHOLE: EventTypes = frozenset({"reasoning", "provider-tool", "source"})
 _STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "citation", "file"}
 
 
-class _Creation(Translation):
-    def __init__(self, http: HttpRequest, posted: Any) -> None:
-        self._http = http
-        self._body = parse(ResponsesRequest, posted)
-        self._keys_left_out = left_out(posted)
+class _Creation(Exchange):
+    def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
+        super().__init__(http, caller, posted)
+        self._body = parse(ResponsesRequest, posted.data)
+        self._keys_left_out = left_out(posted.data)
 
-    async def recall(self, conversations: ConversationStore) -> None:
-        self._conversations = conversations
-        self._items = await references.whole_input(conversations, self._body)
+    async def load_references(self) -> int:
+        self._user = end_user(self.caller, self._body.user or self._body.safety_identifier)
+        caller = permissions.end_user(self.caller, self._user)
+        self._conversations = service_of(self.http).conversations(caller)
+        self._items = await references.whole_input(self._conversations, self._body)
+        return self._conversations.bytes_read
 
     def decode(self) -> JsonObject:
         self._decoder = Decoder(self._body, self._items)
-        user = end_user(caller_of(self._http), self._body.user or self._body.safety_identifier)
-        return self._decoder.unified() | {"user": user}
+        return self._decoder.unified() | {"user": self._user}
 
-    def delivery(self) -> Delivery:
+    def options(self) -> JobOptions:
         body, head = self._body, head_of(self._body, self._decoder.tools.origins)
-        wrappers: list[Callable[[Job], Job]] = []
-        if warnings := self._decoder.warnings(self._keys_left_out):
-            wrappers.append(partial(WithWarnings, warnings))
+        middleware = {}
         if body.store and self._conversations.is_on:
-            asked = jsonio.dumps([item for _, item in self._items])
-            wrappers.append(partial(stored.Stored, self._conversations, head, asked))
-        return Delivery(
+            middleware[stored.MIDDLEWARE] = {"input": [item for _, item in self._items]}
+        return JobOptions(
             _STREAMED if body.stream else _WHOLE,
             resumable=body.background,
-            name=LookupKey(_name(head["echo"]["id"])) if body.store or body.background else None,
-            note=records.FormatRecord("response", head),
-            wrappers=wrappers,
+            response_id=head["echo"]["id"] if body.store or body.background else None,
+            format_record=records.FormatRecord("response", head),
+            keeps_turns=True,
+            warnings=self._decoder.warnings(self._keys_left_out),
+            middleware=middleware,
         )
 
     def client_field(self, field: FieldPath) -> FieldPath:
         return self._decoder.client_field(field)
 
     async def respond(self, log: Log) -> HttpResponse:
-        http, body = self._http, self._body
+        http, body = self.http, self._body
         if body.background:  # its client needs the id at once
             return await (_streamed if body.stream else _as_it_stands)(http, log)
         if body.stream:
@@ -97,7 +92,7 @@ async def _retrieve(http: HttpRequest) -> HttpResponse:
     after = http.query_params.get("starting_after", "-1")
     if not re.fullmatch(r"-1|[0-9]{1,12}", after):
         raise invalid("starting_after", "should be the `sequence_number` of the last event read")
-    service_of(http).observer.stream_resumed()
+    service_of(http).count_resume()
     return await _streamed(http, log, int(after))
 
 
@@ -106,24 +101,19 @@ async def _cancel(http: HttpRequest) -> HttpResponse:
     log = await _log_of(http)
     if log is None:
         return await _stored_response(http)
-    await service_of(http).store.stop(log)
+    await service_of(http).stop(log)
     return _json(await _ended(http, log))
 
 
 async def _log_of(http: HttpRequest) -> Log | None:
-    try:
-        return await service_of(http).find_named(caller_of(http), _name(http.path_params["id"]))
-    except GatewayError as error:
-        if error.code is Code.NOT_FOUND:
-            return None
-        raise
+    return await service_of(http).find_response(await caller_of(http), http.path_params["id"])
 
 
 async def _stored_response(http: HttpRequest, *, is_streamed: bool = False) -> HttpResponse:
-    caller = caller_of(http)
+    caller = await caller_of(http)
     caller.check_current()
     response_id = http.path_params["id"]
-    kept = await stored.responses(conversation_store_of(http, caller), [response_id])
+    kept = await stored.responses(service_of(http).conversations(caller), [response_id])
     if not kept:
         why = "this response is unknown, is no longer kept, or was made with `store: false`"
         raise GatewayError(Code.NOT_FOUND, why)
@@ -155,7 +145,7 @@ async def _ended(http: HttpRequest, log: Log) -> Response:
 
 
 async def _as_it_stands(http: HttpRequest, log: Log) -> HttpResponse:
-    has_ended = await service_of(http).store.ending_of(log) is not None
+    has_ended = await service_of(http).ending_of(log) is not None
     return _json(await (_ended if has_ended else _begun)(http, log))
 
 
@@ -172,16 +162,13 @@ def _client_left() -> GatewayError:
     return GatewayError(Code.ABANDONED, "the client left before the answer")
 
 
-def _name(response_id: str) -> str:
-    return f"responses/{response_id}"
-
-
 RESPONSES = Format(
     routes=[
         Route("/v1/responses", _Creation.endpoint, methods=["POST"]),
         Route("/v1/responses/{id}", _retrieve),
         Route("/v1/responses/{id}/cancel", _cancel, methods=["POST"]),
     ],
+    middleware={stored.MIDDLEWARE: stored.Stored},
     refuse=errors.refuse,
     paths={
         "/v1/responses": {

@@ -17,11 +17,13 @@ from gateway.model.errors import GatewayError
 from gateway.model.events import CompletionStreamEvent, Emit, Ending, Event, Turn
 from gateway.model.job import Job
 from gateway.service.conversation_store import ConversationStore, Key
+from gateway.service.job_spec import JobSpec
 from gateway.service.middleware import JobMiddleware
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 from gateway.util.offload import offload_if_large
 
+MIDDLEWARE = "store_response"
 _STOPPED = ErrorReply(409, "cancelled", "the response was stopped, or its client left")
 
 
@@ -34,13 +36,12 @@ class StoredResponse(TypedDict):
 class Stored(JobMiddleware):
     """A response that broke off is kept too, since its client may refer to what it was sent."""
 
-    def __init__(
-        self, conversations: ConversationStore, head: JsonObject, input_items: bytes, job: Job
-    ) -> None:
+    def __init__(self, job: Job, spec: JobSpec, conversations: ConversationStore) -> None:
         super().__init__(job)
+        assert spec.options.format_record, "every response has its head"
         self._conversations = conversations
-        self._response = Response(head)
-        self._input_items = input_items
+        self._response = Response(spec.options.format_record.value)
+        self._input_items = jsonio.dumps(spec.options.middleware[MIDDLEWARE]["input"])
 
     async def run(self, emit: Emit) -> Ending:
         def relay(events: Sequence[Event]) -> None:
@@ -90,7 +91,7 @@ async def input_of(conversations: ConversationStore, response_id: str) -> list[J
 async def _recall(conversations: ConversationStore, keys: Sequence[Key]) -> list[Any]:
     values = await conversations.recall(keys)
     return await offload_if_large(
-        conversations.recalled_bytes, lambda: [value and jsonio.loads(value) for value in values]
+        conversations.bytes_read, lambda: [value and jsonio.loads(value) for value in values]
     )
 
 

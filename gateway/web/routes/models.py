@@ -8,13 +8,13 @@ from starlette.routing import Route
 from typing_extensions import TypedDict
 
 from gateway.auth.callers import Caller
+from gateway.auth.permissions import check_usable, is_agent
 from gateway.config.schema import Config
 from gateway.http.openapi_builders import JSON, ok, operation, parameters
 from gateway.http.requests import caller_of, config_of, service_of
 from gateway.http.responses import json_response
 from gateway.model.errors import Code, refused
-from gateway.service.model_names import check_usable, is_agent
-from gateway.service.runtime import Runtime
+from gateway.service.service import Service
 
 
 class ListedModel(TypedDict):
@@ -53,11 +53,11 @@ class ModelList(TypedDict):
 
 async def list_models(http: HttpRequest) -> Response:
     """Agents are in `data` too, since a chat application offers only what it finds there."""
-    caller, runtime = caller_of(http), service_of(http).runtime
+    caller, service = await caller_of(http), service_of(http)
     caller.check_current()
-    config = runtime.config
+    config = service.config
     agents = {name: agent for name, agent in config.agents.items() if caller.may_run(name)}
-    names = _model_names(caller, runtime) + [name for name in agents if is_agent(name, config)]
+    names = _model_names(caller, service) + [name for name in agents if is_agent(name, config)]
     providers = {} if caller.grant else config.providers
     return json_response(
         ModelList(
@@ -74,7 +74,7 @@ async def list_models(http: HttpRequest) -> Response:
 
 async def get_model(http: HttpRequest) -> Response:
     """Any name that a request could use, listed or not."""
-    caller, config, name = caller_of(http), config_of(http), http.path_params["id"]
+    caller, config, name = await caller_of(http), config_of(http), http.path_params["id"]
     caller.check_current()
     if "*" in name:
         raise refused(Code.NOT_FOUND, "model", "give one model's name, not a pattern")
@@ -82,11 +82,11 @@ async def get_model(http: HttpRequest) -> Response:
     return json_response(_listed(name, config))
 
 
-def _model_names(caller: Caller, runtime: Runtime) -> list[str]:
+def _model_names(caller: Caller, service: Service) -> list[str]:
     """A grant may name a model that no provider lists, or one that a reload has since removed."""
     granted = caller.grant.models if caller.grant else caller.key.models or []
-    named = [n for n in granted if "*" not in n and not runtime.config.why_no_model(n)]
-    names = dict.fromkeys([*named, *runtime.router.listed_models()])
+    named = [n for n in granted if "*" not in n and not service.config.why_no_model(n)]
+    names = dict.fromkeys([*named, *service.listed_models()])
     return list(filter(caller.may_use, names))
 
 

@@ -13,7 +13,6 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.formats import native
 from gateway.formats.registry import FORMATS
 from gateway.http.openapi_builders import SchemaOf
 from gateway.http.requests import prefix_of
@@ -47,7 +46,7 @@ async def openapi(http: HttpRequest) -> Response:
 
 @cache
 def _document() -> JsonObject:
-    paths: JsonObject = dict(native.PATHS)
+    paths: JsonObject = {}
     for client_format in FORMATS:
         paths |= client_format.paths
     paths |= models.PATHS | operations.PATHS | usage.PATHS

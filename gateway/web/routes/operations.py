@@ -6,7 +6,6 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.auth.browser_tokens import MintedToken, TokenRequest
-from gateway.auth.permissions import check_mintable
 from gateway.http.openapi_builders import JSON, ok, operation
 from gateway.http.requests import caller_of, read_json, service_of
 from gateway.http.responses import json_response
@@ -15,12 +14,10 @@ from gateway.model.request import parse
 
 
 async def mint_token(http: HttpRequest) -> Response:
-    caller, runtime = caller_of(http), service_of(http).runtime
+    caller = await caller_of(http)
     caller.check_is_key()
-    tokens = runtime.authenticator.tokens
     request = parse(TokenRequest, await read_json(http))
-    check_mintable(request, caller, runtime.config)
-    return json_response(tokens.mint(request, caller.key_name))
+    return json_response(service_of(http).mint_token(caller, request))
 
 
 async def health(http: HttpRequest) -> Response:
@@ -28,22 +25,16 @@ async def health(http: HttpRequest) -> Response:
 
 
 async def readiness(http: HttpRequest) -> Response:
-    service = service_of(http)
-    if service.manager.draining:
-        return json_response({"status": "draining"}, 503)
-    if not service.store.is_ready:
-        return json_response({"status": "redis unreachable"}, 503)
-    return json_response({"status": "ready"})
+    status = service_of(http).readiness
+    return json_response({"status": status}, 200 if status == "ready" else 503)
 
 
 async def metrics(http: HttpRequest) -> Response:
-    caller, service = caller_of(http), service_of(http)
+    caller, service = await caller_of(http), service_of(http)
     caller.check_is_key()
     if not (caller.is_admin or caller.key.metrics):
         raise GatewayError(Code.FORBIDDEN, "this route needs a key with `metrics` or `admin`")
-    await service.report_budgets()
-    service.manager.report_load()
-    return Response(service.observer.render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(await service.metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 ROUTES = [

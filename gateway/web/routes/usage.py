@@ -20,7 +20,7 @@ class UsageReport(TypedDict):
 
 
 async def usage(http: HttpRequest) -> Response:
-    caller, given = caller_of(http), http.query_params
+    caller, given = await caller_of(http), http.query_params
     caller.check_is_key()
     for name in given:
         if name not in _PARAMETERS:
