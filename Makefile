@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow test-frameworks test-live lint bench soak constraints
+.PHONY: run test test-slow test-frameworks test-live lint browser bench soak constraints
 
 run: .venv/runtime
 	$(BIN)/gateway serve $(ARGS)
@@ -26,6 +26,11 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds gateway/web/static from browser/. The result is committed, so installing needs no Node.
+browser:
+	npm ci --prefix browser --no-audit --no-fund
+	npm run --prefix browser build
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.scaling

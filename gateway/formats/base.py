@@ -17,7 +17,7 @@ from starlette.routing import Route
 
 from gateway.auth.callers import Caller
 from gateway.auth.permissions import end_user
-from gateway.http.requests import Posted, caller_of, read_posted, service_of
+from gateway.http.requests import Posted, caller_of, read_posted, repeat_age_seconds, service_of
 from gateway.model.errors import FieldPath, GatewayError
 from gateway.model.request import Request, parse
 from gateway.service.job_builder import MiddlewareFactory
@@ -74,7 +74,7 @@ class Exchange(ABC):
     async def endpoint(cls, http: HttpRequest) -> Response:
         exchange, spec = await cls.read(http)
         with exchange._naming_client_fields():
-            log = await service_of(http).start(spec)
+            log = await service_of(http).start(spec, repeat_age_seconds(http))
         del spec  # the response may last for minutes, and needs none of it
         return await exchange.respond(log)
 

@@ -11,7 +11,7 @@ from gateway.auth.callers import Caller, digest_of
 from gateway.formats.base import Exchange, Format
 from gateway.http import requests
 from gateway.http.openapi_builders import JSON, NOTHING_LEFT, STOPPED, ok, operation, parameters
-from gateway.http.requests import Posted, caller_of, prefix_of, service_of
+from gateway.http.requests import Posted, caller_of, config_of, prefix_of, service_of
 from gateway.http.responses import (
     EVENT_STREAM,
     error_headers,
@@ -27,6 +27,7 @@ from gateway.service.job_spec import JobOptions
 from gateway.streams import records
 from gateway.streams.log import Log, Reader
 from gateway.streams.records import Position
+from gateway.util import jsonio
 
 _PREFETCH_HEADERS = ("sec-purpose", "purpose", "x-purpose", "x-moz")
 
@@ -45,7 +46,9 @@ class StreamState(TypedDict):
 class _WithPings(Encoder):
     """Sends heartbeats as events, since an `EventSource` cannot see a comment."""
 
-    heartbeat = b'event: ping\ndata: {"type":"ping"}\n\n'
+    def __init__(self, seconds: float) -> None:
+        ping = jsonio.dumps({"type": "ping", "heartbeatSeconds": seconds})
+        self.heartbeat = b"event: ping\ndata: %b\n\n" % ping
 
 
 class _Streamed(Exchange):
@@ -167,7 +170,7 @@ def _stream_id(http: HttpRequest) -> str:
 def _encoder(http: HttpRequest) -> Encoder:
     match http.query_params.get("ping", "false").lower():
         case "true" | "1":
-            return _WithPings()
+            return _WithPings(config_of(http).streams.heartbeat_seconds)
         case "false" | "0":
             return Encoder()
     raise invalid("ping", "should be true or false")
@@ -183,7 +186,9 @@ _ROUTES = [
 
 _EVENTS = ok(EVENT_STREAM, of=Event) | NOTHING_LEFT
 _READING = parameters("header", "Last-Event-ID") + parameters("query", "lastEventId", "ping")
-_IDEMPOTENCY = parameters("header", "Idempotency-Key") + parameters("query", "idempotencyKey")
+_IDEMPOTENCY = parameters("header", "Idempotency-Key") + parameters(
+    "query", "idempotencyKey", "repeatAfter"
+)
 _IN_QUERY = parameters("query", "model", "agent", "prompt", "system", "request")
 
 _PATHS = {

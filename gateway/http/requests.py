@@ -1,6 +1,7 @@
 """Reading what an HTTP request says: who sent it, its JSON, and where it wants to resume."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
@@ -26,6 +27,7 @@ _QUERY_PARAMETERS = (
     "token",
     "lastEventId",
     "idempotencyKey",
+    "repeatAfter",
     "ping",
     "user",
 )
@@ -137,6 +139,14 @@ def _data_from_query(http: HttpRequest) -> Any:
                 raise invalid(name, "given both in the query and in `request`")
             data[name] = query[name]
     return data
+
+
+def repeat_age_seconds(http: HttpRequest) -> float:
+    """Read how long ago a request with an idempotency key was first sent, if its client says."""
+    text = http.query_params.get("repeatAfter", "0")
+    if not re.fullmatch(r"[0-9]{1,20}(\.[0-9]{1,20})?", text):
+        raise invalid("repeatAfter", "should be a number of seconds")
+    return float(text)
 
 
 def resume_position(http: HttpRequest) -> Position | None:

@@ -90,7 +90,9 @@ class Service:
 
     # Callers.
 
-    async def authenticate(self, authorization: str | None, url_token: str | None, route: str) -> Caller:
+    async def authenticate(
+        self, authorization: str | None, url_token: str | None, route: str
+    ) -> Caller:
         """Say who holds a credential. `route` is for the log line about a bad one."""
         try:
             return self._reloader.current.authenticator.authenticate(authorization, url_token)
@@ -113,12 +115,19 @@ class Service:
         """Count a request's memory while it is read and decoded."""
         return self._shedder.receiving(self.config.limits)
 
-    async def start(self, spec: JobSpec) -> Log:
-        """Start a stream, or return the one that has the same caller and idempotency key."""
+    async def start(self, spec: JobSpec, age_seconds: float = 0) -> Log:
+        """Start a stream, or return the one that has the same caller and idempotency key.
+
+        `age_seconds` is how long ago a repeated request was first sent. Past the retention, it may
+        have been answered and forgotten, so starting it could pay for it twice.
+        """
         caller = self._reloader.current.authenticator.caller_for(spec.caller)
         digest = spec.options.request_digest
         if digest and (log := await self._look_up(caller, _REQUEST + digest)):
             return log  # like any resume, it is exempt from limits and from a drain
+        if digest and age_seconds > self.config.streams.retention_seconds:
+            reason = "this request was first sent too long ago to be repeated safely"
+            raise GatewayError(Code.NOT_FOUND, f"{reason}, and no stream of it is kept; ask again")
         try:
             return await self._start(spec, caller)
         except DuplicateRequestError:  # a repeat of this request was admitted in the meantime

@@ -15,6 +15,7 @@ from gateway.http.responses import error_response
 from gateway.model.errors import Code, GatewayError
 from gateway.service.service import Service
 from gateway.web.routes import models, openapi, operations, pages, usage
+from gateway.web.simple_requests import SimpleRequestMiddleware
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 _EXPOSED_HEADERS = [
@@ -55,18 +56,20 @@ def _middleware(service: Service) -> list[Middleware]:
         cors = Middleware(
             CORSMiddleware,
             allow_origins=config.server.cors_origins,
-            allow_methods=["GET", "POST", "DELETE"],
+            allow_methods=["GET", "POST", "PUT", "DELETE"],
             allow_headers=["*"],  # the OpenAI SDK alone sends several of its own
             expose_headers=_EXPOSED_HEADERS,
             allow_private_network=True,
         )
-        middleware.append(cors)
+        middleware += cors, Middleware(SimpleRequestMiddleware, config.server.cors_origins)
     if not config.has_keys:  # a reload may add keys, but never takes the last away
         middleware.append(Middleware(_KeylessGuard, service))
     return middleware
 
 
 class _KeylessGuard:
+    """Keeps web pages and other machines from using a gateway that has no keys."""
+
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app = app
         self._service = service
@@ -82,14 +85,14 @@ class _KeylessGuard:
         try:
             if config.needs_guarding and path not in _HEALTH_PATHS:
                 keyless.check_local(http.headers)
-            if path != "/":  # a link to the playground is harmless
+            if path not in ("/", "/console"):  # a link to a page is harmless
                 keyless.check_site(http.headers, config.server.cors_origins)
         except GatewayError as error:
-            return _refusal_for(http, error)
+            return _error_response_for(http, error)
         return None
 
 
-def _refusal_for(http: HttpRequest, error: GatewayError) -> Response:
+def _error_response_for(http: HttpRequest, error: GatewayError) -> Response:
     client_format = format_of(http.scope)
     return (client_format.refuse if client_format else error_response)(http, error)
 
@@ -97,14 +100,14 @@ def _refusal_for(http: HttpRequest, error: GatewayError) -> Response:
 async def _on_error(http: HttpRequest, error: Exception) -> Response:
     match error:
         case GatewayError():
-            return _refusal_for(http, error)
+            return _error_response_for(http, error)
         case HTTPException(status_code=405, headers={"Allow": methods}):
             wrong = GatewayError(Code.INVALID_REQUEST, f"this route takes {methods}")
-            response = _refusal_for(http, wrong)
+            response = _error_response_for(http, wrong)
             if response.status_code != 200:  # an EventSource's refusal is an event
                 response.status_code, response.headers["allow"] = 405, methods
             return response
         case HTTPException():
             reason = f"no such route; see {prefix_of(http)}/openapi.json"
-            return _refusal_for(http, GatewayError(Code.NOT_FOUND, reason))
-    return _refusal_for(http, GatewayError(Code.INTERNAL, "the gateway failed; see its log"))
+            return _error_response_for(http, GatewayError(Code.NOT_FOUND, reason))
+    return _error_response_for(http, GatewayError(Code.INTERNAL, "the gateway failed; see its log"))

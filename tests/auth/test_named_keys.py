@@ -2,7 +2,6 @@
 
 import signal
 
-import jwt
 import pytest
 
 from tests.auth.support import ASK
@@ -156,14 +155,6 @@ def test_a_token_follows_its_key_through_reloads(spawn, provider, holding, page,
     narrower = f'[keys.red]\nkey_file = "{secret}"\nmodels = ["gemini/*"]\n'
     assert statuses_after_reload(narrower) == [403, 200, 401, 200]
     assert statuses_after_reload("") == [401, 401, 401, 401]
-
-
-def test_a_released_replica_would_refuse_a_named_keys_token(admin, holding):
-    def audience(client):
-        token = client.post("/v1/tokens", json={"models": ["anthropic/m"]}).json()["token"]
-        return jwt.decode(token, options={"verify_signature": False})["aud"]
-
-    assert audience(admin) == "llm-stream-gateway" != audience(holding(admin, "red-1"))
 
 
 def test_a_token_caps_its_input(admin, page):

@@ -25,7 +25,7 @@ def test_an_idempotency_key_does_not_outstay_its_stream(serve, config, inspect):
 
     names = inspect.keys("gateway:v1:name:*")
 
-    assert len(names) == 2
+    assert len(names) == 1
     eventually(lambda: all(0 < inspect.ttl(name) < 400 for name in names))
 
 

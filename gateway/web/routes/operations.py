@@ -1,16 +1,41 @@
-"""The routes about the gateway itself: tokens, health and metrics."""
+"""The routes about the gateway and its callers: tokens, who is asking, health and metrics."""
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
+from typing_extensions import TypedDict
 
 from gateway.auth.browser_tokens import MintedToken, TokenRequest
+from gateway.auth.callers import LOCAL, digest_of
 from gateway.http.openapi_builders import JSON, ok, operation
 from gateway.http.requests import caller_of, read_json, service_of
 from gateway.http.responses import json_response
 from gateway.model.errors import Code, GatewayError
 from gateway.model.request import parse
+
+
+class CallerInfo(TypedDict):
+    """Who the gateway takes a credential for. Without keys, `id` and `key` are null."""
+
+    id: str | None
+    key: str | None
+    subject: str | None
+    admin: bool
+
+
+async def describe_caller(http: HttpRequest) -> Response:
+    caller = await caller_of(http)
+    caller.check_current()
+    has_key = caller.credential_id != LOCAL.credential_id
+    return json_response(
+        CallerInfo(
+            id=digest_of(caller.scope)[:32] if has_key or caller.subject else None,
+            key=caller.key_name if has_key else None,
+            subject=caller.subject,
+            admin=caller.is_admin,
+        )
+    )
 
 
 async def mint_token(http: HttpRequest) -> Response:
@@ -39,6 +64,7 @@ async def metrics(http: HttpRequest) -> Response:
 
 ROUTES = [
     Route("/v1/tokens", mint_token, methods=["POST"]),
+    Route("/v1/caller", describe_caller),
     Route("/healthz", health),
     Route("/readyz", readiness),
     Route("/metrics", metrics),
@@ -48,6 +74,7 @@ PATHS = {
     "/v1/tokens": {
         "post": operation("Mint a browser token", ok(JSON, of=MintedToken), TokenRequest),
     },
+    "/v1/caller": {"get": operation("Who is asking", ok(JSON, of=CallerInfo))},
     "/metrics": {"get": operation("Prometheus metrics", ok("text/plain"))},
     "/healthz": {"get": operation("Whether the process is alive", ok(JSON), security=[])},
     "/readyz": {"get": operation("Whether it should get new streams", ok(JSON), security=[])},
