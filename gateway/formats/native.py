@@ -163,7 +163,7 @@ async def _follow(http: HttpRequest, caller: Caller, position: Position) -> Resp
 
 
 def _stream_id(http: HttpRequest) -> str:
-    """Read the stream's id from the path. An event's id will do: an EventSource knows no other."""
+    """Read the stream's id from the path, which may hold an event's id instead."""
     return str(http.path_params["id"]).partition(".")[0]
 
 

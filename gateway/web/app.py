@@ -51,7 +51,8 @@ def app_for(service: Service) -> Starlette:
 
 
 def _middleware(service: Service) -> list[Middleware]:
-    config, middleware = service.config, []
+    config = service.config
+    middleware: list[Middleware] = []
     if config.server.cors_origins:
         cors = Middleware(
             CORSMiddleware,

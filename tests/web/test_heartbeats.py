@@ -13,7 +13,8 @@ def test_heartbeats_are_events_without_an_id_when_asked_for(serve, provider):
     with gateway.stream("GET", "/v1/stream", params=REQUEST | {"ping": "true"}) as response:
         lines = response.iter_lines()
         assert "" in lines  # the end of `start`
-        assert [next(lines) for _ in range(3)] == ["event: ping", 'data: {"type":"ping"}', ""]
+        ping = 'data: {"type":"ping","heartbeatSeconds":0.01}'
+        assert [next(lines) for _ in range(3)] == ["event: ping", ping, ""]
         lines.close()
 
 
