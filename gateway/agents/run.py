@@ -14,8 +14,9 @@ from gateway.agents.requests import with_context, with_tools
 from gateway.agents.run_context import AgentServices, OutputAllowance, RunContext, output_tokens
 from gateway.agents.tools.base import ToolError
 from gateway.agents.transcript import Transcript, artifacts_of
+from gateway.billing.account import Payer
 from gateway.model.errors import Code, GatewayError, refused
-from gateway.model.event_kinds import chosen_by
+from gateway.model.event_kinds import EventTypes, chosen_by
 from gateway.model.events import (
     AgentCompleted,
     AgentError,
@@ -24,7 +25,7 @@ from gateway.model.events import (
     FinishReason,
     RequestWarning,
 )
-from gateway.model.job import JobSummary
+from gateway.model.job import Host, JobSummary, Recovery
 from gateway.model.ledger import failed_attempts
 from gateway.model.messages import Message, ToolMessage
 from gateway.model.request import Request
@@ -34,6 +35,26 @@ from gateway.upstream.load_balancing import conversation_of
 
 _CUT_OFF = ("length", "content_filter")
 _UNFINISHED = "the run ended before the tool gave a result"
+
+
+def start_run(
+    services: AgentServices,
+    request: Request,
+    *,
+    event_types: EventTypes,
+    caller_id: str,
+    subject: str | None,
+    context: str | None,
+    payer: Payer,
+    max_tokens: int | None,
+    host: Host | None = None,
+    recovery: Recovery | None = None,
+    as_model: bool = False,
+) -> "Run":
+    """Make the job for a request to an agent."""
+    allowance = OutputAllowance(max_tokens)
+    scope = RunContext(event_types, allowance, [], caller_id, subject, context, payer)
+    return Run(services, request.agent or "", request, scope)
 
 
 class Run:
