@@ -5,8 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gateway.agents.requests import check_tool_choice, refuse_what_an_agent_owns
-from gateway.agents.run import Run
-from gateway.agents.run_context import OutputAllowance, RunContext
+from gateway.agents.run import start_run
 from gateway.auth.block_signing import restrict_blocks
 from gateway.auth.callers import Caller
 from gateway.auth.permissions import check_granted, is_agent
@@ -97,11 +96,16 @@ class JobBuilder:
         payer = Payer(account, is_page=grant is not None)
         cap, subject = (grant.max_tokens, grant.subject) if grant else (None, caller.subject)
         if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
-            context = grant.context if grant else request.context
-            scope = RunContext(
-                event_types, OutputAllowance(cap), [], caller.id, subject, context, payer
+            run = start_run(
+                runtime.agent_services,
+                request,
+                event_types=event_types,
+                caller_id=caller.id,
+                subject=subject,
+                context=grant.context if grant else request.context,
+                payer=payer,
+                max_tokens=cap,
             )
-            run = Run(runtime.agent_services, request.agent or "", request, scope)
             return run, run.estimate
         if alias := runtime.config.models.get(request.model):
             event_types &= chosen_by(alias.stream_chunks)
