@@ -2,79 +2,29 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, suppress
 
 import httpx
 
 from gateway.model.config_fields import redact
 from gateway.model.errors import Code, GatewayError
+from gateway.model.event_kinds import KINDS
 from gateway.model.events import Done, FinishReason, LiveEvent
 from gateway.model.ledger import LedgerEntry
 from gateway.model.messages import BLOCKS_VERSION
-from gateway.providers.block_origins import unsealed_form
 from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import http_error
-from gateway.providers.settings import ProviderSettings
 from gateway.upstream.provider import Outgoing, Provider
 from gateway.upstream.transport import NETWORK_ERRORS, chunks_of
+from gateway.upstream.watchdog import Watchdog
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
-from gateway.util.timeouts import LagTolerantTimer, expire
 
-
-class Watchdog:
-    """An attempt's idle and total timeouts.
-
-    Restarting a timer for every chunk would cost more than parsing it. So a chunk only notes the
-    time, and one timer, whenever it fires, either finds a limit passed or sets itself again.
-    """
-
-    def __init__(self, idle_seconds: float, total_seconds: float) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._idle_seconds = idle_seconds
-        self._heard_at = self._loop.time()
-        self._deadline = self._heard_at + total_seconds
-
-    @property
-    def ran_too_long(self) -> bool:
-        """Whether the total timeout, and not the idle one, is the first to pass."""
-        return self._deadline <= self._heard_at + self._idle_seconds
-
-    @asynccontextmanager
-    async def watching(self) -> AsyncIterator[None]:
-        """Raises TimeoutError when either limit is reached."""
-        async with asyncio.timeout(None) as self._timeout:
-            self._check()
-            try:
-                yield
-            finally:
-                self._timer.cancel()
-                # The timeout refers to the task, and a failed task's traceback refers to this
-                # object. Breaking that cycle frees a failed stream at once.
-                del self._timeout
-
-    def heard(self) -> None:
-        self._heard_at = self._loop.time()
-
-    def allow_only(self, seconds: float) -> None:
-        self._deadline = min(self._deadline, self._loop.time() + seconds)
-        self._timer.cancel()
-        self._check()
-
-    def _check(self, *, has_read_sockets: bool = False) -> None:
-        self._timer: asyncio.Handle | LagTolerantTimer
-        due = min(self._heard_at + self._idle_seconds, self._deadline)
-        if due > self._loop.time():
-            self._timer = self._loop.call_at(due, self._check)
-        elif has_read_sockets:
-            expire(self._timeout)
-        else:  # if we were the ones who stalled, the provider's next chunk is waiting to be read
-            self._timer = LagTolerantTimer(0, lambda: self._check(has_read_sockets=True))
-
-
-_MAX_REFUSAL_BYTES = 64 * 1024
-_REFUSAL_SECONDS = 2
+_MAX_REJECTION_BYTES = 64 * 1024
+_REJECTION_SECONDS = 2
 _MAX_MESSAGE_LENGTH = 1000
 # A connection can be used again only once its body has been read to the end, which may come a
 # moment after the answer's last frame.
@@ -84,14 +34,20 @@ _MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI quotes a bad key 
 
 
 class Attempt:
+    """Sends one encoded request, and turns the response into events and a result."""
+
     def __init__(
         self, provider: Provider, outgoing: Outgoing, used_call_ids: frozenset[str]
     ) -> None:
         self.provider = provider
+        self.outgoing = outgoing
         self.model = outgoing.draft.model
-        self.refusal = ""  # the provider's own words, with the parameter that they are about
-        self._outgoing = outgoing
         self.request_id: str | None = None
+        self.rejection = ""
+        """If the provider rejected the request: its words, and the parameter that they name."""
+        self.has_response = False
+        """Whether the provider has accepted the request."""
+        self.has_content = False
         limits = provider.limits
         names = {sent: own for own, sent in outgoing.draft.sent_names.items()}
         self.accumulator = Accumulator(limits.max_arguments_bytes, used_call_ids, tool_names=names)
@@ -99,19 +55,41 @@ class Attempt:
         self._credentials: dict[str, str] = {}
         self._code: Code | None = None
         self._status: int | None = None
+        self._began_at = time.monotonic()
 
-    async def run(self, emit: Callable[[list[LiveEvent]], None]) -> Done:
+    @property
+    def seconds(self) -> float:
+        """The time since the attempt began."""
+        return time.monotonic() - self._began_at
+
+    async def run(
+        self,
+        emit: Callable[[list[LiveEvent]], None],
+        on_first_token: Callable[[float], None],
+        first_token_timeout: float | None,
+    ) -> Done:
+        """Emit the answer's events and return its ending, or raise the reason why it failed."""
+        watchdog = Watchdog(self.provider.settings, first_token_timeout)
+
+        def deliver() -> None:
+            events = self.accumulator.take_events()
+            if not self.has_content and self._has_read_content(events):
+                self.has_content = True
+                watchdog.heard_content()
+                on_first_token(self.seconds)
+            if events:
+                emit(events)
+
         try:
-            await self._receive(emit)
+            await self._receive(deliver, watchdog)
             return self._done(self._parser.finish())
         except GatewayError as error:
             secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
-            error.reason = _for_clients(error.reason, secrets)
+            error.reason = _redacted(error.reason, secrets)
             self._code, self._status = error.code, error.status
             raise
         finally:  # what came before a failure is still delivered
-            if events := self.accumulator.take_events():
-                emit(events)
+            deliver()
 
     def entry(self) -> LedgerEntry:
         """What this attempt came to, for the ledger."""
@@ -124,17 +102,16 @@ class Attempt:
         self._parser.cancel()
         return self._done("cancelled")
 
-    async def _receive(self, emit: Callable[[list[LiveEvent]], None]) -> None:
-        settings = self.provider.settings
-        watchdog = Watchdog(settings.idle_timeout_seconds, settings.total_timeout_seconds)
+    async def _receive(self, deliver: Callable[[], None], watchdog: Watchdog) -> None:
         response = None
         try:
             async with watchdog.watching():
                 response = await self._post()
                 async with aclosing(response):
                     if not response.is_success:
-                        raise await self._refused(response)
-                    await self._pump(chunks_of(response), watchdog, emit)
+                        raise await self._rejected(response)
+                    self.has_response = True
+                    await self._pump(chunks_of(response), watchdog, deliver)
         except (*NETWORK_ERRORS, TimeoutError) as error:
             # aiohttp and asyncio keep the error, and its traceback holds them and this attempt.
             # That cycle would keep the whole answer in memory until the next full collection.
@@ -143,44 +120,45 @@ class Attempt:
                 return
             if isinstance(error, NETWORK_ERRORS):
                 raise _network_error(error, connected=response is not None) from error
-            raise _timeout(settings, total=watchdog.ran_too_long) from None
+            raise watchdog.error() from None
 
     async def _post(self) -> httpx.Response:
         adapter = self.provider.adapter
-        url, body = self._outgoing.url, self._outgoing.body
+        url, body = self.outgoing.url, self.outgoing.body
         self._credentials = await adapter.credentials(url, body)
-        response = await self.provider.post(self._outgoing, self._credentials)
+        response = await self.provider.post(self.outgoing, self._credentials)
         self.request_id = response.headers.get(adapter.request_id_header)
         return response
 
-    async def _refused(self, response: httpx.Response) -> GatewayError:
+    async def _rejected(self, response: httpx.Response) -> GatewayError:
         body = await _short_body(response)
         error = http_error(response.status_code, response.headers, body)
         parameter = _PARAMETER.search(body)
         named = parameter[1].decode() if parameter else ""
-        self.refusal = f"{error.reason[:_MAX_MESSAGE_LENGTH]} {named}"
+        self.rejection = f"{error.reason[:_MAX_MESSAGE_LENGTH]} {named}"
         return error
 
     async def _pump(
-        self,
-        chunks: AsyncIterator[bytes],
-        watchdog: Watchdog,
-        emit: Callable[[list[LiveEvent]], None],
+        self, chunks: AsyncIterator[bytes], watchdog: Watchdog, deliver: Callable[[], None]
     ) -> None:
-        parser, accumulator = self._parser, self.accumulator
+        parser = self._parser
         bytes_left = self.provider.limits.max_stream_bytes
         async for chunk in chunks:
-            watchdog.heard()
+            watchdog.heard_bytes()
             bytes_left -= len(chunk)
             if bytes_left < 0:
                 raise self.provider.limits.stream_too_large()
             parser.feed(chunk)
-            if events := accumulator.take_events():
-                emit(events)
+            deliver()
             if parser.complete:
                 watchdog.allow_only(_LINGER_SECONDS)
                 async for _ in chunks:
                     pass
+
+    def _has_read_content(self, events: list[LiveEvent]) -> bool:
+        """Comments, pings and counts are no content. A call is, even one with no live events."""
+        is_call = isinstance(self.accumulator.parts.last, Call)
+        return is_call or any(KINDS[event["type"]].is_content for event in events)
 
     def _done(self, reason: FinishReason) -> Done:
         origin = self.provider.adapter.origin(self.model)
@@ -189,7 +167,7 @@ class Attempt:
                 call["providerMetadata"]["origin"] = origin
         turn = self.accumulator.turn()
         if blocks := self._parser.replayable_blocks():
-            turn["blocks"] = self._handed_out(blocks, origin)
+            turn["blocks"] = self._sealed(blocks, origin)
         done = Done(
             type="done",
             finishReason=reason,
@@ -206,33 +184,22 @@ class Attempt:
         self._parser.artifacts.add_to(done)
         return done
 
-    def _handed_out(self, blocks: list[JsonObject], origin: str) -> JsonObject:
+    def _sealed(self, blocks: list[JsonObject], origin: str) -> JsonObject:
         data, signer = jsonio.dumps(blocks).decode(), self.provider.signer
-        handed_out = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
-        # Only where it is needed, since a replica from before seals refuses the field.
-        if signer and unsealed_form(origin, blocks) != blocks:
-            handed_out["seal"] = signer.seal(origin, data)
-        return handed_out
+        sealed = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
+        return sealed | {"seal": signer.seal(origin, data)} if signer else sealed
 
 
 async def _short_body(response: httpx.Response) -> bytes:
     body = bytearray()
     # If the body breaks off or stalls, the status alone gives the code.
     with suppress(TimeoutError, *NETWORK_ERRORS):
-        async with asyncio.timeout(_REFUSAL_SECONDS):
+        async with asyncio.timeout(_REJECTION_SECONDS):
             async for chunk in chunks_of(response):
                 body += chunk
-                if len(body) > _MAX_REFUSAL_BYTES:
+                if len(body) > _MAX_REJECTION_BYTES:
                     break
     return bytes(body)
-
-
-def _timeout(settings: ProviderSettings, *, total: bool) -> GatewayError:
-    if total:
-        what = f"did not finish in {settings.total_timeout_seconds:g} s (total_timeout_seconds)"
-    else:
-        what = f"was silent for {settings.idle_timeout_seconds:g} s (idle_timeout_seconds)"
-    return GatewayError(Code.TIMEOUT, f"the provider {what}")
 
 
 def _network_error(error: Exception, *, connected: bool) -> GatewayError:
@@ -245,6 +212,6 @@ def _network_error(error: Exception, *, connected: bool) -> GatewayError:
     return GatewayError(Code.PROVIDER_ERROR, f"could not reach the provider ({kind})")
 
 
-def _for_clients(message: str, secrets: Iterable[str]) -> str:
+def _redacted(message: str, secrets: Iterable[str]) -> str:
     message = redact(message, secrets)[: 2 * _MAX_MESSAGE_LENGTH]
     return _MASKED_KEY.sub("[redacted]", message)[:_MAX_MESSAGE_LENGTH]

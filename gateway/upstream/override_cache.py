@@ -1,7 +1,8 @@
-"""The lessons that one provider's refusals have taught, so that each is paid for once.
+"""The cache of profile overrides that a provider's rejections have led to.
 
-One caller must not change what others get. So a lesson is kept only after the request that it
-mended was taken, and applies only to requests that are like that one in all that may have mattered.
+It saves later requests from being rejected in the same way. One caller must not change what others
+get, so an override is stored only after the request that it changed was accepted, and applies only
+to requests that are like that one in all that may have mattered.
 """
 
 import time
@@ -14,7 +15,7 @@ from gateway.providers.adapt.request import PLAIN_HINTS
 from gateway.providers.profiles.overrides import Change, ProfileOverride
 from gateway.providers.profiles.profile import Profile
 
-_KEEP_SECONDS = 3600
+_TTL_SECONDS = 3600
 _MAX_ENTRIES = 1024
 _MAX_CHANGES_IN_AN_ENTRY = 8
 
@@ -25,6 +26,8 @@ class _Entry(NamedTuple):
 
 
 class OverrideCache:
+    """One provider's overrides, each for an hour."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
@@ -38,14 +41,14 @@ class OverrideCache:
                 profile = change(profile)
         return profile
 
-    def keep(self, overrides: Iterable[ProfileOverride], request: Request, model: str) -> None:
+    def store(self, overrides: Iterable[ProfileOverride], request: Request, model: str) -> None:
         for override in overrides:
             if override.lasts:
                 field = override.only_for
                 key = _situation(request, model), field, _value(request, field)
                 changes = (*self._changes(key), override.change)[-_MAX_CHANGES_IN_AN_ENTRY:]
                 self._entries.pop(key, None)
-                self._entries[key] = _Entry(changes, self._clock() + _KEEP_SECONDS)
+                self._entries[key] = _Entry(changes, self._clock() + _TTL_SECONDS)
         while len(self._entries) > _MAX_ENTRIES:
             self._entries.popitem(last=False)
 
@@ -55,7 +58,10 @@ class OverrideCache:
 
 
 def _situation(request: Request, model: str) -> Hashable:
-    """A model may refuse a hint only beside another, as Claude does a temperature and thinking."""
+    """The traits of a request that an override is bound to.
+
+    A model may reject a hint only beside another, as Claude does a temperature beside thinking.
+    """
     return (
         model,
         request.reasoning and request.reasoning.effort != "none",

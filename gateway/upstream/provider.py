@@ -12,6 +12,7 @@ from gateway.model.request import Request
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.profiles.overrides import ProfileOverride
+from gateway.providers.profiles.profile import Profile
 from gateway.providers.registry import adapter_for
 from gateway.providers.settings import ProviderSettings
 from gateway.upstream.override_cache import OverrideCache
@@ -31,6 +32,8 @@ class Outgoing(NamedTuple):
 
 
 class Provider:
+    """Encodes requests for one configured provider, and sends them."""
+
     def __init__(
         self, name: str, settings: ProviderSettings, limits: Limits, signer: BlockSigner
     ) -> None:
@@ -51,13 +54,20 @@ class Provider:
             may_resend=True,
         )
 
-    def encode(
-        self, request: Request, model: str, overrides: Sequence[ProfileOverride] = ()
-    ) -> Outgoing:
-        """`overrides` are from this request's own refusals, and count beside those in memory."""
+    def profile(
+        self, request: Request, model: str, overrides: Sequence[ProfileOverride]
+    ) -> Profile:
+        """The model's profile, with the cached overrides and then this request's own."""
         profile = self.overrides.applied_to(self.adapter.profile(model), request, model)
         for override in overrides:
             profile = override.change(profile)
+        return profile
+
+    def encode(
+        self, request: Request, model: str, overrides: Sequence[ProfileOverride] = ()
+    ) -> Outgoing:
+        """Adapt and serialize a request. Raises `unsupported` if the model cannot honour it."""
+        profile = self.profile(request, model, overrides)
         draft = self.adapter.draft(request, model, profile)
         body = self.adapter.body(draft)
         if options := request.provider_options.get(self.settings.type):

@@ -46,7 +46,7 @@ _TURN_SECONDS = 0.0005
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """A pool of any size, which keeps no cookies and follows no redirects."""
+    """A connection pool of any size, which keeps no cookies and follows no redirects."""
 
     def __init__(
         self,
@@ -156,7 +156,7 @@ async def _note_reuse(session: object, context: SimpleNamespace, params: object)
 
 
 def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """With TCP keepalive: a NAT gateway forgets a connection while a model thinks in silence."""
+    """Make a socket with TCP keepalive, or a NAT would forget it while a model thinks silently."""
     new = socket.socket(*address[:3])
     new.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
     for name, value in _KEEPALIVE_OPTIONS.items():
@@ -166,7 +166,7 @@ def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
-    """`aiter_bytes` would pass every chunk through three generators, to decode nothing."""
+    """The body's chunks, without the three generators that `aiter_bytes` would put between."""
     return aiter(cast(httpx.AsyncByteStream, response.stream))
 
 

@@ -58,6 +58,13 @@ class Paced:
     seconds_a_frame: float
 
 
+@dataclass
+class Dripping:
+    """A 200, and then these bytes again and again until the gateway hangs up."""
+
+    data: bytes
+
+
 class Held:
     """An answer that pauses after the first frame holding each marker; "" pauses before any.
 
@@ -182,6 +189,11 @@ class _Handler(BaseHTTPRequestHandler):
             self._start(reply.status, reply.headers)
             body = reply.body
             self._write(body if isinstance(body, bytes) else json.dumps(body).encode())
+        elif isinstance(reply, Dripping):
+            self._start(200, {})
+            while True:
+                self._write(reply.data)
+                time.sleep(0.05)
         else:
             self._start(200, {"x-request-id": "req_fake", "request-id": "req_fake"})
             answer = reply if isinstance(reply, Answer) else reply.answer

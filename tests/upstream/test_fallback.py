@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.support.client import of_type, text_of
-from tests.support.provider import FakeProvider, Held, Paced, Raw
+from tests.support.provider import Dripping, FakeProvider, Held, Paced, Raw
 from tests.support.servers import free_port
 from tests.support.wires import Answer, Call, sse
 
@@ -213,4 +213,74 @@ def test_stop_during_a_backoff_is_a_clean_stop(with_alias, provider):
         gateway.delete(f"/v1/streams/{stream.id}")
 
         assert stream.until("done")["finishReason"] == "cancelled"
+    assert len(provider.requests) == 1
+
+
+TOO_LONG = Raw({"error": {"message": "Too long.", "code": "context_length_exceeded"}}, 400)
+
+
+def chain(serve, provider, *models):
+    targets = ", ".join(f'"p/{model}"' for model in models)
+    return serve(provider.section("openai-chat", "p") + f"[models.smart]\ntargets = [{targets}]")
+
+
+def test_a_fallback_whose_context_is_too_small_is_passed_over(serve, provider):
+    gateway = chain(serve, provider, "first", "small", "large")
+
+    provider.script(OVERLOADED, TOO_LONG, COUNTING)
+    assert gateway.ending(model="smart")["model"] == "large"
+
+    # The history suits the first target, so the client should try again and not shorten it.
+    provider.script(OVERLOADED, TOO_LONG)
+    assert gateway.ending(model="smart")["code"] == "overloaded"
+
+    provider.script(TOO_LONG, COUNTING)
+    assert gateway.ending(model="smart")["code"] == "context_length"
+
+
+def test_keep_alive_comments_do_not_put_off_the_first_token_timeout(with_alias, provider):
+    gateway = with_alias("first_token_seconds = 0.5", retries=2)
+    provider.script(Dripping(b': keep-alive\n\nevent: ping\ndata: {"type": "ping"}\n\n'))
+
+    done = gateway.ending(model="smart")
+
+    assert (done["provider"], [a["code"] for a in done["attempts"]]) == ("second", ["timeout"])
+    assert provider.request().hung_up.wait(10)
+
+
+def test_a_providers_first_token_timeout_ends_with_the_first_token(with_alias, provider):
+    gateway = with_alias(first_token_seconds=0.5)
+    provider.script(Held(COUNTING, "message_start"), Paced(Answer("word " * 30), 0.02))
+
+    assert "first_token_seconds" in gateway.ending(model="first/a")["message"]
+    assert gateway.ending(model="first/a")["finishReason"] == "stop"
+
+
+@pytest.mark.slow
+def test_on_defaults_a_silent_target_is_left_within_90_seconds_unless_it_is_the_last(
+    with_alias, provider
+):
+    gateway = with_alias(retries=2)
+    held = provider.script(Held(COUNTING, "message_start"))
+    with gateway.start(model="first/a") as last:
+        provider.request()
+        asked_at = time.monotonic()
+
+        assert gateway.ending(model="smart")["provider"] == "second"
+        assert time.monotonic() - asked_at < 90
+        assert provider.request(1).hung_up.wait(10)
+        held.resume()
+        assert text_of(last.finish()) == COUNTING.text
+
+
+def test_callers_who_give_up_on_a_silent_target_get_it_skipped(with_alias, provider):
+    gateway = with_alias("skip_after_failures = 1")
+    provider.script(Held(COUNTING, ""))
+    with gateway.start(model="smart") as stream:
+        provider.request()
+        time.sleep(1.1)  # a quicker Stop says nothing about the target
+        gateway.delete(f"/v1/streams/{stream.id}")
+        stream.until("done")
+
+    assert gateway.ending(model="smart")["provider"] == "second"
     assert len(provider.requests) == 1

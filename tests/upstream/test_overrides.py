@@ -75,14 +75,14 @@ def test_a_refusal_that_cannot_be_mended_costs_one_request(gateway, provider):
 
 def test_lessons_expire_and_the_oldest_make_room():
     now = 0
-    memory, request = OverrideCache(lambda: now), Request(model="p/m", prompt="Hi")
+    cache, request = OverrideCache(lambda: now), Request(model="p/m", prompt="Hi")
     for model in range(2000):
-        memory.keep(
+        cache.store(
             [ProfileOverride(lambda profile: profile.without("top_p"))], request, str(model)
         )
 
     def remembers(model):
-        return memory.applied_to(Profile(), request, model) != Profile()
+        return cache.applied_to(Profile(), request, model) != Profile()
 
     assert (remembers("0"), remembers("1999")) == (False, True)
     now = 3600
