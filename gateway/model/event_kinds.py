@@ -20,6 +20,7 @@ EventType = Literal[
     "citation",
     "provider-tool",
     "file",
+    "passthrough",
     "tool-call",
     "reset",
     "recovered",
@@ -54,7 +55,7 @@ def _kind(event_type: EventType) -> Kind:
             return Kind(lambda chunks: chunks.provider_tools, True, "agent.trip.provider-tool")
         case "file":
             return Kind(lambda chunks: chunks.files, True, "agent.trip.file")
-        case "tool-call":
+        case "tool-call" | "passthrough":
             return Kind(lambda _: True, True, None)
         case "reset":
             return Kind(lambda _: True, False, "agent.trip.reset")

@@ -115,6 +115,13 @@ class ReasoningDelta(TypedDict):
     native: NotRequired[JsonObject]  # only for the Messages format: see `anthropic/relay.py`
 
 
+class PassthroughBlock(TypedDict):
+    """A content block in Claude's own form. Only a request in the Messages format leads to it."""
+
+    type: Literal["passthrough"]
+    block: JsonObject
+
+
 class ToolArgs(TypedDict):
     type: Literal["tool-args"]
     callId: str
@@ -212,6 +219,7 @@ class Done(Artifacts):
     type: Literal["done"]
     finishReason: FinishReason
     rawFinishReason: str | None
+    stopSequence: NotRequired[str]  # the one of `stop` that ended the answer, where that is known
     usage: Usage | None
     totalUsage: NotRequired[Usage]  # the sum of every attempt, if there were several
     provider: str
@@ -347,6 +355,7 @@ LiveEvent = (
     | CitationEvent
     | ProviderToolEvent
     | FileEvent
+    | PassthroughBlock
 )
 """What an accumulator gives while a provider is answering."""
 CompletionEvent = LiveEvent | ToolCallEvent | Reset | Recovered

@@ -20,6 +20,7 @@ class Outcome:
     content: str
     model: str | None
     produced: dict
+    stop_sequence: str | None
 
     def joined(self, kind):
         pieces = (event for event in self.events if event["type"] == kind)
@@ -48,6 +49,7 @@ def replay(wire, *chunks, **options):
         accumulator.turn()["content"],
         accumulator.response_model,
         produced,
+        parser.stop_sequence,
     )
 
 

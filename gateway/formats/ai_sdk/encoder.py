@@ -107,7 +107,7 @@ class UIMessageEncoder(Encoder):
                 self._fail(event)
             case "tool-call" | "usage" | "agent.trip.usage" | "agent.trip.completed":
                 pass  # the ending has the same
-            case "start" | "agent.starting":
+            case "start" | "agent.starting" | "passthrough":
                 pass  # the prologue opens the message
             case "reset" | "agent.trip.reset":
                 message.reset_step()

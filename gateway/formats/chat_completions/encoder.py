@@ -70,7 +70,7 @@ class ChunkEncoder(Encoder):
                 self._first_call.withdraw()
             case "reset":
                 pass  # this format cannot take content back, so it does not ask for these
-            case "provider-tool" | "file":
+            case "provider-tool" | "file" | "passthrough":
                 pass  # this format has no place for them
             case _:
                 skip_newer(event)

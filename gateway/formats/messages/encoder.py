@@ -95,7 +95,7 @@ class MessageEncoder(Encoder):
                 self._searches.add_use(event)
             case "done" | "error":
                 self._on_ending(event)
-            case "start" | "tool-call" | "reset" | "file":
+            case "start" | "tool-call" | "reset" | "file" | "passthrough":
                 pass  # calls are taken from the ending, and the format has no form for the last two
             case _:
                 skip_newer(event)

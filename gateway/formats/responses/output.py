@@ -71,7 +71,7 @@ class Output:
                 yield from self._on_provider_tool(event)
             case "file":
                 yield from self._on_file(event)
-            case "tool-call" | "usage":
+            case "tool-call" | "usage" | "passthrough":
                 pass  # both are taken from the ending
             case "recovered":
                 self._first_call.withdraw()

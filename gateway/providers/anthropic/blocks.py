@@ -23,7 +23,7 @@ def block_of(part: Part) -> JsonObject | None:
         begun = "" if field == "signature" else block.get(field) or ""
         block[field] = begun + "".join(pieces)
     if isinstance(part, TextPart):
-        text = str(part.text)
+        text = part.final_text
         return block | {"type": "text", "text": text} if text.strip() else None
     if arguments := block.pop("partial_json", ""):
         try:

@@ -143,6 +143,7 @@ class AnthropicParser(Parser[bytes]):
 
     def _on_progress(self, fields: JsonObject, counts: JsonObject | None) -> None:
         self.raw_finish_reason = fields.get("stop_reason") or self.raw_finish_reason
+        self.stop_sequence = fields.get("stop_sequence") or self.stop_sequence
         self._container_id = (fields.get("container") or {}).get("id") or self._container_id
         if not counts:
             return

@@ -25,7 +25,7 @@ def _block_of(part: Part, parts: Parts) -> JsonObject | None:
         use = {"toolUseId": part.call_id, "name": part.name, "input": part.input}
         return None if part.input is None else {"toolUse": use}
     if isinstance(part, TextPart):
-        text = str(part.text)
+        text = part.final_text
         if text.strip() and (citations := part.fields.get("citations")):
             return {"citationsContent": {"content": [{"text": text}], "citations": citations}}
         return {"text": text} if text.strip() else None

@@ -47,6 +47,9 @@ class GeminiParser(Parser[bytes]):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
         self._streaming: tuple[Call, PartialArguments] | None = None
+        self._continuation_token: str | None = None
+        self._counts: JsonObject = {}  # of the present response
+        self._earlier_counts: dict[str, int] = {}  # of those that it continues
         self._reader = GeminiArtifacts(self.artifacts, accumulator)
 
     def read(self, frame: bytes) -> None:
@@ -68,6 +71,8 @@ class GeminiParser(Parser[bytes]):
                 for part in parts:
                     self._on_part(part)
                 self.raw_finish_reason = candidate.get("finishReason") or self.raw_finish_reason
+                if token := candidate.get("continuationToken"):
+                    self._continuation_token = token
                 if self.raw_finish_reason == "MALFORMED_FUNCTION_CALL":
                     self._on_unreadable_call(candidate.get("finishMessage") or "")
         if (feedback := chunk.get("promptFeedback")) and (reason := feedback.get("blockReason")):
@@ -77,6 +82,15 @@ class GeminiParser(Parser[bytes]):
         if self.raw_finish_reason in _FAILURES:
             code, why = _FAILURES[self.raw_finish_reason]
             raise GatewayError(code, f"{self.raw_finish_reason}: {why}")
+
+    def continuation(self) -> JsonObject | None:
+        self._read_last_frames()
+        token, self._continuation_token = self._continuation_token, None
+        if self.raw_finish_reason != "CONTINUATION" or not token:
+            return None
+        self._framer, self.raw_finish_reason = self.framer(self._max_frame_bytes), None
+        self._earlier_counts = {k: n for k, n in self._counts.items() if isinstance(n, int)}
+        return {"continuationToken": token}
 
     def may_end_here(self) -> bool:
         return self.raw_finish_reason is not None
@@ -160,6 +174,9 @@ class GeminiParser(Parser[bytes]):
             self.accumulator.add_arguments(call, jsonio.dumps(value).decode(), live=False)
 
     def _on_usage(self, counts: JsonObject) -> None:
+        self._counts = counts = counts | {
+            name: count + counts.get(name, 0) for name, count in self._earlier_counts.items()
+        }
         thoughts = counts.get("thoughtsTokenCount", 0)
         prompt = counts.get("promptTokenCount", 0) + counts.get("toolUsePromptTokenCount", 0)
         output = counts.get("candidatesTokenCount", 0) + thoughts
@@ -186,6 +203,8 @@ def _whole(part: Part) -> JsonObject | None:
             return part.fields | {"functionCall": call | {"name": part.name, "args": part.input}}
         case ReasoningPart() if part.key != _SIGNED:  # only a summary, which the model never reads
             return None
-        case TextPart() | ReasoningPart():
+        case TextPart():
+            return part.fields | {"text": part.final_text}
+        case ReasoningPart():
             return part.fields | {"text": str(part.text)}
     return part.fields

@@ -80,7 +80,7 @@ class ChatParser(Parser[bytes]):
         self._reader.finish()
 
     def blocks(self) -> list[JsonObject] | None:
-        if not self.accumulator.calls and not str(self.accumulator.answer).strip():
+        if not self.accumulator.calls and not self.accumulator.text.strip():
             return None
         calls = (
             {"type": "call", "id": part.call_id, "extras": part.metadata["extras"]}
@@ -107,6 +107,9 @@ class ChatParser(Parser[bytes]):
         reason = choice.get("finish_reason")
         if reason and self.raw_finish_reason in (None, "stop"):
             self.raw_finish_reason = reason
+            # vLLM's and SGLang's fields. They hold a number if a token ended the answer.
+            if isinstance(matched := choice.get("stop_reason") or choice.get("matched_stop"), str):
+                self.stop_sequence = matched
         elif reason in _FAILURES:
             raise stream_error(choice.get("error") or {"code": reason})
 

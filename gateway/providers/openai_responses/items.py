@@ -31,7 +31,7 @@ def replayable(parts: Iterable[Part]) -> list[JsonObject] | None:
 def without_images(items: list[JsonObject]) -> list[JsonObject]:
     """When nothing is stored, OpenAI refuses an image's call, and reasoning that leads to nothing.
 
-    The image goes back as the user's: see `made_files.py`.
+    The image goes back as the user's: see `generated_files.py`.
     """
     kept: list[JsonObject] = []
     for item in items:
@@ -51,11 +51,13 @@ def _item_of(part: Part) -> JsonObject | None:
         arguments = jsonio.dumps(part.input).decode()
         call = {"call_id": part.call_id, "name": part.name, "arguments": arguments}
         return {"type": "function_call"} | whole | call
-    if isinstance(part, TextPart) and not whole.get("content"):
-        content = [{"type": "output_text", "text": str(part.text), "annotations": []}]
-        message = {"type": "message", "role": "assistant", "content": content}
-        return message if part.text and not part.closed else None
-    return whole
+    if not isinstance(part, TextPart):
+        return whole
+    content = [{"type": "output_text", "text": part.final_text, "annotations": []}]
+    if whole.get("content"):
+        return whole if part.edited_text is None else whole | {"content": content}
+    message = {"type": "message", "role": "assistant", "content": content}
+    return message if part.final_text and not part.closed else None
 
 
 def _without_id(item: JsonObject) -> JsonObject:

@@ -27,6 +27,7 @@ from gateway.model.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
 from gateway.providers.parsing.answer import Answer
 from gateway.providers.parsing.calls import Call, CallIndex
 from gateway.providers.parsing.parts import Parts, ReasoningPart, TextPart
+from gateway.providers.parsing.rewriter import Rewriter
 from gateway.providers.parsing.think_tags import ThinkTags, thinking_in
 from gateway.util import jsonio
 
@@ -34,12 +35,15 @@ MAX_CALLS = 1024
 
 
 class Accumulator:
+    """Collects the fragments of one turn."""
+
     def __init__(
         self,
         max_arguments_bytes: int,
         used_ids: frozenset[str] = frozenset(),
         *,
         tool_names: Mapping[str, str] = MappingProxyType({}),
+        rewriter: Rewriter | None = None,
     ) -> None:
         """`used_ids` are the call ids of earlier turns: some servers count from 0 in each.
 
@@ -47,6 +51,7 @@ class Accumulator:
         """
         self.parts = Parts()
         self.answer = Answer()
+        self.rewriter = rewriter
         self.usage: Usage | None = None
         self.response_model: str | None = None  # the model id that the provider reported
         self.calls: list[WholeCall] = []
@@ -62,13 +67,26 @@ class Accumulator:
         self._uses: dict[str, int] = {}  # of the provider's own tools, by name
 
     @property
+    def text(self) -> str:
+        """The answer as the client has it."""
+        return self.rewriter.text if self.rewriter else str(self.answer)
+
+    @property
     def tagged_thinking(self) -> str:
         """The thinking that opened the text in `<think>` tags, if any did."""
         return thinking_in(self.answer.preamble) if self._tags.found else ""
 
     def take_events(self) -> list[LiveEvent]:
+        if self.rewriter:
+            return self.rewriter.take_events()
         events, self._events = self._events, []
         return events
+
+    def rewrite(self, rewriter: Rewriter) -> None:
+        """Hand the queued events to the rewriter, which may raise."""
+        events, self._events = self._events, []
+        for event in events:
+            rewriter.feed(event)
 
     def add_text(self, piece: str, key: Hashable = None) -> None:
         if piece == "":
@@ -121,7 +139,7 @@ class Accumulator:
             self.set_usage(usage)
 
     def send(self, event: LiveEvent) -> None:
-        """Queue an event of `Products`."""
+        """Queue an event that is made elsewhere, such as an artifact's."""
         self._events.append(event)
 
     def open_call(self, provider_id: str | None, name: str | None, key: Hashable = None) -> Call:
@@ -172,6 +190,11 @@ class Accumulator:
             if call.name and call.is_placeholder:
                 self._send_arguments(call, "")
 
+    def drop_calls_after_text(self) -> None:
+        """Drop the calls that came after a stop sequence, in the same frame."""
+        last_text = max(part.id for part in self.parts if isinstance(part, TextPart))
+        self._open = [call for call in self._open if call.id < last_text]
+
     def finish(self, *, interruption: str | None = None, void: str | None = None) -> None:
         """Sort the calls into `calls` and `invalid_calls`.
 
@@ -196,7 +219,7 @@ class Accumulator:
             self.calls.append(whole)
 
     def turn(self) -> Turn:
-        turn = Turn(role="assistant", content=str(self.answer))
+        turn = Turn(role="assistant", content=self.text)
         if self.calls:
             turn["toolCalls"] = self.calls
         return turn

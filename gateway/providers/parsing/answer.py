@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from gateway.providers.parsing.parts import TextPart
+from gateway.providers.parsing.parts import Text, TextPart
 
 Span = tuple[int, int]
 """A start and an end in the answer, in UTF-16 code units, as JavaScript indexes it."""
@@ -88,6 +89,24 @@ class Answer:
             return None
         hidden = self._in_utf16(self._preamble_length)
         return self._in_utf16(start) - hidden, self._in_utf16(end) - hidden
+
+    def replace_text(self, text_between: Callable[[int, int | None], str]) -> None:
+        """Give each part the text that its spans of the answer have become.
+
+        The parts then go back to the provider as the client saw them.
+        """
+        self._measure()
+        hidden, texts = self._in_utf16(self._preamble_length), defaultdict[TextPart, Text](Text)
+        for run in self._runs:
+            texts[run.part].add(str(run)[: max(self._preamble_length - run.offset, 0)])
+            start, end = (
+                self._in_utf16(at) - hidden for at in (run.offset, run.offset + run.length)
+            )
+            if end > 0:
+                is_last = run is self._runs[-1]
+                texts[run.part].add(text_between(max(start, 0), None if is_last else end))
+        for part, text in texts.items():
+            part.edited_text = str(text) if text.utf8 != part.text.utf8 else None
 
     def __str__(self) -> str:
         return self.written[self._preamble_length :]

@@ -36,8 +36,9 @@ class ArtifactCollector:
     def add_to(self, artifacts: Artifacts) -> None:
         if self._sources:
             artifacts["sources"] = list(self._sources.values())
-        if self._citations:
-            artifacts["citations"] = list(self._citations.values())
+        rewriter = self._accumulator.rewriter
+        if citations := rewriter.citations if rewriter else list(self._citations.values()):
+            artifacts["citations"] = citations
         if self.files:
             artifacts["files"] = self.files
 

@@ -50,7 +50,9 @@ class LineFramer:
 
     def finish(self) -> Iterator[bytes]:
         if self._unfinished:
-            yield bytes(self._unfinished)
+            line = bytes(self._unfinished)
+            self._unfinished.clear()
+            yield line
 
 
 _USUAL_NAME = re.compile(rb"event: (?!error\n).*\n")

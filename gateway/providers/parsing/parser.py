@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from gateway.model.errors import Code, GatewayError
-from gateway.model.events import FinishReason
+from gateway.model.events import Done, FinishReason
 from gateway.providers.generated_files import file_block
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.artifacts import ArtifactCollector
@@ -48,25 +48,35 @@ class Parser(ABC, Generic[FrameT]):
         self.artifacts = ArtifactCollector(accumulator)
         self.raw_finish_reason: str | None = None
         self.complete = False  # the terminal marker came, so nothing more counts
+        self.stopped_early = False  # the gateway met a stop sequence, so the provider is not done
+        self.stop_sequence: str | None = None
         self.refused = False  # the text is the model's refusal, although it ends like an answer
+        self._max_frame_bytes = max_frame_bytes
         self._framer = self.framer(max_frame_bytes)
 
     def feed(self, chunk: bytes) -> None:
+        rewriter = self.accumulator.rewriter
         try:
             for frame in self._framer.feed(chunk):
-                self.read(frame)
+                if rewriter:
+                    self._read_and_rewrite(frame)
+                else:
+                    self.read(frame)
                 if self.complete:
                     return
         except _WRONG_SHAPE as error:
             raise _malformed() from error
 
+    def continuation(self) -> JsonObject | None:
+        """Ask, when the body has ended, whether the provider wants to go on in another response.
+
+        If so, return the fields to add to the same request, and expect that response's body next.
+        """
+        return None
+
     def finish(self) -> FinishReason:
-        """The body has ended. Raises unless the provider really finished its turn."""
-        try:
-            for frame in () if self.complete else self._framer.finish():
-                self.read(frame)
-        except _WRONG_SHAPE as error:
-            raise _cut() from error
+        """Return how the turn ended. Raises unless the provider really finished it."""
+        self._read_last_frames()
         if not self.complete and not self.may_end_here():
             raise _cut()
         try:
@@ -79,6 +89,18 @@ class Parser(ABC, Generic[FrameT]):
         self.flush()
         self.artifacts.abandon_tools("the stream was stopped")
         self.accumulator.finish(void="the stream was stopped")
+        if rewriter := self.accumulator.rewriter:  # what it still holds back is dropped
+            self.accumulator.answer.replace_text(rewriter.text_between)
+
+    def add_to(self, done: Done) -> None:
+        """Add the optional fields of an ending that the provider's answer supplies."""
+        if self.accumulator.response_model:
+            done["responseModel"] = self.accumulator.response_model
+        if self.accumulator.invalid_calls:
+            done["invalidToolCalls"] = self.accumulator.invalid_calls
+        if self.stop_sequence and done["finishReason"] == "stop":
+            done["stopSequence"] = self.stop_sequence
+        self.artifacts.add_to(done)
 
     @abstractmethod
     def read(self, frame: FrameT) -> None: ...
@@ -116,18 +138,51 @@ class Parser(ABC, Generic[FrameT]):
     def add_citations(self) -> None:
         """Report those that had to wait for the whole text."""
 
+    def _read_last_frames(self) -> None:
+        try:
+            for frame in () if self.complete else self._framer.finish():
+                if not self.stopped_early:
+                    self._read_and_rewrite(frame)
+        except _WRONG_SHAPE as error:
+            raise _cut() from error
+
+    def _read_and_rewrite(self, frame: FrameT) -> None:
+        """Read frame by frame, so that the turn holds nothing that follows a stop sequence."""
+        try:
+            self.read(frame)
+        finally:  # a frame may hold both text and a failure
+            self._rewrite()
+
+    def _rewrite(self) -> None:
+        if rewriter := self.accumulator.rewriter:
+            self.accumulator.rewrite(rewriter)
+            if rewriter.matched_stop:
+                self.complete = self.stopped_early = True
+                self.raw_finish_reason, self.stop_sequence = "stop_sequence", rewriter.matched_stop
+
     def _settle(self) -> FinishReason:
+        self.flush()
+        self.accumulator.release_text()
+        self.add_citations()
+        if rewriter := self.accumulator.rewriter:
+            self._rewrite()
+            rewriter.flush()
+            self._rewrite()  # the tail that was held back may have completed a stop sequence
+            if rewriter.has_changed_text:
+                self.accumulator.answer.replace_text(rewriter.text_between)
         raw = self.raw_finish_reason
-        reason = (self.finish_reasons.get(raw) or _borrowed(raw)) if raw else "stop"
+        reason: FinishReason = "stop"
+        if raw and not self.stopped_early:
+            reason = self.finish_reasons.get(raw) or _borrowed(raw)
         if self.refused:
             reason = "content_filter"
         ended_with = f"the turn ended with {'a refusal' if self.refused else raw or 'no reason'}"
         is_natural = raw is not None and reason in ("stop", "tool_calls")
-        self.flush()
-        self.accumulator.release_text()
-        self.add_citations()
         if not self.tools_go_on:
             self.artifacts.abandon_tools(f"{ended_with} before this tool's result")
+            self._rewrite()
+        if self.stopped_early:
+            self.accumulator.drop_calls_after_text()
         self.accumulator.finish(
             interruption=None if is_natural else f"cut short: {ended_with}",
             void=ended_with if reason == "content_filter" or raw in self.voiding_reasons else None,

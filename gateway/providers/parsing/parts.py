@@ -57,7 +57,13 @@ class TextPart(Part):
 
     def __init__(self, fields: JsonObject | None = None) -> None:
         super().__init__(fields)
-        self.text = Text()
+        self.text = Text()  # as the provider wrote it
+        self.edited_text: str | None = None  # as the client got it, if that differs
+
+    @property
+    def final_text(self) -> str:
+        """The text that goes back to the provider."""
+        return str(self.text) if self.edited_text is None else self.edited_text
 
 
 class ReasoningPart(Part):

@@ -2,7 +2,9 @@
 
 import json
 
-from tests.providers.replay import inputs, replay
+from gateway.providers.gemini.parser import GeminiParser
+from gateway.providers.parsing.accumulator import Accumulator
+from tests.providers.replay import LIMIT, inputs, replay
 from tests.support.wires import Answer, render, sse
 
 
@@ -78,3 +80,19 @@ def test_thoughts_are_output_and_tool_prompts_are_input():
     usage = gemini(usageMetadata=counts).usage
 
     assert usage == {"input": 21, "output": 300, "total": 321, "reasoningTokens": 300}
+
+
+def test_an_answer_goes_on_after_a_continuation_and_its_counts_add_up():
+    def body(text, **ending):
+        candidate = {"content": {"parts": [{"text": text}]}, **ending}
+        counts = {"promptTokenCount": 5, "candidatesTokenCount": 3}
+        return sse({"candidates": [candidate], "usageMetadata": counts})
+
+    parser = GeminiParser(accumulator := Accumulator(LIMIT), LIMIT)
+
+    parser.feed(body("One", finishReason="CONTINUATION", continuationToken="dG9r"))
+    assert parser.continuation() == {"continuationToken": "dG9r"}
+    parser.feed(body(" two", finishReason="STOP"))
+
+    assert (parser.continuation(), parser.finish(), accumulator.text) == (None, "stop", "One two")
+    assert accumulator.usage == {"input": 10, "output": 6, "total": 16}

@@ -1,0 +1,125 @@
+"""The one place where an answer is changed on its way from the provider to the log.
+
+Stop sequences, the join after a recovery and filters are all text stages. A `Rewriter` runs the
+accumulator's events through them before anyone else sees those, and keeps everything that refers
+to the text in step: citations, passthrough's blocks, the turn's content and its parts. A turn that
+needs no stage has no rewriter.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+
+from gateway.model.events import Citation, CitationEvent, LiveEvent, PassthroughBlock
+from gateway.providers.parsing.text_stages import StopSequences, TextStage, utf16_length
+
+
+class Rewriter:
+    """Turns the events of one turn into those that the client may have."""
+
+    def __init__(
+        self, stages: Sequence[TextStage] = (), *, stop: Sequence[str] = (), earlier_text: str = ""
+    ) -> None:
+        """`stages` run in order, and `stop` after them.
+
+        `earlier_text` was sent by an attempt that this one continues. It opens the turn's content,
+        and citations count it, but it is in no event.
+        """
+        self.citations: list[Citation] = []
+        self._stop = StopSequences(stop) if stop else None
+        self._stages = [*stages, self._stop] if self._stop else list(stages)
+        self._text = bytearray(earlier_text.encode("utf-16-le"))
+        self._earlier_length = len(self._text) // 2
+        self._read = 0  # how much of the provider's text has been fed, in UTF-16 units
+        self._is_flushed = False
+        # Events that describe text wait for it, each with the position at which it came.
+        self._waiting: deque[tuple[int, CitationEvent | PassthroughBlock]] = deque()
+        self._block_start = self._earlier_length
+        self._events: list[LiveEvent] = []
+
+    @property
+    def text(self) -> str:
+        """The answer as the client has it."""
+        return self._text.decode("utf-16-le")
+
+    @property
+    def matched_stop(self) -> str | None:
+        return self._stop.matched if self._stop else None
+
+    @property
+    def has_changed_text(self) -> bool:
+        return bool(self._earlier_length) or any(stage.has_edited for stage in self._stages)
+
+    def feed(self, event: LiveEvent) -> None:
+        if event["type"] == "delta":
+            self._read += utf16_length(event["content"])
+            self._is_flushed = False
+            self._write(event["content"])
+        elif event["type"] in ("usage", "source"):
+            self._events.append(event)
+        elif event["type"] == "citation" or (
+            event["type"] == "passthrough" and event["block"]["type"] == "text"
+        ):
+            self._waiting.append((self._read, event))
+            self._send_text("")
+        else:
+            # Other content ends a stretch of text, whose tail must not come after it.
+            if self._read or event["type"] == "tool-args":
+                self.flush()
+            if not self.matched_stop:
+                self._events.append(event)
+
+    def flush(self) -> None:
+        """Release all that is held back, because no more text follows for now."""
+        if not self._is_flushed:
+            self._is_flushed = True
+            self._write("", is_last=True)
+
+    def take_events(self) -> list[LiveEvent]:
+        events, self._events = self._events, []
+        return events
+
+    def text_between(self, start: int, end: int | None) -> str:
+        """Return what became of a span of the provider's text. The first has the earlier text."""
+        first = self._locate(start) if start else 0
+        last = None if end is None else self._locate(end)
+        return "" if first is None else self._slice(first, last)
+
+    def _write(self, text: str, *, is_last: bool = False) -> None:
+        for stage in self._stages:
+            text = stage.feed(text, is_last=is_last)
+        self._send_text(text)
+
+    def _send_text(self, text: str) -> None:
+        """Send `text`, with each event that waited for a part of it in its place."""
+        sent = len(self._text) // 2
+        self._text += text.encode("utf-16-le")
+        while self._waiting and (position := self._locate(self._waiting[0][0])) is not None:
+            if position > sent:
+                self._events.append({"type": "delta", "content": self._slice(sent, position)})
+                sent, text = position, self._slice(position, None)
+            self._release(self._waiting.popleft()[1], position)
+        if text:
+            self._events.append({"type": "delta", "content": text})
+
+    def _release(self, event: CitationEvent | PassthroughBlock, position: int) -> None:
+        if event["type"] == "passthrough":
+            text, self._block_start = self._slice(self._block_start, position), position
+            self._events.append({**event, "block": event["block"] | {"text": text}})
+            return
+        start, end = self._locate(event["start"], is_start=True), self._locate(event["end"])
+        if start is not None and end is not None and start < end:
+            citation = Citation(sourceId=event["sourceId"], start=start, end=end)
+            if "quote" in event:
+                citation["quote"] = event["quote"]
+            self.citations.append(citation)
+            self._events.append({"type": "citation", **citation})
+
+    def _locate(self, position: int, *, is_start: bool = False) -> int | None:
+        for stage in self._stages:
+            if (moved := stage.locate(position, is_start=is_start)) is None:
+                return None
+            position = moved
+        return self._earlier_length + position
+
+    def _slice(self, start: int, end: int | None) -> str:
+        return self._text[2 * start : None if end is None else 2 * end].decode("utf-16-le")
