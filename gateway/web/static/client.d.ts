@@ -355,7 +355,7 @@ export interface ArgumentsFragment {
   partialInput: JsonObject;
 }
 
-type Produced = { sources?: Source[]; citations?: Citation[]; files?: ModelFile[] };
+type Artifacts = { sources?: Source[]; citations?: Citation[]; files?: ModelFile[] };
 type OfRun = { runId: string; rootRunId: string };
 type OfTrip = OfRun & { tripIndex: number };
 type OfCall = OfTrip & { callId: string; name: string };
@@ -374,7 +374,7 @@ export interface Events {
   "tool-call": ToolCall;
   /** Only with `restart`: discard this generation's content so far. */
   reset: { error: Failure };
-  done: Produced & {
+  done: Artifacts & {
     finishReason: FinishReason;
     usage: Usage | null;
     message: AssistantMessage;
@@ -405,12 +405,13 @@ export interface Events {
   "agent.tool.approval": OfCall & { input: JsonObject };
   "agent.tool.called": OfCall & { output: string };
   "agent.tool.failed": OfCall & { error: string };
-  "agent.completed": OfRun & Produced & {
-    finishReason: FinishReason;
-    usage: Usage | null;
-    messages: Message[];
-    warnings?: Warning[];
-  };
+  "agent.completed": OfRun &
+    Artifacts & {
+      finishReason: FinishReason;
+      usage: Usage | null;
+      messages: Message[];
+      warnings?: Warning[];
+    };
   "agent.error": OfRun & Failure & { messages: Message[] };
 
   // The client's own.

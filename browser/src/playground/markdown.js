@@ -1,11 +1,12 @@
 // A model's Markdown, drawn as it arrives. markdown-it parses it, and its tokens become elements
 // here, so raw HTML stays text, an image is only a link, and a link leads only to the web or mail.
 
+import markdownit from "markdown-it";
 import { element, link, oncePerFrame } from "./dom.js";
 import { Places } from "./marks.js";
 
 // Without `text_join`, a token's text is as the source has it, which is how `Places` finds it.
-const parser = globalThis.markdownit({ html: false, breaks: true }).disable("text_join");
+const parser = markdownit({ html: false, breaks: true }).disable("text_join");
 
 // More text can still join the last two blocks: after a list, "2" is a paragraph and "2." an item.
 const OPEN_BLOCKS = 2;

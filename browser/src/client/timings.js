@@ -67,8 +67,8 @@ export class Backoff {
   failed(cause) {
     this.#failingSince ??= Date.now();
     this.#disconnectedSince ??= Date.now();
-    const patience = Math.max(DEFAULT_RETENTION_SECONDS, this.#timings.grace);
-    if (this.attempt >= this.#maxAttempts || secondsSince(this.#failingSince) > patience) {
+    const limit = Math.max(DEFAULT_RETENTION_SECONDS, this.#timings.grace);
+    if (this.attempt >= this.#maxAttempts || secondsSince(this.#failingSince) > limit) {
       const message = `gave up after ${this.attempt} attempts to reconnect: ${cause.message}`;
       throw connectionError(message, cause);
     }

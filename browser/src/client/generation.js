@@ -29,7 +29,7 @@ const CONTENT = new Set([
 const REPEAT_WINDOW_SECONDS = 60;
 
 // After Stop, the gateway's own ending is worth a moment: it has the usage and the signed turns.
-const STOP_PATIENCE_SECONDS = 0.5;
+const STOP_TIMEOUT_SECONDS = 0.5;
 
 export class Generation {
   #ticket;
@@ -190,7 +190,7 @@ export class Generation {
     const identified = Promise.race([aborted(this.#identified.signal), following]);
     // If this fails, the page has had its ending, and the gateway abandons what nobody reads.
     identified.then(() => this.#ticket.id && this.#cancel()).catch(() => {});
-    const ending = this.#isConnected && (await within(STOP_PATIENCE_SECONDS, following));
+    const ending = this.#isConnected && (await within(STOP_TIMEOUT_SECONDS, following));
     // Over HTTP/1.1, six streams take all of a browser's connections, and the DELETE needs one.
     identified.then(() => this.#leaving.abort());
     if (!ending) return this.#transcript.stopped();

@@ -3,7 +3,7 @@
 import { connectionError, failAs, GatewayError } from "./errors.js";
 import { within } from "./waiting.js";
 
-const TOKEN_PATIENCE_SECONDS = 5;
+const TOKEN_TIMEOUT_SECONDS = 5;
 
 export class Http {
   #base;
@@ -23,7 +23,7 @@ export class Http {
     if (earlier)
       this.#token =
         (await within(
-          TOKEN_PATIENCE_SECONDS,
+          TOKEN_TIMEOUT_SECONDS,
           asking.catch(() => {}),
         )) ?? earlier;
     else this.#token = await asking;

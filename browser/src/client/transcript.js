@@ -1,7 +1,7 @@
 // What a page has been shown of a generation. The gateway's ending normally says that, but after
 // Stop or a lost connection there may be none.
 
-import { shifted, textLength } from "./produce.js";
+import { shifted, textLength } from "./artifacts.js";
 
 export class Transcript {
   text = ""; // of the latest turn
@@ -10,8 +10,8 @@ export class Transcript {
   #turn = null; // the last assistant turn among them
   #results = new Map();
   #usages = new Map(); // the latest count of each model call
-  #products = []; // pairs of an ending's field, such as "sources", and an entry of it
-  #productsBeforeTurn = 0;
+  #artifacts = []; // pairs of an ending's field, such as "sources", and an entry of it
+  #artifactsBeforeTurn = 0;
   #run = null;
 
   /** The finished turns that no ending has reported. */
@@ -31,7 +31,7 @@ export class Transcript {
     switch (type) {
       case "start":
         this.#usages.clear();
-        this.#products = [];
+        this.#artifacts = [];
         this.#forgetTurns();
         return this.#startTurn();
       case "agent.starting":
@@ -39,7 +39,7 @@ export class Transcript {
         return;
       case "reset":
       case "agent.trip.reset":
-        this.#products.length = this.#productsBeforeTurn;
+        this.#artifacts.length = this.#artifactsBeforeTurn;
         return this.#startTurn();
       case "agent.trip.started":
         return this.#startTurn();
@@ -49,13 +49,13 @@ export class Transcript {
         return;
       case "source":
       case "agent.trip.source":
-        return this.#addProduct("sources", event);
+        return this.#addArtifact("sources", event);
       case "citation":
       case "agent.trip.citation":
-        return this.#addProduct("citations", shifted(event, textLength(this.#finished)));
+        return this.#addArtifact("citations", shifted(event, textLength(this.#finished)));
       case "file":
       case "agent.trip.file":
-        return this.#addProduct("files", event);
+        return this.#addArtifact("files", event);
       case "agent.trip.completed":
         return this.#finishTurn();
       case "agent.tool.calling":
@@ -77,7 +77,7 @@ export class Transcript {
   /** The ending of a generation that was stopped here. */
   stopped() {
     const usage = [...this.#usages.values()].reduce(addUsage, null);
-    const fields = { finishReason: "cancelled", usage, ...this.#produce() };
+    const fields = { finishReason: "cancelled", usage, ...this.#artifactLists() };
     if (!this.#run) return { type: "done", ...fields, message: this.#partialMessage() };
     const messages = [...this.turns, ...this.unfinished];
     return { type: "agent.completed", ...this.#run, ...fields, messages };
@@ -85,7 +85,7 @@ export class Transcript {
 
   /** The gateway's ending of a stopped generation, without what the page was not shown. */
   trim({ sources, citations, files, ...rest }) {
-    const ending = { ...rest, ...this.#produce() };
+    const ending = { ...rest, ...this.#artifactLists() };
     const finishReason = "cancelled";
     if (ending.type === "done") return { ...ending, finishReason, message: this.#partialMessage() };
     if (ending.type !== "agent.completed" || ending.messages.at(-1)?.role !== "assistant") {
@@ -102,18 +102,18 @@ export class Transcript {
   #startTurn() {
     this.text = "";
     this.#isWriting = true;
-    this.#productsBeforeTurn = this.#products.length;
+    this.#artifactsBeforeTurn = this.#artifacts.length;
   }
 
-  #addProduct(field, { type, runId, rootRunId, tripIndex, ...entry }) {
-    this.#products.push([field, entry]);
+  #addArtifact(field, { type, runId, rootRunId, tripIndex, ...entry }) {
+    this.#artifacts.push([field, entry]);
   }
 
-  /** As an ending has it, which leaves out an empty list. */
-  #produce() {
-    const produce = {};
-    for (const [field, entry] of this.#products) (produce[field] ??= []).push(entry);
-    return produce;
+  /** The artifacts as an ending lists them, which leaves out an empty list. */
+  #artifactLists() {
+    const lists = {};
+    for (const [field, entry] of this.#artifacts) (lists[field] ??= []).push(entry);
+    return lists;
   }
 
   #finishTurn() {

@@ -4,7 +4,7 @@
 // that is resumed from it is therefore no different from one that never paused.
 
 import { GatewayError, messageOf } from "./errors.js";
-import { addProduce, noProduce } from "./produce.js";
+import { addArtifacts, noArtifacts } from "./artifacts.js";
 import { addUsage, turnsOf } from "./transcript.js";
 import { aborted } from "./waiting.js";
 
@@ -19,7 +19,7 @@ export function newProgress({ request = null, ticket = {}, maxRounds = null }) {
     round: 1,
     messages: [], // the turns finished so far
     usage: null,
-    produce: noProduce(),
+    produce: noArtifacts(),
     approvals: [], // what this round's request answers
     ticket, // this round's generation
     interlude: null, // once that has ended: what it waits for, and the answers so far
@@ -83,7 +83,7 @@ export class Loop {
       const ending = await this.#stream.generate(progress.ticket, request, note);
       progress.messages.push(...turnsOf(ending));
       progress.usage = addUsage(progress.usage, ending.usage);
-      progress.produce = addProduce(progress.produce, ending, turnsOf(ending));
+      progress.produce = addArtifacts(progress.produce, ending, turnsOf(ending));
       const { files, ...rest } = ending; // a checkpoint need not hold them twice
       return { ending: rest, asked, results: [], approvals: [] };
     } catch (error) {
