@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from gateway.model.config_fields import FromEnv, Secret
+from gateway.model.config_fields import FromEnv, HeaderName, Secret
 from gateway.model.errors import FieldError
 from gateway.model.validation import Model
 from gateway.util.wildcards import matches_any
@@ -14,11 +14,15 @@ Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 
 
 class BudgetSettings(Model):
+    """The dollars that may be spent in each period."""
+
     usd: Dollars
     period: Literal["day", "month"]
 
 
 class KeySettings(Model):
+    """One named API key: its secrets, what it may ask for, and its limits."""
+
     key_list: FromEnv = Field(alias="key_env")
     models: list[str] = ["*"]
     agents: list[str] = ["*"]
@@ -26,6 +30,7 @@ class KeySettings(Model):
     concurrent_streams: PositiveInt | None = None
     budget: BudgetSettings | None = None
     subject_budget: BudgetSettings | None = None
+    subject_header: HeaderName | None = None
     admin: bool = False
     metrics: bool = False
 
@@ -57,10 +62,12 @@ class KeySettings(Model):
 
 
 def keys_in(key_list: Secret) -> list[str]:
+    """Split a variable's value into the keys that it lists."""
     return [key.strip() for key in key_list.value.split(",") if key.strip()]
 
 
 def check_distinct(keys: Mapping[str, KeySettings]) -> None:
+    """Refuse two names that share a secret, since a request could then be either's."""
     names: dict[str, str] = {}
     for name, key in keys.items():
         for secret in key.secrets:
