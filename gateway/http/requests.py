@@ -62,6 +62,10 @@ async def caller_of(http: HttpRequest) -> Caller:
     authorization = headers.get("authorization") or f"Bearer {headers.get('x-api-key', '')}"
     route = http.scope["route"].path
     caller = await service_of(http).authenticate(authorization, query.get("token"), route)
+    if (name := caller.key.subject_header) and not caller.is_end_user:
+        # Starlette reads a header as Latin-1, and clients write a user's name in UTF-8.
+        named = headers.get(name, "").encode("latin-1").decode(errors="backslashreplace")
+        caller = end_user(caller, named.strip())
     return end_user(caller, query.get("user"))
 
 

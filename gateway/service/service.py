@@ -24,12 +24,14 @@ from gateway.streams.log import Log, Retention
 from gateway.streams.manager import GenerationManager, StreamOptions
 from gateway.streams.memory_store import MemoryStore
 from gateway.streams.store import DuplicateRequestError, LookupKey, Store
+from gateway.telemetry.activity import StreamActivity, StreamLabels
 from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
 from gateway.upstream.routing import Target
 
 # How each kind of lookup key begins. Stores hold these, so they cannot change.
 _CHAT, _RESPONSE, _REQUEST = "ai-sdk/", "responses/", "once/"
+_MAX_LABEL_LENGTH = 256
 
 
 class Service:
@@ -221,7 +223,15 @@ def _stream_options(spec: JobSpec, caller: Caller, config: Config, size: int) ->
         note=options.format_record,
         request_bytes=size,
         trace_headers=options.trace_headers,
+        activity=StreamActivity(_labels(spec)),
     )
+
+
+def _labels(spec: JobSpec) -> StreamLabels:
+    caller, request, options = spec
+    chat_id = options.chat_id and options.chat_id[:_MAX_LABEL_LENGTH]
+    model = request.model and request.model[:_MAX_LABEL_LENGTH]
+    return StreamLabels(caller.key_name, caller.subject, model, request.agent, chat_id)
 
 
 def _lookup_keys(options: JobOptions, caller: Caller) -> list[LookupKey]:

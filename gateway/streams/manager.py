@@ -16,6 +16,7 @@ from gateway.streams.generation import Generation
 from gateway.streams.log import Log, Retention
 from gateway.streams.records import FormatRecord
 from gateway.streams.store import LookupKey, Store
+from gateway.telemetry.activity import StreamActivity
 from gateway.telemetry.observer import Observer
 from gateway.util.jsonio import JsonObject
 
@@ -34,6 +35,7 @@ class StreamOptions(NamedTuple):
     note: FormatRecord | None
     request_bytes: int
     trace_headers: Mapping[str, str]
+    activity: StreamActivity
 
 
 class GenerationManager:
@@ -58,7 +60,7 @@ class GenerationManager:
         taken.callback(self._count, -1, terms.request_bytes)
         await self._store.add(log, terms.names, terms.limits.concurrent_streams)
         on_end = partial(self._on_end, taken.pop_all())
-        with self._observer.stream_starting(log.id, terms.trace_headers):
+        with self._observer.stream_starting(log.id, terms.activity, terms.trace_headers):
             self._generations.add(Generation(job, log, terms.limits, terms.grace_seconds, on_end))
         return log
 
@@ -84,7 +86,7 @@ class GenerationManager:
 
     def _on_end(self, taken: ExitStack, generation: Generation, ending: Ending) -> None:
         self._generations.remove(generation)
-        log, seconds = generation.log, time.monotonic() - generation.started_at
+        seconds = time.monotonic() - generation.started_at
         with taken:
             summary = generation.job.summary()
-            self._observer.stream_ended(log.id, log.owner.key_name, summary, ending, seconds)
+            self._observer.stream_ended(summary, ending, seconds)

@@ -18,7 +18,7 @@ _STEPS: list[Processor] = [
 
 
 def configure_logging(log_format: str) -> None:
-    """For a process that is the gateway's own: its libraries then log in the same form."""
+    """Set up logging in the gateway's own process, so that libraries log in the same form."""
     _configure_structlog(log_format)
     handler = logging.StreamHandler()
     handler.setFormatter(
@@ -29,7 +29,7 @@ def configure_logging(log_format: str) -> None:
 
 
 def configure_as_guest(log_format: str) -> None:
-    """Inside another application, whose own structlog settings win if it has any."""
+    """Set up logging inside another application, whose own structlog settings come first."""
     if not structlog.is_configured():  # by default a traceback may show local variables
         _configure_structlog(log_format)
 
@@ -59,12 +59,14 @@ _QUIET_SECONDS = 10
 
 
 class ThrottledLogger:
+    """Writes warnings at a rate that neither an outage nor a flood can raise."""
+
     def __init__(self) -> None:
         self._quiet_until: dict[tuple[str, ...], float] = {}
         self._unlogged: Counter[tuple[str, ...]] = Counter()
 
     def log(self, event: str, alike: dict[str, str], **details: object) -> None:
-        """One line in a while for each `event` and `alike`, whose values no client may choose."""
+        """Write at most one line in a while for each `event` and `alike`, which no client picks."""
         kind, now = (event, *alike.values()), time.monotonic()
         if now < self._quiet_until.get(kind, now):
             self._unlogged[kind] += 1

@@ -16,6 +16,8 @@ _Merging = Literal["livesum", "livemax", "livemostrecent"]
 
 
 class Metrics:
+    """Every metric, in a registry of its own."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
@@ -55,6 +57,10 @@ class Metrics:
         self.adaptations = self._counter(
             "adaptations", "Hints that were changed or left out for a model", "provider", "field"
         )
+        self.recoveries = self._counter(
+            "recoveries", "Interrupted answers, and what became of them", "cause", "result"
+        )
+        self.evictions = self._counter("evictions", "Stored things removed to make room", "kind")
         self.resumes = self._counter("resumes", "Readers that came back with an event id")
         self.invalid_tool_calls = self._counter(
             "invalid_tool_calls", "Calls that were nameless or broken", "provider"
@@ -87,7 +93,7 @@ class Metrics:
 
 
 def _forget_dead_workers(folder: Path) -> None:
-    """A worker that was killed could not take its own streams off the gauges."""
+    """Take a killed worker's streams off the gauges, which it could not do itself."""
     for path in folder.glob("gauge_live*.db"):
         pid = int(path.stem.rpartition("_")[2])
         try:

@@ -1,8 +1,8 @@
 """OpenTelemetry spans for a stream, its attempts and its tools. They hold no prompt or answer.
 
 A span finds its parent through the context that each task inherits from the one that made it. The
-names are those of https://opentelemetry.io/docs/specs/semconv/gen-ai/, written out because the
-library's constants for them are deprecated.
+names are those of https://github.com/open-telemetry/semantic-conventions-genai, written out
+because the library's constants for them are deprecated.
 """
 
 import time
@@ -21,13 +21,14 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from gateway.model.events import Ending, Usage
 from gateway.model.job import JobSummary
 from gateway.model.ledger import LedgerEntry, sum_usage
+from gateway.telemetry.activity import StreamActivity
 
 _NAME = "llm-stream-gateway"
 _USAGE_ATTRIBUTES = {
     "input": "gen_ai.usage.input_tokens",
     "output": "gen_ai.usage.output_tokens",
     "cachedTokens": "gen_ai.usage.cache_read.input_tokens",
-    "cacheWriteTokens": "gen_ai.usage.cache_creation.input_tokens",
+    "cacheWriteTokens": "gen_ai.usage.cache_write.input_tokens",
     "reasoningTokens": "gen_ai.usage.reasoning.output_tokens",
     "costUsd": "gateway.usage.cost_usd",
     "estimated": "gateway.usage.estimated",
@@ -35,41 +36,50 @@ _USAGE_ATTRIBUTES = {
 
 
 class Traces:
+    """Sends spans over OTLP. The library reads the endpoint and the sampler from `OTEL_*`."""
+
     def __init__(self) -> None:
-        """The library reads the endpoint, its headers and the sampler from `OTEL_*`."""
         resource = Resource.create({SERVICE_NAME: _NAME}).merge(OTELResourceDetector().detect())
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer(_NAME)
 
     def close(self) -> None:
-        """Blocks while the last spans are sent."""
+        """Send the last spans, and block until they have gone."""
         self._provider.shutdown()
 
     @contextmanager
-    def stream_starting(self, stream_id: str, headers: Mapping[str, str]) -> Iterator[None]:
-        """A task that is made inside this block belongs to the stream."""
+    def stream_starting(self, stream: StreamActivity, headers: Mapping[str, str]) -> Iterator[None]:
+        """Begin a stream's span. A task that is made inside this block belongs to it."""
         parent = TraceContextTextMapPropagator().extract(headers) if headers else None
         span = self._tracer.start_span("stream", parent, SpanKind.SERVER)
-        span.set_attribute("gateway.stream.id", stream_id)
+        labels = stream.labels
+        attributes = {
+            "gateway.stream.id": stream.id,
+            "gateway.key": labels.key,
+            "user.id": labels.subject,
+            "gen_ai.conversation.id": labels.chat_id,
+            **{f"gateway.metadata.{name}": text for name, text in (labels.metadata or {}).items()},
+        }
+        _set(span, attributes)
         with trace.use_span(span, end_on_exit=False):
             yield
 
-    def stream_ended(self, key_name: str, job: JobSummary, ending: Ending) -> None:
+    def stream_ended(self, job: JobSummary, ending: Ending | None) -> None:
+        """End the stream's span. There is no ending if another process is to finish it."""
         span = trace.get_current_span()
         if job.agent:
             span.update_name(f"invoke_agent {job.agent}")
             _set(span, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": job.agent})
-        reason = ending.get("finishReason")
+        reason = ending and ending.get("finishReason")
         attributes = {
-            "gateway.key": key_name,
             "gen_ai.provider.name": job.provider,
             "gen_ai.request.model": job.model,
             "gen_ai.response.finish_reasons": reason and [reason],
             "gen_ai.response.time_to_first_chunk": job.first_token_seconds,
         }
         _set(span, attributes | _usage_attributes(sum_usage(entry.usage for entry in job.ledger)))
-        _end(span, ending.get("code"))
+        _end(span, ending and ending.get("code"))
 
     def attempt_ended(self, entry: LedgerEntry, seconds: float) -> None:
         began_at = time.time_ns() - round(seconds * 1e9)

@@ -5,7 +5,7 @@ the fast `loads_frame`, and whatever may hold tool arguments takes the exact `lo
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import orjson
@@ -71,6 +71,11 @@ def deep_merge(base: JsonObject, override: JsonObject) -> JsonObject:
         both_objects = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = deep_merge(base[key], value) if both_objects else value
     return merged
+
+
+def drop_none(fields: Mapping[str, object]) -> JsonObject:
+    """Leave out the fields that have no value."""
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _as_it_is(value: JsonObject) -> JsonObject:

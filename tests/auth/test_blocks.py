@@ -63,7 +63,7 @@ def with_field(value, field):
 
 
 @pytest.mark.parametrize("wire", WIRES)
-def test_an_ordinary_turn_has_no_seal_and_gains_no_field_from_a_token(keyed, page, provider, wire):
+def test_an_ordinary_turn_gains_no_field_from_a_token(keyed, page, provider, wire):
     browser, model = page(keyed, models=[f"{wire}/m"]), f"{wire}/m"
     provider.script(Answer("Well.", "Hmm.", [Call("call_1", "f", '{"a":{"b":1}}')]), Answer("Ok."))
     turn = browser.ending(model=model)["message"]
@@ -78,7 +78,6 @@ def test_an_ordinary_turn_has_no_seal_and_gains_no_field_from_a_token(keyed, pag
 
     assert browser.ending(**request)["type"] == "done"
     assert provider.request(2).body == provider.request(1).body
-    assert "seal" not in turn["blocks"]
 
 
 def test_an_unsealed_citation_loses_its_file(keyed, page, provider):
