@@ -16,7 +16,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Their tests need programs other than Python and Redis. Elsewhere a slow test marks itself.
 SLOW_FOLDERS = [Path(__file__).parent / name for name in ("browser", "deploy", "formats/ai_sdk")]
 
-collect_ignore = ["frameworks"]  # `make test-frameworks` makes their environment, and names them
+collect_ignore = ["container", "frameworks"]  # each has a target of its own in the Makefile
 
 settings.register_profile(
     "seeded",

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
-from gateway.config.aliases import AliasSettings
+from gateway.config.aliases import AliasName, AliasSettings, alias_name_for
 from gateway.config.billing import PriceSettings, UsageSettings
 from gateway.config.keys import KeySettings, check_distinct, keys_in
 from gateway.config.redis_url import check_redis_url
@@ -68,8 +68,9 @@ class AuthSettings(Model):
 class StreamSettings(Model):
     store: str = Field("memory", repr=False)  # a URL may hold a password
     heartbeat_seconds: PositiveSeconds = 15
-    disconnect_grace_seconds: Seconds = 30
-    retention_seconds: Seconds = 300
+    # A client may be away for five minutes, and needs a little longer to find its way back.
+    disconnect_grace_seconds: Seconds = 330
+    retention_seconds: Seconds = 330
     background_retention_seconds: Seconds = 86_400
     turn_retention_seconds: Seconds = 86_400
     stalled_reader_seconds: PositiveSeconds = 60
@@ -100,7 +101,7 @@ class Config(Model):
     streams: StreamSettings = StreamSettings.model_construct()
     limits: Limits = Limits.model_construct()
     providers: dict[Name, ProviderSection]
-    models: dict[Name, AliasSettings] = {}
+    models: dict[AliasName, AliasSettings] = {}
     agents: dict[Name, AgentSettings] = {}
     tools: dict[Name, ToolSettings] = {}
     keys: dict[Name, KeySettings] = {}
@@ -141,6 +142,10 @@ class Config(Model):
         real = real_tool or not all(p.is_free for p in self.providers.values())
         return real and not self.has_keys and not self.auth.allow_unauthenticated
 
+    def alias(self, model: str) -> AliasSettings | None:
+        """Find the alias that a model's name stands for, by its exact name or else by a pattern."""
+        return self.models.get(alias_name_for(model, self.models) or "")
+
     def why_no_model(self, pattern: str) -> str | None:
         """Why no request could name a model that matches, if that is plain to see."""
         head, _, model = pattern.partition("/")
@@ -149,7 +154,7 @@ class Config(Model):
         if model:
             return None if head in self.providers else unknown("provider", head, self.providers)
         known = [*self.models, *(f"{provider}/*" for provider in self.providers)]
-        return None if pattern in self.models else unknown("alias", pattern, known)
+        return None if self.alias(pattern) else unknown("alias", pattern, known)
 
     def why_no_agent(self, pattern: str) -> str | None:
         is_known = "*" in pattern or pattern in self.agents
@@ -204,7 +209,7 @@ class Config(Model):
         for name, agent in self.agents.items():
             if "/" in agent.model:
                 self._check_target(f"agents.{name}.model", agent.model)
-            elif agent.model not in self.models:
+            elif not self.alias(agent.model):
                 raise ValueError(
                     f"agents.{name}.model: {unknown('alias', agent.model, self.models)}"
                 )

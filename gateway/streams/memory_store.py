@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import StreamSettings
-from gateway.storage.eviction import EvictionIndex
+from gateway.storage.eviction import EvictionIndex, Scope
 from gateway.storage.key_value import KeyValueStore, MemoryKeyValueStore
 from gateway.streams.log import Log
 from gateway.streams.memory_limiter import MemoryLimiter
 from gateway.streams.store import UNREAD_SECONDS, DuplicateRequestError, LookupKey, too_many_open
+from gateway.util.clock import SYSTEM_CLOCK
 
 if TYPE_CHECKING:
     from limits.aio.storage import Storage
@@ -21,13 +22,16 @@ if TYPE_CHECKING:
 
 class MemoryStore:
     def __init__(self, settings: StreamSettings) -> None:
-        self.key_values: KeyValueStore = MemoryKeyValueStore(settings.max_shelved_bytes)
+        self.key_values = KeyValueStore(
+            MemoryKeyValueStore(settings.max_shelved_bytes, lambda _: None, SYSTEM_CLOCK)
+        )
+        self.private_values = self.key_values
         self.memory_limiter = MemoryLimiter(settings.max_retained_bytes, self._evict_one)
         self._max_background_bytes = settings.max_background_bytes
         self._logs: dict[str, Log] = {}
         self._expiries: dict[str, asyncio.TimerHandle] = {}
-        self._finished = EvictionIndex()
-        self._finished_in_background = EvictionIndex()
+        self._finished = EvictionIndex[str]()
+        self._finished_in_background = EvictionIndex[str]()
         self._ids_by_name: dict[str, str] = {}
         self._names_by_id: dict[str, Sequence[LookupKey]] = {}
         self._open_by_caller: Counter[str] = Counter()
@@ -103,7 +107,7 @@ class MemoryStore:
         self._expiries[log.id] = asyncio.get_running_loop().call_later(
             seconds, self._forget, log.id
         )
-        self._eviction_of(log).add(caller_id, log.id, log.size)
+        self._eviction_of(log).add(Scope(caller_id), log.id, log.size)
         while self._finished_in_background.size > self._max_background_bytes:
             self._evict_from(self._finished_in_background)
 
@@ -111,19 +115,19 @@ class MemoryStore:
         """A background stream goes last, since its client may have yet to read it."""
         return self._evict_from(self._finished) or self._evict_from(self._finished_in_background)
 
-    def _evict_from(self, eviction: EvictionIndex) -> bool:
-        if victim := eviction.first_to_go():
-            self._forget(victim[1])
-        return victim is not None
+    def _evict_from(self, eviction: EvictionIndex[str]) -> bool:
+        if has_any := eviction.size > 0:
+            self._forget(eviction.next_to_evict())
+        return has_any
 
     def _forget(self, stream_id: str) -> None:
         log = self._logs.pop(stream_id)
         self._expiries.pop(stream_id).cancel()
-        self._eviction_of(log).remove(log.owner.caller_id, stream_id)
+        self._eviction_of(log).remove(Scope(log.owner.caller_id), stream_id)
         self.memory_limiter.change(-log.size)
         for name in self._names_by_id.pop(stream_id):
             if self._ids_by_name.get(name.text) == stream_id:
                 del self._ids_by_name[name.text]
 
-    def _eviction_of(self, log: Log) -> EvictionIndex:
+    def _eviction_of(self, log: Log) -> EvictionIndex[str]:
         return self._finished_in_background if log.retention.is_background else self._finished

@@ -30,6 +30,7 @@ class DuplicateRequestError(Exception):
 
 class Store(Protocol):
     key_values: KeyValueStore
+    private_values: KeyValueStore
     memory_limiter: MemoryLimiter
 
     @property

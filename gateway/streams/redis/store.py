@@ -25,6 +25,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import StreamSettings
+from gateway.storage.key_value import KeyValueStore
 from gateway.storage.redis.connection import ANSWER_SECONDS, RedisConnection, unreachable
 from gateway.storage.redis.key_value import RedisKeyValueStore
 from gateway.storage.redis.keys import PREFIX, hashed_key, key
@@ -37,6 +38,7 @@ from gateway.streams.redis.mirror import Mirror
 from gateway.streams.redis.publisher import Publisher
 from gateway.streams.store import LookupKey
 from gateway.telemetry.logs import logger
+from gateway.util.clock import SYSTEM_CLOCK
 from gateway.util.timeouts import lag_tolerant_timeout
 
 if TYPE_CHECKING:
@@ -54,7 +56,10 @@ class RedisStore(MemoryStore):
     def __init__(self, settings: StreamSettings) -> None:
         super().__init__(settings)
         self._connection = connection = RedisConnection(settings.store)
-        self.key_values = RedisKeyValueStore(connection, settings.max_shelved_bytes)
+        self.key_values = KeyValueStore(
+            RedisKeyValueStore(connection, settings.max_shelved_bytes, lambda _: None, SYSTEM_CLOCK)
+        )
+        self.private_values = self.key_values
         self._for_requests = Commands(connection.redis, connection.replica)
         self._publisher = Publisher(connection)
         self._follower = Follower(
