@@ -1,15 +1,16 @@
 """Calls that wait for a client's approval, between the run that asks and the run that goes on.
 
 The history comes back from the client, so it cannot prove that the model made a call. The run that
-asks puts a ticket for each call on the shelf, which every replica reads:
+asks therefore puts a record of each call in the key-value store, which every replica reads:
 
     open ──approved──▶ running ──▶ settled, with the tool's result
       └────denied──────────────────▶ settled, with the denial
 
-Only one request can move a ticket from `open`, so a tool runs at most once, and any other request
-is given the settled result. A ticket that is lost approves nothing.
+Only one run can move a record from `open`, so a tool runs at most once, and any other run is given
+the settled result. A record that is lost approves nothing.
 """
 
+from gateway.auth.callers import Caller
 import asyncio
 import hashlib
 import time
@@ -28,20 +29,24 @@ from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 _POLL_SECONDS = 0.2
-_SETTLING_SECONDS = 5  # after a tool's timeout, for its replica to write down the result
+_SETTLING_SECONDS = 5  # after a tool's timeout, for its replica to store the result
 _UNKNOWN = Outcome(
     "this call was started before, and its result is not known; it was not run again", failed=True
 )
+_EXPIRED = Outcome("this call has no result: its approval has expired", failed=True)
+_UNCHECKED = Outcome("the tool was not run now: its approval cannot be checked", failed=True)
 
 
 class Decision(NamedTuple):
+    """A request's approval or denial of one call."""
+
     call: WholeCall
     approval: Approval
     position: int  # in the request's `approvals`
 
 
 def decisions_in(request: Request) -> list[Decision]:
-    """In call order. The approval of a call that already has its result is left out."""
+    """List a request's decisions in call order, without those of calls that have a result."""
     if not request.approvals:
         return []
     turns = [message for message in request.messages if isinstance(message, AssistantMessage)]
@@ -65,96 +70,110 @@ def decisions_in(request: Request) -> list[Decision]:
     ]
 
 
-class Ticket:
-    """A call that a request has decided, as the shelf holds it."""
+class _Record(NamedTuple):
+    """One call's record, and the place where it was found."""
 
-    def __init__(
-        self, key_values: KeyValueStore, key: tuple[str, str], call: WholeCall, approval: Approval
-    ) -> None:
+    scope: str
+    name: str
+    value: bytes
+
+    @property
+    def fields(self) -> JsonObject:
+        fields: JsonObject = jsonio.loads(self.value, jsonio.MAX_DEPTH + 1)
+        return fields
+
+
+class Approvals:
+    """One run's access to the records of its caller's calls."""
+
+    def __init__(self, key_values: KeyValueStore, caller: Caller, agent: str, run_id: str) -> None:
         self._key_values = key_values
-        self._key = key
-        self.call = call
-        self._approval = approval
+        # An end user never reaches what was asked of the key, with no user named.
+        self._scopes = [caller.scope] if caller.is_end_user else caller.scopes
+        self._agent = agent
+        self._run_id = run_id
 
-    async def redeem(self, perform: Callable[[], Awaitable[Outcome]], seconds: float) -> Outcome:
-        """The call's one outcome. `perform` takes at most `seconds`, if it is called at all."""
-        opened = _entry(self.call)
-        running = _entry(self.call, until=time.time() + seconds + _SETTLING_SECONDS)
+    async def ask(self, call: WholeCall, history: Sequence[Message], seconds: float) -> None:
+        """Store the open record of a call that is about to be put to the client."""
+        value = jsonio.dumps({"name": call["name"], "input": call["input"]})
+        await self._key_values.put(self._scopes[0], self._name(call, history), value, seconds)
+
+    async def verified_call(self, decision: Decision, history: Sequence[Message]) -> WholeCall:
+        """Give a decided call as the model wrote it. Refuse one that was not asked about."""
+        call, approval, position = decision
+        if record := await self._find(self._name(call, history)):
+            asked = record.fields
+            if asked["name"] != call["name"] or not _is_unchanged(asked["input"], call["input"]):
+                reason = "this call differs from the one that the model made; send it unchanged"
+                raise invalid(("approvals", position), reason)
+            return WholeCall(id=call["id"], name=call["name"], input=asked["input"])
+        if approval.approved:  # a denial passes, so that an expired call blocks no conversation
+            reason = "this call was never put to you for approval, or has expired; deny it to go on"
+            raise invalid(("approvals", position), reason)
+        return call
+
+    async def settle(
+        self,
+        decision: Decision,
+        history: Sequence[Message],
+        perform: Callable[[], Awaitable[Outcome]],
+        seconds: float,
+    ) -> Outcome:
+        """Give a decided call's one outcome. `perform` takes at most `seconds`, if it is called."""
         try:
-            if not self._approval.approved:
-                denial = _denial(self._approval)
-                await self._key_values.replace(
-                    *self._key, opened, _entry(self.call, outcome=denial)
-                )
-                return await self._settled() or denial
-            if not await self._key_values.replace(*self._key, opened, running):
-                return await self._settled() or _UNKNOWN
+            claimed = await self._claim(decision, self._name(decision.call, history), seconds)
         except GatewayError:
-            return Outcome("the tool was not run now: its approval cannot be checked", failed=True)
-        outcome = _UNKNOWN  # if Stop cancels the tool
+            return _UNCHECKED
+        if isinstance(claimed, Outcome):
+            return claimed
+        outcome = _UNKNOWN  # if the tool is cancelled
         try:
             outcome = await perform()
         finally:
             with suppress(GatewayError):  # a repeat then learns that the result is not known
-                await self._key_values.replace(
-                    *self._key, running, _entry(self.call, outcome=outcome)
-                )
+                await self._move(claimed, outcome=list(outcome))
         return outcome
 
-    async def _settled(self) -> Outcome | None:
-        """Waits while another request runs the tool, as after a double click."""
-        while entry := await self._key_values.get(*self._key):
-            fields = jsonio.loads(entry, jsonio.MAX_DEPTH + 1)
-            if "outcome" in fields:
+    async def _claim(self, decision: Decision, name: str, seconds: float) -> _Record | Outcome:
+        """Give the record as running if this run is to perform the call, or else the outcome."""
+        denial = None if decision.approval.approved else _denial(decision.approval)
+        while record := await self._find(name):
+            fields = record.fields
+            # After a takeover the claim is still this run's, whose checkpoints tell if it began.
+            is_ours = fields.get("runId") == self._run_id
+            if "outcome" in fields and not (is_ours and fields["outcome"] == list(_UNKNOWN)):
                 return Outcome(*fields["outcome"])
-            if time.time() > fields.get("until", 0):  # the replica that ran it has died
-                return _UNKNOWN
-            await asyncio.sleep(_POLL_SECONDS)
+            if "until" in fields and not is_ours:  # another run has it, as after a double click
+                if time.time() > fields["until"]:
+                    return _UNKNOWN
+                await asyncio.sleep(_POLL_SECONDS)
+            elif denial:
+                if await self._move(record, outcome=list(denial)):
+                    return denial
+            elif running := await self._move(record, until=time.time() + seconds + _SETTLING_SECONDS):
+                return running
+        return denial or _EXPIRED
+
+    async def _move(self, record: _Record, **state: object) -> _Record | None:
+        """Give a record its next state, unless another run has changed it first."""
+        call = {key: value for key, value in record.fields.items() if key in ("name", "input")}
+        value = jsonio.dumps(call | state | {"runId": self._run_id})
+        is_moved = await self._key_values.replace(*record, value)
+        return record._replace(value=value) if is_moved else None
+
+    async def _find(self, name: str) -> _Record | None:
+        for scope in self._scopes:
+            if value := await self._key_values.get(scope, name):
+                return _Record(scope, name, value)
         return None
 
-
-class Approvals:
-    """The tickets of one caller's conversation with one agent."""
-
-    def __init__(self, key_values: KeyValueStore, caller_id: str, agent: str) -> None:
-        self._key_values = key_values
-        self._caller_id = caller_id
-        self._agent = agent
-
-    async def ask(self, call: WholeCall, history: Sequence[Message], seconds: float) -> None:
-        await self._key_values.put(*self._key(call, history), _entry(call), seconds)
-
-    async def ticket(self, decision: Decision, history: Sequence[Message]) -> Ticket:
-        """Refuses a call that is not the one that was asked about."""
-        call, approval, position = decision
-        key = self._key(call, history)
-        if entry := await self._key_values.get(*key):
-            asked = jsonio.loads(entry, jsonio.MAX_DEPTH + 1)
-            if asked["name"] != call["name"] or not _is_unchanged(asked["input"], call["input"]):
-                reason = "this call differs from the one that the model made; send it unchanged"
-                raise invalid(("approvals", position), reason)
-            call = WholeCall(id=call["id"], name=call["name"], input=asked["input"])
-        elif approval.approved:  # a denial passes, so that an expired call blocks no conversation
-            reason = "this call was never put to you for approval, or has expired; deny it to go on"
-            raise invalid(("approvals", position), reason)
-        return Ticket(self._key_values, key, call, approval)
-
-    def _key(self, call: WholeCall, history: Sequence[Message]) -> tuple[str, str]:
+    def _name(self, call: WholeCall, history: Sequence[Message]) -> str:
         # Some providers number their calls from 0 in every conversation, so the id is not enough,
         # and nor is a last message such as "yes". A client may drop the oldest ones, though.
         questions = [message for message in history if isinstance(message, UserMessage)][-3:]
         words = ["".join(p for p in question.parts if isinstance(p, str)) for question in questions]
         digest = hashlib.sha256(jsonio.dumps([self._agent, call["id"], words])).hexdigest()
-        return self._caller_id, f"approval:{digest}"
-
-
-def _entry(call: WholeCall, *, until: float | None = None, outcome: Outcome | None = None) -> bytes:
-    fields: JsonObject = {"name": call["name"], "input": call["input"]}
-    if until:
-        fields["until"] = until
-    if outcome:
-        fields["outcome"] = list(outcome)
-    return jsonio.dumps(fields)
+        return f"approval:{digest}"
 
 
 def _denial(approval: Approval) -> Outcome:
@@ -163,7 +182,7 @@ def _denial(approval: Approval) -> Outcome:
 
 
 def _is_unchanged(asked: object, sent: object) -> bool:
-    """JavaScript writes 1.0 as 1 and rounds a long number, and neither of those is an edit."""
+    """Compare two inputs. JavaScript writes 1.0 as 1 and rounds a long number: that is no edit."""
     if isinstance(asked, dict) and isinstance(sent, dict):
         return asked.keys() == sent.keys() and all(_is_unchanged(asked[k], sent[k]) for k in asked)
     if isinstance(asked, list) and isinstance(sent, list):

@@ -1,4 +1,4 @@
-"""What a request may ask of an agent."""
+"""What a request may ask of an agent, and how the agent's tools and context are added to it."""
 
 from gateway.model.errors import FieldError, invalid
 from gateway.model.messages import SystemMessage
@@ -7,7 +7,7 @@ from gateway.model.validation import as_invalid_request
 
 
 def refuse_what_an_agent_owns(request: Request) -> None:
-    """For a request as its client sent it, before the agent's options are applied."""
+    """Check a request as its client sent it, before the agent's options are applied."""
     if request.system is not None:
         raise invalid("system", "an agent has its own; leave it out")
     if request.provider_options:
@@ -18,7 +18,7 @@ def refuse_what_an_agent_owns(request: Request) -> None:
 
 
 def with_context(request: Request, context: str | None) -> Request:
-    """It goes last, so that a provider can cache what all users share."""
+    """Add to the system prompt, at its end, so that a provider can cache what all users share."""
     if not context:
         return request
     system = f"{request.system}\n\n{context}" if request.system else context
@@ -26,7 +26,7 @@ def with_context(request: Request, context: str | None) -> Request:
 
 
 def with_tools(request: Request, tool_names: list[str]) -> Request:
-    """The agent's tools come first, and by name only: a server may have yet to describe them."""
+    """Add the agent's tools, by name only, since a server may have yet to describe them."""
     for position, tool in enumerate(request.tools):
         if tool.name in tool_names:
             why = f"the agent has a tool named {tool.name!r}; rename yours"

@@ -1,56 +1,20 @@
 """What a run is given, besides its request."""
 
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import NamedTuple
 
+from gateway.agents.tools.base import TimeLimit
 from gateway.agents.tools.registry import ToolRegistry
+from gateway.auth.callers import Caller
 from gateway.billing.account import Payer
 from gateway.config.agents import AgentSettings
-from gateway.model.event_kinds import EventTypes
-from gateway.model.events import Done, Usage
-from gateway.model.ledger import Ledger, sum_usage
+from gateway.model.job import Host, Recovery
+from gateway.model.run_state import RunState
 from gateway.storage.key_value import KeyValueStore
 from gateway.telemetry.observer import Observer
 from gateway.upstream.completion import SMALLEST_ANSWER
 from gateway.upstream.routing import Router
-from gateway.util import jsonio
-
-
-class OutputAllowance:
-    """What a run has used, and how many output tokens its caller's token still allows.
-
-    Nested runs that go in parallel each get a share of what is left, so that together they cannot
-    overspend it. Whatever one uses is also charged to every run above it.
-    """
-
-    def __init__(self, tokens: int | None, parent: "OutputAllowance | None" = None) -> None:
-        self.usage: Usage | None = None
-        self.left = tokens
-        self._parent = parent
-        # A token's own tiny `maxTokens` still gets its first trip. A tiny remainder gets none.
-        self._is_remainder = parent is not None and tokens is not None
-
-    @property
-    def is_spent(self) -> bool:
-        return self.left is not None and self._is_remainder and self.left < SMALLEST_ANSWER
-
-    def share(self, nested_runs: int) -> int | None:
-        """The tokens for each of them. One share stays here, to make use of their answers."""
-        return None if self.left is None else self.left // (nested_runs + 1)
-
-    def charge(self, usage: Usage | None, tokens: int) -> None:
-        self.usage = sum_usage([self.usage, usage])
-        if self.left is not None and tokens:
-            self.left -= tokens
-            self._is_remainder = True
-        if self._parent:
-            self._parent.charge(usage, tokens)
-
-
-def output_tokens(done: Done) -> int:
-    """The provider's count, or else the size of what it wrote: no token is less than a byte."""
-    if (usage := done["usage"]) and usage["output"]:
-        return usage["output"]
-    return len(jsonio.dumps([done["message"], done.get("invalidToolCalls")]))
 
 
 class AgentServices(NamedTuple):
@@ -64,14 +28,43 @@ class AgentServices(NamedTuple):
 
 
 class RunContext(NamedTuple):
-    """What a run is given by whoever starts it: a client, or a call in another run."""
+    """One run's state and surroundings. A nested run's differs only from `state` on."""
 
-    event_types: EventTypes
-    allowance: OutputAllowance
-    ledger: Ledger  # the whole stream's, which nested runs add to
-    caller_id: str
-    subject: str | None
-    context: str | None  # about that user, for the system prompt of every run
+    services: AgentServices
+    caller: Caller
     payer: Payer
-    root_run_id: str | None = None
-    origin: dict[str, str] = {}
+    host: Host
+    recovery: Recovery | None
+    user_context: str | None
+    """What the application says about its user, for the system prompt of every run."""
+    state: RunState
+    max_tokens: int | None
+    """The limit on the output of all its trips and nested runs together."""
+    time_limits: tuple[TimeLimit, ...] = ()
+    """Those of the calls that it is nested in."""
+
+    @property
+    def tokens_left(self) -> int | None:
+        return None if self.max_tokens is None else self.max_tokens - self.state.output_tokens
+
+    @property
+    def is_out_of_tokens(self) -> bool:
+        """A token's own tiny `maxTokens` still gets its first trip. A tiny remainder gets none."""
+        is_remainder = bool(self.state.parent or self.state.output_tokens)
+        return is_remainder and self.tokens_left is not None and self.tokens_left < SMALLEST_ANSWER
+
+    def checkpoint(self, kind: str, **fields: object) -> None:
+        """Change the run's state, and have the change stored."""
+        checkpoint = {"type": kind, "runId": self.state.run_id, **fields}
+        self.state.apply(checkpoint)
+        self.host.checkpoint(checkpoint)
+
+    @asynccontextmanager
+    async def step(self, *, needs_reader: bool = False) -> AsyncIterator[None]:
+        """Open one of the host's steps. The wait for it counts against no time limit."""
+        async with AsyncExitStack() as step:
+            with ExitStack() as pauses:
+                for limit in self.time_limits:
+                    pauses.enter_context(limit.paused())
+                await step.enter_async_context(self.host.step(needs_reader=needs_reader))
+            yield

@@ -28,6 +28,7 @@ _MCP = ("mcp_url", "mcp_command")
 _ONLY_FOR = {
     "description": ("url", "agent"),
     "parameters": ("url", "agent"),
+    "idempotent": ("url", *_MCP),
     "headers": ("url", "mcp_url"),
     "headers_env": ("url", "mcp_url"),
     "allow": _MCP,
@@ -40,6 +41,8 @@ _AGENT_TIMEOUT_SECONDS = 300
 
 
 class AgentSettings(Preset):
+    """An agent: its model, its tools, and the options and limits of its runs."""
+
     model: str
     description: str = ""
     tools: list[str] = []
@@ -49,6 +52,8 @@ class AgentSettings(Preset):
 
 
 class ToolSettings(Model):
+    """A tool of any kind, or all the allowed tools of one MCP server."""
+
     url: HttpUrl | None = None
     mcp_url: HttpUrl | None = None
     mcp_command: list[str] | None = Field(None, min_length=1)
@@ -58,6 +63,7 @@ class ToolSettings(Model):
     timeout_seconds: PositiveSeconds = 30
     max_result_bytes: PositiveInt = 256 * 1024
     needs_approval: bool | list[str] = False
+    idempotent: bool | list[str] = False
 
     description: str = ""
     parameters: JsonObject | None = None
@@ -82,20 +88,27 @@ class ToolSettings(Model):
         return self.headers | {name: s.value for name, s in self.secret_headers.items()}
 
     def offered_names(self, section: str) -> list[str]:
-        """What a model calls this section's tools."""
+        """List the names by which a model calls this section's tools."""
         return [portable_name(self.prefix + name) for name in self.allow or [section]]
 
     def redacted(self, text: str) -> str:
-        """Without this section's secrets and its server's address."""
+        """Remove this section's secrets and its server's address from `text`."""
         hidden = [s.value for s in (*self.secret_headers.values(), *self.secret_env.values())]
         if self.mcp_url:
             hidden += [self.mcp_url, urlsplit(self.mcp_url).netloc]
         return redact(text, hidden)
 
     def asks_before(self, offered_name: str) -> bool:
-        if isinstance(self.needs_approval, bool):
-            return self.needs_approval
-        return any(portable_name(self.prefix + n) == offered_name for n in self.needs_approval)
+        return self._includes(self.needs_approval, offered_name)
+
+    def may_repeat(self, offered_name: str) -> bool:
+        """Whether a call that a crash or a deploy has cut short may be made again."""
+        return bool(self.builtin) or self._includes(self.idempotent, offered_name)
+
+    def _includes(self, tools: bool | list[str], offered_name: str) -> bool:
+        if isinstance(tools, bool):
+            return tools
+        return any(portable_name(self.prefix + name) == offered_name for name in tools)
 
     @model_validator(mode="before")
     @classmethod
@@ -111,7 +124,7 @@ class ToolSettings(Model):
                 raise ValueError(f"{key} applies only beside {' or '.join(its_kinds)}")
         return {"timeout_seconds": _AGENT_TIMEOUT_SECONDS} | data if "agent" in data else data
 
-    @field_validator("needs_approval", mode="before")
+    @field_validator("needs_approval", "idempotent", mode="before")
     @classmethod
     def _switch_or_names(cls, value: Any) -> Any:
         are_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
@@ -122,10 +135,7 @@ class ToolSettings(Model):
     @field_validator("parameters")
     @classmethod
     def _valid_schema(cls, parameters: JsonObject) -> JsonObject:
-        from gateway.util.json_schema import (
-            check_patterns,  # jsonschema is slow to import
-            check_schema,  # jsonschema is slow to import
-        )
+        from gateway.util.json_schema import check_patterns, check_schema  # slow to import
 
         check_schema(parameters)
         check_patterns(parameters)
@@ -140,18 +150,19 @@ class ToolSettings(Model):
         return self
 
     @model_validator(mode="after")
-    def _approves_its_own_tools(self) -> Self:
-        for name in [] if isinstance(self.needs_approval, bool) else self.needs_approval:
-            if name not in self.allow:
-                reason = unknown("tool", name, self.allow) if self.is_mcp else "should be true"
-                raise FieldError(("needs_approval",), reason)
+    def _names_its_own_tools(self) -> Self:
+        for key in "needs_approval", "idempotent":
+            for name in [] if isinstance(names := getattr(self, key), bool) else names:
+                if name not in self.allow:
+                    reason = unknown("tool", name, self.allow) if self.is_mcp else "should be true"
+                    raise FieldError((key,), reason)
         return self
 
 
 def with_agents_as_tools(
     tools: dict[str, ToolSettings], agents: dict[str, AgentSettings]
 ) -> dict[str, ToolSettings]:
-    """Everything that an agent's `tools` may name. A tool hides an agent of the same name."""
+    """Give all that an agent's `tools` may name. A tool hides an agent of the same name."""
     return {name: ToolSettings.model_validate({"agent": name}) for name in agents} | tools
 
 

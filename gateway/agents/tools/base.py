@@ -1,7 +1,8 @@
 """What every kind of tool shares: its input is checked, and its time and result are limited."""
 
+from contextlib import asynccontextmanager, contextmanager
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +24,10 @@ _SLOW_CHECKS = ThreadPoolExecutor(2, "schema")
 
 
 class ToolError(Exception):
-    """A call has no result. The model and the client read why: name no secret and no address."""
+    """Raised by a tool to fail its call.
+
+    The model and the client both read the reason, so it must name no secret and no address.
+    """
 
     def __init__(self, reason: str, code: str = "failed") -> None:
         """`code` is for the log and the metrics, since `reason` may quote the call's input."""
@@ -37,14 +41,49 @@ class Outcome(NamedTuple):
     content: Content
     failed: bool = False
 
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, str):
-            return self.content
-        return "\n".join(part.get("text", "[image]") for part in self.content)
+
+def text_of(content: Content) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part.get("text", "[image]") for part in content)
+
+
+class TimeLimit:
+    """The time that one call may take. It stands still while a nested run waits for a reader."""
+
+    def __init__(self, timeout: asyncio.Timeout) -> None:
+        self._timeout = timeout
+        self._pauses = 0
+        self._seconds_left = 0.0
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        timeout, now = self._timeout, asyncio.get_running_loop().time
+        if (deadline := timeout.when()) is not None and not timeout.expired():
+            self._seconds_left = deadline - now()
+            timeout.reschedule(None)
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses and not timeout.expired():
+                timeout.reschedule(now() + self._seconds_left)
+
+
+@asynccontextmanager
+async def time_limit(seconds: float) -> AsyncIterator[TimeLimit]:
+    try:
+        async with asyncio.timeout(seconds) as timeout:
+            yield TimeLimit(timeout)
+    except TimeoutError:
+        reason = f"the tool timed out after {seconds:g} s (timeout_seconds)"
+        raise ToolError(reason, "timeout") from None
 
 
 class Invocation(NamedTuple):
+    """One call, as the tool that performs it gets it."""
+
     call_id: str
     input: JsonObject
     run_id: str
@@ -54,6 +93,8 @@ class Invocation(NamedTuple):
 
 
 class AgentTool(NamedTuple):
+    """A tool that the gateway runs: what the model is told of it, and how to perform a call."""
+
     declaration: Tool
     settings: ToolSettings
     perform: Callable[[Invocation], Awaitable[Content]]
@@ -62,37 +103,32 @@ class AgentTool(NamedTuple):
     def needs_approval(self) -> bool:
         return self.settings.asks_before(self.declaration.name)
 
+    @property
+    def is_idempotent(self) -> bool:
+        return self.settings.may_repeat(self.declaration.name)
+
     async def check(self, tool_input: JsonObject) -> None:
+        """Raise ToolError for input that does not match the tool's schema."""
         from gateway.util.json_schema import validation_error  # jsonschema is slow to import
 
         check = partial(validation_error, tool_input, self.declaration.parameters)
         try:
-            misfit = check(_QUICK_CHECK_SECONDS)
+            mismatch = check(_QUICK_CHECK_SECONDS)
         except TimeoutError:
             loop = asyncio.get_running_loop()
             try:
-                misfit = await loop.run_in_executor(_SLOW_CHECKS, check, _CHECK_SECONDS)
+                mismatch = await loop.run_in_executor(_SLOW_CHECKS, check, _CHECK_SECONDS)
             except TimeoutError:
-                misfit = "it takes too long to check"
-        if misfit:
-            raise ToolError(f"the input does not fit the tool's schema: {misfit}", "bad_input")
-
-    async def call(self, invocation: Invocation) -> Content:
-        await self.check(invocation.input)
-        seconds = self.settings.timeout_seconds
-        try:
-            async with asyncio.timeout(seconds):
-                output = await self.perform(invocation)
-        except TimeoutError:
-            raise ToolError(
-                f"the tool timed out after {seconds:g} s (timeout_seconds)", "timeout"
-            ) from None
-        check_size(size_of(output), self.settings)
-        return output
+                mismatch = "it takes too long to check"
+        if mismatch:
+            raise ToolError(f"the input does not fit the tool's schema: {mismatch}", "bad_input")
 
 
 def with_images(text: str, images: list[tuple[str, str]], max_bytes: int) -> Content:
-    """Each image is a media type and base64. One that cannot be sent becomes a note."""
+    """Make a result from text and images, each a media type and base64.
+
+    An image that cannot be sent becomes a note.
+    """
     lines, parts = [text] if text else [], []
     room = max_bytes - size_of(text)
     for media_type, data in images:

@@ -20,6 +20,8 @@ from gateway.util import jsonio
 
 
 class HttpTool:
+    """Posts calls to one endpoint."""
+
     def __init__(self, name: str, url: str, settings: ToolSettings) -> None:
         self._name = name
         self._url = url

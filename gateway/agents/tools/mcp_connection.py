@@ -31,20 +31,22 @@ logging.getLogger("mcp.client.stdio").addFilter(
 
 
 class ChildOutput:
+    """Logs what a child process prints, without its secrets."""
+
     def __init__(self, name: str, settings: ToolSettings) -> None:
         self._name = name
         self._settings = settings
 
     @contextmanager
     def stderr(self) -> Iterator[TextIO]:
-        """A pipe for the child. Its reader ends once both we and the child have closed it."""
+        """Open a pipe for the child. Its reader ends once both we and the child have closed it."""
         reading, writing = os.pipe()
         threading.Thread(target=self._read, args=[reading], daemon=True).start()
         with os.fdopen(writing, "w") as pipe:
             yield pipe
 
     async def on_message(self, message: object) -> None:
-        """The SDK hands over a line of stdout that is no JSON-RPC as the error of parsing it."""
+        """Log a line of stdout that is no JSON-RPC, which the SDK gives as a parsing error."""
         if isinstance(message, ValidationError):
             line = message.errors()[0]["input"]
             self._log("stdout", line if isinstance(line, str) else jsonio.dumps(line).decode())
@@ -74,7 +76,7 @@ class Connection:
         self._client: Client | None = None
         self._settled = asyncio.Event()
         self._users = 0
-        self.refusal: int | None = None
+        self.rejection: int | None = None
         """401 or 403, if that is how the server answered the latest request."""
         self._is_retired = False
         # Unlike `Task.cancel`, a scope lets the SDK finish stopping its child process.
@@ -147,9 +149,9 @@ class Connection:
         )
 
     async def _note_status(self, response: httpx2.Response) -> None:
-        """The SDK reports every HTTP failure as the same error."""
+        """Remember a 401 or 403, because the SDK reports every HTTP failure as the same error."""
         if response.request.method == "POST":
-            self.refusal = response.status_code if response.status_code in (401, 403) else None
+            self.rejection = response.status_code if response.status_code in (401, 403) else None
 
     def _on_end(self, task: asyncio.Task[None]) -> None:
         self._settled.set()

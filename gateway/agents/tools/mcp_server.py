@@ -30,10 +30,10 @@ from gateway.util.jsonio import JsonObject
 
 def content_of(result: types.CallToolResult, max_bytes: int) -> Content:
     images = [(b.mime_type, b.data) for b in result.content if isinstance(b, types.ImageContent)]
-    return with_images(text_of(result), images, max_bytes)
+    return with_images(_text_of(result), images, max_bytes)
 
 
-def text_of(result: types.CallToolResult) -> str:
+def _text_of(result: types.CallToolResult) -> str:
     texts = [_text(block) for block in result.content if block.type != "image"]
     structured = result.structured_content
     if structured is not None and not _repeats(structured, texts):
@@ -42,7 +42,10 @@ def text_of(result: types.CallToolResult) -> str:
 
 
 def _repeats(structured: object, texts: list[str]) -> bool:
-    """Most servers send it as text too. The Python SDK wraps what is no object in `result`."""
+    """Whether the texts repeat the structured content, as they do with most servers.
+
+    The Python SDK wraps a value that is no object in `result`.
+    """
     values = [_parsed(text) for text in texts]
     wrapped = [{"result": value} for value in (*texts, *values, texts, values)]
     return bool(texts) and structured in (*values, *wrapped)
@@ -69,11 +72,13 @@ _MAX_ERROR_LENGTH = 2000
 _LISTING_WAIT_SECONDS = 0.1
 
 
-class _RefusedError(ToolError):
+class _RejectedError(ToolError):
     """The server does not accept our credentials."""
 
 
 class McpServer:
+    """One configured MCP server: its connection, and the tools that it lists."""
+
     def __init__(self, name: str, settings: ToolSettings) -> None:
         self._name = name
         self._settings = settings
@@ -99,7 +104,7 @@ class McpServer:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def tools(self) -> list[AgentTool]:
-        """The allowed tools. While the server is down or busy, those that it listed last."""
+        """List the allowed tools. While the server is down or busy, give its last list."""
         if self._refreshing is None or self._refreshing.done():
             self._refreshing = asyncio.create_task(self._refresh())
         refreshing = self._refreshing
@@ -110,11 +115,11 @@ class McpServer:
         return self._tools
 
     async def _refresh(self) -> GatewayError | None:
-        """Returns its error, since no run may be waiting to catch one."""
+        """List the tools again. An error is returned, since no run may be waiting to catch it."""
         server = f"the MCP server of tools.{self._name}"
         try:
             listing = await self._list_on_a_live_connection()
-        except _RefusedError as error:
+        except _RejectedError as error:
             logger.warning("mcp tools not listed", tool=self._name, error=str(error))
             message = f"tools.{self._name}.headers_env: {error}"
             return GatewayError(Code.UNAVAILABLE, message, retryable=False)
@@ -146,25 +151,25 @@ class McpServer:
                     pages.append(await client.list_tools(cursor=cursor))
         except (ToolError, MCPError, TimeoutError):
             connection.retire()
-            _check_not_refused(connection)
+            _check_not_rejected(connection)
             raise
         return {tool.name: tool for page in pages for tool in page.tools}
 
     def _tool(self, listing: dict[str, types.Tool], name: str, offered_name: str) -> AgentTool:
         if name not in listing:
-            raise self._misfit(f"the server has no {name!r}", unknown("tool", name, listing))
+            raise self._unusable(f"the server has no {name!r}", unknown("tool", name, listing))
         listed = listing[name]
         try:
             check_schema(listed.input_schema)
         except ValueError as error:
-            raise self._misfit(f"the schema of {name!r} cannot be used", str(error)) from None
+            raise self._unusable(f"the schema of {name!r} cannot be used", str(error)) from None
         declaration = Tool(
             name=offered_name, description=listed.description or "", parameters=listed.input_schema
         )
         return AgentTool(declaration, self._settings, partial(self._call, name))
 
-    def _misfit(self, reason: str, detail: str) -> GatewayError:
-        """Only the operator learns what else the server holds."""
+    def _unusable(self, reason: str, detail: str) -> GatewayError:
+        """Make the error for a tool that cannot be offered. Only the log gets the `detail`."""
         logger.warning("mcp tool unusable", tool=self._name, error=f"{reason}: {detail}")
         return GatewayError(
             Code.UNAVAILABLE, f"tools.{self._name}.allow: {reason}", retryable=False
@@ -182,13 +187,13 @@ class McpServer:
                 result = await self._send(name, invocation)
         except MCPError as error:
             message = f"the call to the tool's server failed (code {error.code})"
-            if error.code == types.INVALID_PARAMS:  # the model can mend its input from this one
+            if error.code == types.INVALID_PARAMS:  # the model can correct its input from this one
                 message += f": {self._quoted(error.message)}"
             raise ToolError(message) from error
         except (ValidationError, RuntimeError) as error:
             raise ToolError("the tool's server did not answer with a result") from error
         if result.is_error:
-            raise ToolError(self._quoted(text_of(result)) or "the tool failed")
+            raise ToolError(self._quoted(_text_of(result)) or "the tool failed")
         return content_of(result, self._settings.max_result_bytes)
 
     async def _send(self, name: str, invocation: Invocation) -> types.CallToolResult:
@@ -200,22 +205,22 @@ class McpServer:
             connection.retire()
             raise
         except (MCPError, ToolError):
-            _check_not_refused(connection)
+            _check_not_rejected(connection)
             raise
 
     def _quoted(self, text: str) -> str:
         return self._settings.redacted(text)[:_MAX_ERROR_LENGTH]
 
 
-def _check_not_refused(connection: Connection) -> None:
-    if status := connection.refusal:
-        raise _RefusedError(
+def _check_not_rejected(connection: Connection) -> None:
+    if status := connection.rejection:
+        raise _RejectedError(
             f"the tool's server refused the gateway's credentials (status {status})"
         )
 
 
 def _would_be_rounded(value: JsonObject) -> bool:
-    """The SDK keeps any integer whole, but writes a fraction as the nearest double."""
+    """Whether the SDK would change a number: it writes a fraction as the nearest double."""
     decimal = partial(Decimal, context=Context(traps=[]))  # an absurd exponent equals nothing
     exactly = partial(json.loads, parse_float=decimal)
     return bool(exactly(jsonio.dumps(value)) != exactly(json.dumps(value)))

@@ -23,6 +23,8 @@ _PROMPT = {
 
 
 class ToolRegistry:
+    """Holds every tool that some agent of one configuration uses."""
+
     def __init__(self, agents: dict[str, AgentSettings], tools: dict[str, ToolSettings]) -> None:
         self._agents = agents
         self._sections = with_agents_as_tools(tools, agents)
@@ -45,7 +47,7 @@ class ToolRegistry:
         await self._connections.aclose()
 
     def names(self, agent: AgentSettings) -> list[str]:
-        """Those of the agent's tools, which are known even while a server is down."""
+        """List the names of the agent's tools, which are known even while a server is down."""
         return [name for s in agent.tools for name in self._sections[s].offered_names(s)]
 
     async def tools(self, agent: AgentSettings) -> dict[str, AgentTool]:
