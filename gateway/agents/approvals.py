@@ -10,7 +10,6 @@ Only one run can move a record from `open`, so a tool runs at most once, and any
 the settled result. A record that is lost approves nothing.
 """
 
-from gateway.auth.callers import Caller
 import asyncio
 import hashlib
 import time
@@ -20,6 +19,7 @@ from decimal import Context, Decimal
 from typing import NamedTuple
 
 from gateway.agents.tools.base import Outcome
+from gateway.auth.callers import Caller
 from gateway.model.errors import GatewayError, invalid
 from gateway.model.events import WholeCall
 from gateway.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
@@ -150,7 +150,9 @@ class Approvals:
             elif denial:
                 if await self._move(record, outcome=list(denial)):
                     return denial
-            elif running := await self._move(record, until=time.time() + seconds + _SETTLING_SECONDS):
+            elif running := await self._move(
+                record, until=time.time() + seconds + _SETTLING_SECONDS
+            ):
                 return running
         return denial or _EXPIRED
 

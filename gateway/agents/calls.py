@@ -27,7 +27,6 @@ from gateway.model.errors import GatewayError
 from gateway.model.events import ToolResult, WholeCall
 from gateway.model.messages import Message
 from gateway.model.request import Request
-from gateway.model.run_state import error_result
 from gateway.model.validation import unknown
 
 _CALLS_AT_ONCE = 32
@@ -101,7 +100,9 @@ class Calls:
         async def run_one(call: WholeCall) -> None:
             nonlocal room
             # A nested run opens steps of its own, so that it too can be handed over between them.
-            step = nullcontext() if self._is_to_agent(call) else self._context.step(needs_reader=True)
+            step = (
+                nullcontext() if self._is_to_agent(call) else self._context.step(needs_reader=True)
+            )
             async with slots, step:
                 if room < 0:
                     outcome = self._not_run(call, _NO_ROOM)

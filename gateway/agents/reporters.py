@@ -5,14 +5,12 @@ checkpoint. A successor therefore reports its whole latest turn again, and the r
 what the log already has.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from gateway.agents.tools.base import text_of
 from gateway.model.event_kinds import KINDS, EventTypes
 from gateway.model.events import (
-    AgentCompleted,
     AgentEvent,
     CompletionEvent,
     Done,

@@ -175,10 +175,7 @@ class Run:
         left = context.tokens_left  # a restored run is built even if it has none left
         cap = None if left is None else max(left, 1)
         event_types = self._reporter.event_types
-        completion = Completion(request, targets, event_types, services.observer, context.payer, cap)
-        if context.recovery and (events := self._reporter.unfinished_trip) is not None:
-            completion.resume(context.recovery.cause, events)
-        return completion
+        return Completion(request, targets, event_types, services.observer, context.payer, cap)
 
     def _foreseen_request(self) -> Request:
         """Make the next trip's request, as far as that is known before any more tools have run."""
@@ -259,10 +256,15 @@ class Run:
         reporter = self._reporter.nested(
             state, chosen_by(settings.stream_chunks), restored=bool(restored)
         )
-        inherited = {"estimateUsage": self._request.estimate_usage, "recover": self._request.recover}
+        inherited = {
+            "estimateUsage": self._request.estimate_usage,
+            "recover": self._request.recover,
+        }
         fields = {"agent": agent, "prompt": prompt} | {k: v for k, v in inherited.items() if v}
         try:
-            nested = Run(context, agent, settings.applied_to(Request.model_validate(fields)), reporter)
+            nested = Run(
+                context, agent, settings.applied_to(Request.model_validate(fields)), reporter
+            )
             origin = {"parentRunId": self._state.run_id, "callId": call_id}
             ending = await nested.run(self._reporter.emit, origin)
         except GatewayError as error:
@@ -295,12 +297,18 @@ class Run:
         if warnings := state.warnings():
             event["warnings"] = warnings
         if state.trips and (last := state.trips[-1])["finishReason"] == reason:
-            event |= {key: value for key, value in last.items() if key in ("object", "invalidObject")}
+            event |= {
+                key: value for key, value in last.items() if key in ("object", "invalidObject")
+            }
         return cast(AgentCompleted, event)
 
     def _ending(self, kind: str) -> JsonObject:
         state = self._state
-        return {"type": kind, "runId": state.run_id, "rootRunId": state.root_run_id} | state.totals()
+        return {
+            "type": kind,
+            "runId": state.run_id,
+            "rootRunId": state.root_run_id,
+        } | state.totals()
 
 
 def _output_tokens(done: Done) -> int:
@@ -326,6 +334,9 @@ def _with_invalid_calls(done: Done, *, reasoned: bool) -> JsonObject:
         if is_signed:
             notices.append(f"Error: your call of the tool {name} was not run: {error}")
         else:
-            turn["toolCalls"] = [*turn.get("toolCalls", ()), WholeCall(id=call["id"], name=name, input={})]
+            turn["toolCalls"] = [
+                *turn.get("toolCalls", ()),
+                WholeCall(id=call["id"], name=name, input={}),
+            ]
             results.append(error_result(call["id"], error))
     return {"done": {**done, "message": turn}, "results": results, "notices": notices}

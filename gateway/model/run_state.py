@@ -5,6 +5,7 @@ that applies the same checkpoints stands where the run stood. Each has a `runId`
 
     run       the run began; a nested one has `parentRunId` and the `callId` that it answers
     decided   the `calls` that the request approves or denies, which come before the first trip
+    attempt   an `entry` that the trip under way has stored for itself
     trip      the model finished a turn: its `done`, and what is to be said of its invalid calls
     failure   a trip broke off; like `trip`, it has the `cost`
     call      the tool for `callId` is about to start
@@ -49,6 +50,8 @@ class RunState:
         self.root_run_id: str = parent.root_run_id if parent else self.run_id
         self.parent = parent
         self.trips: list[Done] = []
+        self.attempts: list[JsonObject] = []
+        """The checkpoints of the completion that is under way."""
         self.logged_events = 0
         """How many events the run had reported when its latest trip finished."""
         # These three include the runs that are nested in this one.
@@ -79,6 +82,8 @@ class RunState:
                 self.parent.started.add(call_id)
             case {"type": "decided", "calls": calls}:
                 self.calls = calls
+            case {"type": "attempt", "entry": entry}:
+                self.attempts.append(entry)
             case {"type": "trip", "done": done}:
                 self._earlier = self.messages()
                 self.trips.append(done)
@@ -93,6 +98,7 @@ class RunState:
             case {"type": "asked"}:
                 self.has_asked = True
         if cost := checkpoint.get("cost"):
+            self.attempts = []
             self._add_cost(cost["usage"], cost["outputTokens"], list(map(_entry, cost["ledger"])))
 
     @property

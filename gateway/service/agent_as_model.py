@@ -5,33 +5,25 @@ is the text of the root run's trips. The agent's own tools and its nested runs s
 This module converts the request and the ending. The run's `ModelReporter` writes the other events.
 """
 
-from gateway.agents.reporters import BETWEEN_TRIPS
-from gateway.model.run_state import shifted, utf16_length
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import cast
 
+from gateway.agents.reporters import BETWEEN_TRIPS
 from gateway.model.errors import Code, GatewayError, invalid
-from gateway.model.event_kinds import KINDS, EventTypes
 from gateway.model.events import (
     AgentCompleted,
-    AgentEvent,
     Citation,
-    CompletionEvent,
     Done,
-    Emit,
     Ending,
     Error,
-    Event,
     Turn,
 )
-from gateway.model.job import Job
 from gateway.model.messages import SystemMessage
 from gateway.model.request import Request
+from gateway.model.run_state import shifted, utf16_length
 from gateway.service.middleware import JobMiddleware, RequestContext
-from gateway.util.jsonio import JsonObject
 
 _ONLY_OF_A_RUN = ("runId", "rootRunId", "messages")
 

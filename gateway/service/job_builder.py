@@ -62,14 +62,14 @@ class JobBuilder:
         def finish() -> BuiltJob:
             event_types = options.event_types
             if serves_agent:
-                if event_types is None:  # a `reset` would take back the earlier trips' text too
-                    event_types = chosen_by(spec.request.stream_chunks) - {"reset"}
-                agent_as_model.address(context, event_types)
+                agent_as_model.address(context)
             check_granted(context.request, size, caller, config)
             request = _with_preset(context.request, caller, runtime)
             if event_types is None:
                 event_types = chosen_by(request.stream_chunks)
-            job, estimate = self._bare_job(request, caller, runtime, account, event_types)
+            job, estimate = self._bare_job(
+                request, caller, runtime, account, event_types, serves_agent
+            )
             if context.warnings:
                 context.middleware.append(partial(WithWarnings, context.warnings))
             for wrap in context.middleware:
@@ -91,26 +91,19 @@ class JobBuilder:
         runtime: Runtime,
         account: BillingAccount | None,
         event_types: EventTypes,
+        serves_agent: bool,
     ) -> tuple[Job, CostEstimate | None]:
         grant = caller.grant
         payer = Payer(account, is_page=grant is not None)
-        cap, subject = (grant.max_tokens, grant.subject) if grant else (None, caller.subject)
-        if request.model is None:  # an agent spreads a token's `maxTokens` over its trips
-            run = start_run(
-                runtime.agent_services,
-                request,
-                event_types=event_types,
-                caller_id=caller.id,
-                subject=subject,
-                context=grant.context if grant else request.context,
-                payer=payer,
-                max_tokens=cap,
-            )
+        if request.model is None:
+            services = runtime.agent_services
+            run = start_run(services, request, caller, payer, event_types, as_model=serves_agent)
             return run, run.estimate
         if alias := runtime.config.models.get(request.model):
             event_types &= chosen_by(alias.stream_chunks)
             check_tool_choice(request)  # the alias may force a tool that this request lacks
         targets = runtime.router.targets(request.model, conversation_of(caller.id, request))
+        cap = grant.max_tokens if grant else None
         completion = Completion(request, targets, event_types, self._observer, payer, cap)
         return completion, completion.estimate
 

@@ -1,9 +1,9 @@
 """What every kind of tool shares: its input is checked, and its time and result are limited."""
 
-from contextlib import asynccontextmanager, contextmanager
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import NamedTuple
 
