@@ -208,7 +208,7 @@ class Run:
     # Acting on its turn.
 
     async def _act(self, done: Done) -> FinishReason | None:
-        """Deal with the turn's calls that have no result. Give the reason to end the run, if any."""
+        """Deal with the turn's unanswered calls. Give the reason to end the run, if any."""
         calls, state, reason = self._calls, self._state, done["finishReason"]
         if reason in _CUT_OFF:  # the calls that are whole may depend on one that was cut off
             calls.skip_unanswered(f"the turn ended with {reason}")

@@ -61,6 +61,9 @@ class Host:
     ignores further events and checkpoints, and cancels the job without asking it for an ending.
     """
 
+    has_moved: bool = False
+    """Whether the stream was handed over or lost, so that its job must write nothing more."""
+
     def checkpoint(self, entry: JsonObject) -> None:
         """Store `entry` for a successor, after all events so far and before any later one.
 

@@ -62,6 +62,15 @@ class RunState:
         self._earlier: list[NewMessage] = []
         self._begin_turn(Turn(role="assistant", content=""), [])
 
+    def _begin_turn(self, turn: Turn, notices: list[str]) -> None:
+        self._turn, self._notices = turn, notices
+        self.calls: list[WholeCall] = turn.get("toolCalls", [])
+        self.started: set[str] = set()
+        self.results: dict[str, ToolResult] = {}
+        self.nested: dict[str, RunState] = {}
+        """The runs that are still answering a call, by its id."""
+        self.has_asked = False
+
     @classmethod
     def restored(cls, checkpoints: Iterable[JsonObject]) -> Self | None:
         """Rebuild a stream's root run with its nested ones, if it had begun."""
@@ -166,15 +175,6 @@ class RunState:
         found = {"sources": list(sources.values()), "citations": citations, "files": files}
         return cast(Artifacts, {name: items for name, items in found.items() if items})
 
-    def _begin_turn(self, turn: Turn, notices: list[str]) -> None:
-        self._turn, self._notices = turn, notices
-        self.calls: list[WholeCall] = turn.get("toolCalls", [])
-        self.started: set[str] = set()
-        self.results: dict[str, ToolResult] = {}
-        self.nested: dict[str, RunState] = {}
-        """The runs that are still answering a call, by its id."""
-        self.has_asked = False
-
     def _add_cost(self, usage: Usage | None, output_tokens: int, ledger: Ledger) -> None:
         for run in self._and_ancestors():
             run.usage = sum_usage([run.usage, usage])
@@ -195,7 +195,7 @@ def trip_cost(usage: Usage | None, output_tokens: int, ledger: Ledger) -> JsonOb
 
 
 def _entry(fields: JsonObject) -> LedgerEntry:
-    return LedgerEntry(**fields | {"code": fields["code"] and Code(fields["code"])})
+    return LedgerEntry(**fields)._replace(code=fields["code"] and Code(fields["code"]))
 
 
 def error_result(call_id: str, reason: str) -> ToolResult:
