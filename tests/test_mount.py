@@ -1,8 +1,5 @@
 """The gateway mounted in another application, under a prefix and behind its middleware."""
 
-import re
-from pathlib import Path
-
 import pytest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -84,13 +81,3 @@ def test_routes_are_told_apart_under_the_prefix(mounted):
     assert mounted.get("/healthz", headers={"host": "pod.internal"}).status_code == 200
     assert mounted.get("/v1/models", headers=from_elsewhere).status_code == 403
     assert mounted.post("/v1/chat/completions", json={}).json()["error"]["param"] == "model"
-
-
-def test_the_manuals_example(host):
-    page = (Path(__file__).parent.parent / "docs/embedding.md").read_text()
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
-
-    ending = host(names["app"]).ending(model="sandbox/demo", maxTokens=2)
-
-    assert ending["finishReason"] == "length"

@@ -44,36 +44,60 @@ class AgentSettings(Preset):
     """An agent: its model, its tools, and the options and limits of its runs."""
 
     model: str
+    """The alias, or the `provider/model-id`, that answers each trip."""
     description: str = ""
+    """What the agent is for, as another agent that has it as a tool is told."""
     tools: list[str] = []
+    """The names of the tools, functions and other agents that it may call."""
     max_trips: PositiveInt = 5
+    """How many times one run may ask the model."""
     max_turn_result_bytes: PositiveInt | None = None
+    """The bytes that one turn's results may total; by default four times its tools' largest."""
     approval_seconds: PositiveSeconds = 24 * 3600
+    """How many seconds a call can wait for its approval."""
 
 
 class ToolSettings(Model):
     """A tool of any kind, or all the allowed tools of one MCP server."""
 
     url: HttpUrl | None = None
+    """The HTTP endpoint to which each call is posted."""
     mcp_url: HttpUrl | None = None
+    """The address of an MCP server that speaks Streamable HTTP."""
     mcp_command: list[str] | None = Field(None, min_length=1)
+    """The command, with its arguments, that starts an MCP server on standard input and output."""
     agent: str | None = None
+    """The agent that answers each call, in a nested run."""
     builtin: Literal["word_count"] | None = None
+    """A harmless tool that comes with the gateway, for trying an agent out."""
 
     timeout_seconds: PositiveSeconds = 30
+    """How many seconds one call may take; for an agent the default is 300."""
     max_result_bytes: PositiveInt = 256 * 1024
+    """The largest result, in bytes, that is given to the model."""
     needs_approval: bool | list[str] = False
+    """Whether a call waits for the client's approval; for an MCP server, also a list of tools."""
     idempotent: bool | list[str] = False
+    """Whether a call may run again after a crash; for an MCP server, also a list of tools."""
 
     description: str = ""
+    """What the model is told that the tool does."""
     parameters: JsonObject | None = None
+    """The JSON Schema of the tool's input, against which every call is checked."""
     headers: dict[HeaderName, HeaderValue] = {}
+    """Headers to send to the endpoint or the MCP server."""
     secret_headers: dict[HeaderName, FromEnv] = Field({}, alias="headers_env")
+    """Secret headers to send, each with the environment variable that holds its value."""
     allow: list[Annotated[str, Field(min_length=1)]] = []
+    """The MCP server's tools that agents may call."""
     prefix: str = ""
+    """Text to put before the names of the MCP server's tools, to keep two servers apart."""
     connect_timeout_seconds: PositiveSeconds = 30
+    """How many seconds the MCP server may take to start and list its tools."""
     env: dict[VariableName, str] = {}
+    """Environment variables for the MCP server's process."""
     secret_env: dict[VariableName, FromEnv] = Field({}, alias="secrets_env")
+    """Secret variables for that process, each with the gateway's variable that holds its value."""
 
     @property
     def is_mcp(self) -> bool:

@@ -1,9 +1,14 @@
 """What an agent's ending gathers from its turns."""
 
-from gateway.agents.transcript import artifacts_of
+from gateway.model.run_state import RunState
 
 PAGE = {"id": "src_1", "url": "https://example.com/"}
 FILE = {"id": "file_1", "mediaType": "image/png", "data": "cG5n"}
+
+
+def artifacts_of(trips):
+    checkpoints = [{"type": "trip", "runId": "run_1", "done": done} for done in trips]
+    return RunState.restored(checkpoints).artifacts()
 
 
 def turn(text, start, end, **more):
@@ -12,10 +17,10 @@ def turn(text, start, end, **more):
 
 
 def test_citations_index_all_the_turns_joined_as_javascript_counts():
-    produced = artifacts_of([turn("😀 One.", 3, 7, files=[FILE]), turn(" Two.", 1, 5)])
+    artifacts = artifacts_of([turn("😀 One.", 3, 7, files=[FILE]), turn(" Two.", 1, 5)])
 
-    assert [(cited["start"], cited["end"]) for cited in produced["citations"]] == [(3, 7), (8, 12)]
-    assert (produced["sources"], produced["files"]) == ([PAGE], [FILE])
+    assert [(cited["start"], cited["end"]) for cited in artifacts["citations"]] == [(3, 7), (8, 12)]
+    assert (artifacts["sources"], artifacts["files"]) == ([PAGE], [FILE])
 
 
 def test_a_runs_ending_has_what_its_trip_streamed(serve):

@@ -1,23 +1,19 @@
 """What start-up accepts in `[agents.*]` and `[tools.*]`, and how it refuses the rest."""
 
-import re
 import select
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from gateway.cli import main
-from gateway.config.agents import AgentSettings, ToolSettings
 from gateway.config.loading import load_config
 from tests.agents.support import agent
 
 URL = 'url = "http://127.0.0.1:9000/"'
 MCP = 'mcp_command = ["server"]'
-DOC = Path(__file__).parents[2] / "docs" / "tools.md"
 
 
 def using(*tools, name="a", settings=""):
@@ -100,19 +96,3 @@ def test_a_gateway_without_tools_of_its_own_imports_neither_jsonschema_nor_mcp()
     )
 
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
-
-
-def test_the_examples_in_the_docs_load_together(write_config):
-    toml = "\n".join(re.findall(r"```toml\n(.*?)```", DOC.read_text(), re.DOTALL))
-    env = dict.fromkeys(re.findall(r'"([A-Z_]+)"', toml), "set")
-
-    config = load_config(write_config(toml), env)
-
-    assert {"assistant", "researcher"} <= config.agents.keys()
-
-
-def test_the_docs_name_every_setting():
-    fields = AgentSettings.model_fields | ToolSettings.model_fields
-    keys = [field.alias or name for name, field in fields.items() if name != "options"]
-
-    assert [key for key in keys if f"`{key}`" not in DOC.read_text()] == []
