@@ -21,6 +21,7 @@ class Outcome:
     model: str | None
     produced: dict
     stop_sequence: str | None
+    billing: object
 
     def joined(self, kind):
         pieces = (event for event in self.events if event["type"] == kind)
@@ -50,6 +51,7 @@ def replay(wire, *chunks, **options):
         accumulator.response_model,
         produced,
         parser.stop_sequence,
+        accumulator.billing,
     )
 
 

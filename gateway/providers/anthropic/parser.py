@@ -1,18 +1,21 @@
 """Anthropic's stream: numbered content blocks, each with a start, deltas and a stop."""
 
 from gateway.model.errors import Code, GatewayError
+from gateway.model.events import Usage
 from gateway.providers.anthropic.artifacts import AnthropicArtifacts
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, block_of, sendable
 from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.artifacts import objects
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.framing import SseFramer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, ReasoningPart, TextPart
-from gateway.providers.parsing.usage import count_usage
+from gateway.providers.parsing.usage import ExtraUsage, count_usage
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
+_FALLBACK = "fallback_message"
 _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
 
 
@@ -150,13 +153,55 @@ class AnthropicParser(Parser[bytes]):
         # Counts are running totals, and null where they have not changed.
         self._counts |= {key: count for key, count in counts.items() if count is not None}
         self._reader.on_counts(counts)
-        cached = self._counts.get("cache_read_input_tokens", 0)
-        cache_write = self._counts.get("cache_creation_input_tokens", 0)
-        usage = count_usage(
-            self._counts.get("input_tokens", 0) + cached + cache_write,
-            self._counts.get("output_tokens"),
-            cached=cached,
-            cache_write=cache_write,
-            reasoning=self._counts.get("output_tokens_details", {}).get("thinking_tokens"),
+        self._report_billing(self._counts)
+        self.accumulator.set_usage(_usage(self._counts), live=True)
+
+    def _report_billing(self, counts: JsonObject) -> None:
+        accumulator = self.accumulator
+        is_fast = counts.get("speed") == "fast"
+        accumulator.set_tier("fast" if is_fast else counts.get("service_tier"))
+        accumulator.billing.hour_cache_write_tokens = _hour_cache_write_tokens(counts)
+        steps = objects(counts.get("iterations"))
+        fallback = next((s.get("model") for s in steps if s.get("type") == _FALLBACK), None)
+        accumulator.set_response_model(fallback)
+        accumulator.billing.extras = tuple(
+            ExtraUsage(_usage(step), step.get("model"), _hour_cache_write_tokens(step))
+            for step in steps
+            if _is_billed_apart(step, fallback)
         )
-        self.accumulator.set_usage(usage, live=True)
+
+
+def _usage(counts: JsonObject) -> Usage:
+    cached = counts.get("cache_read_input_tokens") or 0
+    cache_write = counts.get("cache_creation_input_tokens") or 0
+    return count_usage(
+        (counts.get("input_tokens") or 0) + cached + cache_write,
+        counts.get("output_tokens"),
+        cached=cached,
+        cache_write=cache_write,
+        reasoning=(counts.get("output_tokens_details") or {}).get("thinking_tokens"),
+    )
+
+
+def _hour_cache_write_tokens(counts: JsonObject) -> int | None:
+    """A later count may raise the total and leave the split as it was. The rest counts as long."""
+    match counts:
+        case {
+            "cache_creation": {"ephemeral_5m_input_tokens": int(short)},
+            "cache_creation_input_tokens": int(total),
+        } if counts["cache_creation"].get("ephemeral_1h_input_tokens"):
+            return max(total - short, 0)
+        case {"cache_creation": dict(split)} if split:
+            return int(split.get("ephemeral_1h_input_tokens") or 0)
+    return None
+
+
+def _is_billed_apart(step: JsonObject, fallback_model: str | None) -> bool:
+    """Whether the message's own counts leave this step out, as they do a compaction or advisor.
+
+    They also leave out a model that declined before a fallback, which is free if it wrote nothing.
+    """
+    if step.get("type") not in ("message", _FALLBACK):
+        return True
+    has_declined = fallback_model and step.get("model") not in (None, fallback_model)
+    return bool(has_declined and step.get("output_tokens"))

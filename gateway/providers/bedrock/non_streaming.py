@@ -32,7 +32,9 @@ class _WholeFramer(EventStreamFramer):
             yield _frame("contentBlockDelta", {"contentBlockIndex": index, "delta": delta})
             yield _frame("contentBlockStop", {"contentBlockIndex": index})
         yield _frame("messageStop", {"stopReason": answer["stopReason"]})
-        yield _frame("metadata", {"usage": answer.get("usage")})
+        yield _frame(
+            "metadata", {key: answer.get(key) for key in ("usage", "serviceTier", "trace")}
+        )
 
 
 def _frame(kind: str, event: JsonObject) -> Frame:

@@ -3,6 +3,7 @@
 from gateway.providers.bedrock.artifacts import BedrockArtifacts
 from gateway.providers.bedrock.blocks import sendable
 from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.artifacts import objects
 from gateway.providers.parsing.aws_eventstream import EventStreamFramer, Frame
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
@@ -52,6 +53,7 @@ class BedrockParser(Parser[Frame]):
                 self.complete = self.accumulator.usage is not None
             case "metadata":
                 self._on_usage(event.get("usage"))
+                self.accumulator.set_tier((event.get("serviceTier") or {}).get("type"))
                 # Bedrock names the model only where a prompt router chose it.
                 router = (event.get("trace") or {}).get("promptRouter") or {}
                 self.accumulator.set_response_model(router.get("invokedModelId"))
@@ -108,6 +110,11 @@ class BedrockParser(Parser[Frame]):
         cache_write = counts.get("cacheWriteInputTokens") or 0
         prompt = (counts.get("inputTokens") or 0) + cached + cache_write
         output = counts.get("outputTokens")
+        if writes := objects(counts.get("cacheDetails")):
+            for_an_hour = (
+                each.get("inputTokens") or 0 for each in writes if each.get("ttl") == "1h"
+            )
+            self.accumulator.billing.hour_cache_write_tokens = sum(for_an_hour)
         self.accumulator.set_usage(
             count_usage(prompt, output, cached=cached, cache_write=cache_write)
         )

@@ -10,6 +10,7 @@ from gateway.model.errors import Code, GatewayError
 from gateway.providers.gemini.artifacts import GeminiArtifacts
 from gateway.providers.gemini.partial_args import PartialArguments
 from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.artifacts import objects
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import stream_error
 from gateway.providers.parsing.framing import SseFramer
@@ -27,6 +28,8 @@ _FAILURES = {
     "PUP_LIMITED_DISABLED": (Code.PROVIDER_AUTH, "Google has limited the account under its policy"),
     "MISSING_THOUGHT_SIGNATURE": (Code.INVALID_REQUEST, "a turn in the history lacks its `blocks`"),
 }
+# Keys of our own among Gemini's counts, so that they too are summed over continuations.
+_IMAGE_OUTPUT, _AUDIO_OUTPUT, _AUDIO_INPUT = "imageOutput", "audioOutput", "audioInput"
 _SIGNED = "signed"  # the key of the latest part that came with a signature
 
 
@@ -174,6 +177,11 @@ class GeminiParser(Parser[bytes]):
             self.accumulator.add_arguments(call, jsonio.dumps(value).decode(), live=False)
 
     def _on_usage(self, counts: JsonObject) -> None:
+        counts |= {
+            _IMAGE_OUTPUT: _tokens_of("IMAGE", counts.get("candidatesTokensDetails")),
+            _AUDIO_OUTPUT: _tokens_of("AUDIO", counts.get("candidatesTokensDetails")),
+            _AUDIO_INPUT: _tokens_of("AUDIO", counts.get("promptTokensDetails")),
+        }
         self._counts = counts = counts | {
             name: count + counts.get(name, 0) for name, count in self._earlier_counts.items()
         }
@@ -184,6 +192,19 @@ class GeminiParser(Parser[bytes]):
             cached = counts.get("cachedContentTokenCount")
             usage = count_usage(prompt, output, cached=cached, reasoning=thoughts)
             self.accumulator.set_usage(usage, live=True)
+            billing = self.accumulator.billing
+            billing.image_output_tokens = counts[_IMAGE_OUTPUT]
+            billing.audio_output_tokens = counts[_AUDIO_OUTPUT]
+            billing.audio_input_tokens = counts[_AUDIO_INPUT]
+        # Vertex's names are such as ON_DEMAND_FLEX.
+        tier = counts.get("serviceTier") or counts.get("trafficType") or ""
+        self.accumulator.set_tier(tier.removeprefix("ON_DEMAND_"))
+
+
+def _tokens_of(modality: str, details: object) -> int:
+    if not details:
+        return 0
+    return sum(d.get("tokenCount") or 0 for d in objects(details) if d.get("modality") == modality)
 
 
 def _rendered(parts: Iterable[Part]) -> Iterator[JsonObject]:

@@ -55,6 +55,7 @@ class ChatParser(Parser[bytes]):
         chunk = jsonio.loads_frame(frame)
         if self.accumulator.response_model is None:
             self.accumulator.set_response_model(chunk.get("model"))
+            self.accumulator.set_tier(chunk.get("service_tier"))
         choices, counts, failure = chunk.get("choices"), chunk.get("usage"), None
         if not (choices and _USUAL_KEYS.issuperset(chunk)) or chunk.get("object") == "error":
             failure = _failure_in(chunk)
@@ -66,6 +67,7 @@ class ChatParser(Parser[bytes]):
                 self._on_choice(choice, frame)
                 failure, counts = failure or choice.get("error"), counts or choice.get("usage")
         if counts:
+            self.accumulator.set_tier(chunk.get("service_tier") or counts.get("service_tier"))
             self._on_usage(counts, beside_content=bool(choices))
         if failure or self.raw_finish_reason in _FAILURES:
             raise stream_error(failure or {"code": self.raw_finish_reason})
@@ -159,6 +161,11 @@ class ChatParser(Parser[bytes]):
         # Only a server that sends counts before its finish reason has running totals to stream.
         self._counts_run |= beside_content and self.raw_finish_reason is None
         self._reader.on_counts(counts)
+        billing, outputs = self.accumulator.billing, counts.get("completion_tokens_details") or {}
+        billing.image_output_tokens = outputs.get("image_tokens") or 0
+        billing.audio_output_tokens = outputs.get("audio_tokens") or 0
+        inputs = counts.get("prompt_tokens_details") or {}
+        billing.audio_input_tokens = inputs.get("audio_tokens") or 0
         usage = with_cost(_usage(counts), counts)
         changed = not usage.items() <= (self.accumulator.usage or {}).items()
         self.accumulator.set_usage(usage, live=self._counts_run and changed)

@@ -10,16 +10,18 @@ from contextlib import suppress
 from gateway.providers.openai_responses.artifacts import TOOL_NAMES, ResponsesArtifacts
 from gateway.providers.openai_responses.items import replayable
 from gateway.providers.parsing.accumulator import Accumulator
+from gateway.providers.parsing.artifacts import objects
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import is_error, stream_error
 from gateway.providers.parsing.framing import SseFramer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.parsing.parts import OpaquePart, Part, ReasoningPart, TextPart
-from gateway.providers.parsing.usage import count_usage, with_cost
+from gateway.providers.parsing.usage import ExtraUsage, count_usage, with_cost
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 _Key = float | str
+_IMAGE_TOOL = "image_generation"
 _KINDS: dict[str, type[Part]] = {
     "reasoning": ReasoningPart,
     "message": TextPart,
@@ -64,7 +66,7 @@ class ResponsesParser(Parser[bytes]):
                 section = event["type"], event.get("summary_index", 0)
                 self._add_reasoning(part, section, event["delta"])
             case "response.created":
-                self.accumulator.set_response_model((event.get("response") or {}).get("model"))
+                self._on_response(event.get("response") or {})
             case "response.output_item.added":
                 self._on_added(_key(event), event["item"])
             case "response.function_call_arguments.done":
@@ -170,8 +172,18 @@ class ResponsesParser(Parser[bytes]):
                 for index, section in enumerate(whole.get("summary") or whole.get("content") or ()):
                     self._add_reasoning(part, ("whole", index), section.get("text") or "")
 
-    def _on_end(self, status: str, response: JsonObject) -> None:
+    def _on_response(self, response: JsonObject) -> None:
         self.accumulator.set_response_model(response.get("model"))
+        self.accumulator.set_tier(response.get("service_tier"))
+        match response:
+            case {"tool_usage": {"image_gen": {"output_tokens": int(output)} as counts}} if output:
+                tools = objects(response.get("tools"))
+                model = next((t.get("model") for t in tools if t.get("type") == _IMAGE_TOOL), None)
+                usage = count_usage(counts.get("input_tokens"), output)
+                self.accumulator.billing.extras = [ExtraUsage(usage, model, is_image_tool=True)]
+
+    def _on_end(self, status: str, response: JsonObject) -> None:
+        self._on_response(response)
         if counts := response.get("usage"):
             inputs = counts.get("input_tokens_details") or {}
             usage = count_usage(

@@ -29,9 +29,12 @@ from gateway.providers.parsing.calls import Call, CallIndex
 from gateway.providers.parsing.parts import Parts, ReasoningPart, TextPart
 from gateway.providers.parsing.rewriter import Rewriter
 from gateway.providers.parsing.think_tags import ThinkTags, thinking_in
+from gateway.providers.parsing.usage import BillingDetails
 from gateway.util import jsonio
 
 MAX_CALLS = 1024
+
+_STANDARD_TIERS = ("standard", "default", "auto", "on_demand")
 
 
 class Accumulator:
@@ -53,6 +56,7 @@ class Accumulator:
         self.answer = Answer()
         self.rewriter = rewriter
         self.usage: Usage | None = None
+        self.billing = BillingDetails()
         self.response_model: str | None = None  # the model id that the provider reported
         self.calls: list[WholeCall] = []
         self.invalid_calls: list[InvalidCall] = []
@@ -115,6 +119,11 @@ class Accumulator:
     def set_response_model(self, model: object) -> None:
         if model and isinstance(model, str):
             self.response_model = jsonio.whole_characters(model)
+
+    def set_tier(self, name: object) -> None:
+        """Record the service tier or speed that the provider says that it used."""
+        if name and isinstance(name, str):
+            self.billing.tier = None if name.lower() in _STANDARD_TIERS else name.lower()
 
     def set_usage(self, usage: Usage, *, live: bool = False) -> None:
         if self._uses:
