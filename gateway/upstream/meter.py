@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gateway.billing import token_estimates
 from gateway.billing.account import BillingAccount
-from gateway.billing.budgets import CostEstimate
+from gateway.billing.budgets import CostEstimate, Reservation
 from gateway.model.errors import Code, refused
 from gateway.model.events import LiveEvent, Usage
 from gateway.model.ledger import LedgerEntry
@@ -38,6 +38,17 @@ class Meter:
         asked = outgoing.draft.request.max_tokens
         most = asked or outgoing.draft.profile.max_output_tokens or _USUAL_MOST_OUTPUT
         return CostEstimate(price, self._input_tokens, most, is_open_ended=asked is None)
+
+    def begin(self, attempt: Attempt, reservation: Reservation | None) -> None:
+        """Take note that `attempt` is about to run under `reservation`."""
+        self._reservation = reservation
+
+    def may_hide_thinking(self, attempt: Attempt) -> bool:
+        """Whether the model may bill for thinking that it does not stream."""
+        draft = attempt.outgoing.draft
+        if reasoning := draft.request.reasoning:
+            return reasoning.effort != "none"
+        return draft.profile.thinks_by_default
 
     def with_reading(self, attempt: Attempt, events: list[LiveEvent]) -> list[LiveEvent]:
         """With a running count a few times a second, and in place of each of the provider's."""
