@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gateway.auth.callers import Caller
-from gateway.billing.account import BillingAccount
-from gateway.billing.budgets import Budgets
+from gateway.billing.billing import Billing
 from gateway.model.job import Job
 from gateway.model.limits import Limits
 from gateway.service.job_builder import JobBuilder
@@ -24,12 +23,12 @@ class Admission:
     """Decides whether a job may run, and reserves what it needs."""
 
     def __init__(
-        self, builder: JobBuilder, shedder: LoadShedder, store: Store, budgets: Budgets | None
+        self, builder: JobBuilder, shedder: LoadShedder, store: Store, billing: Billing
     ) -> None:
         self._builder = builder
         self._shedder = shedder
         self._store = store
-        self._budgets = budgets
+        self._billing = billing
 
     async def admit(
         self, spec: JobSpec, caller: Caller, runtime: Runtime, resources: ExitStack
@@ -43,7 +42,7 @@ class Admission:
         """
         limits, size = runtime.config.limits, spec.options.request_bytes
         self._shedder.check(limits, size)
-        account = BillingAccount(caller, runtime.prices, self._budgets) if runtime.prices else None
+        account = self._billing.account(caller, runtime.prices)
         with self._store.memory_limiter.holding(size):
             job, estimate, size = await self._builder.build(spec, caller, runtime, account)
             for counter, per_minute in _rate_limits_of(caller, limits):

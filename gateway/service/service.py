@@ -7,10 +7,7 @@ from typing import Literal, NoReturn
 from gateway.auth.browser_tokens import MintedToken, TokenRequest
 from gateway.auth.callers import Caller
 from gateway.auth.permissions import check_mintable
-from gateway.billing.backends import no_totals, totals_for
-from gateway.billing.budgets import Budgets
-from gateway.billing.report import Query, UsageLine, report
-from gateway.billing.spend_tracker import SpendTracker
+from gateway.billing.billing import Billing
 from gateway.config.reloading import taking_effect
 from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
@@ -43,10 +40,9 @@ class Service:
         self._reloader = RuntimeReloader(self._runtime_of(config))
         self._manager = GenerationManager(store, self._observer)
         self._shedder = LoadShedder(self._manager, store.memory_limiter, self._observer)
-        totals = totals_for(config, store.shared_connection())
-        self._budgets = Budgets(SpendTracker(totals), self._observer) if totals else None
+        self.billing = Billing(lambda: self.config, store.shared_connection(), self._observer)
         self._builder = JobBuilder(store.key_values, self._observer)
-        self._admission = Admission(self._builder, self._shedder, store, self._budgets)
+        self._admission = Admission(self._builder, self._shedder, store, self.billing)
 
     # The process.
 
@@ -71,8 +67,7 @@ class Service:
             await stack.enter_async_context(self._observer.running())
             stack.push_async_callback(self._store.aclose)
             await self._store.start()
-            if self._budgets:
-                await stack.enter_async_context(self._budgets.tracker.running())
+            await stack.enter_async_context(self.billing.running())
             await stack.enter_async_context(self._reloader.connected())
             stack.push_async_callback(self.drain, 0)
             stack.enter_context(self._shedder.lag.measuring(self._report_load))
@@ -168,17 +163,9 @@ class Service:
     def targets(self, model: str) -> list[Target]:
         return self._reloader.current.router.targets(model)
 
-    async def usage(self, caller: Caller, query: Query) -> list[UsageLine]:
-        if not (self._budgets and self.config.keeps_totals):
-            raise no_totals()
-        tracker = self._budgets.tracker
-        await tracker.sync()
-        return await report(tracker.totals, query, None if caller.is_admin else caller.key_name)
-
     async def metrics(self) -> bytes:
         """Render the metrics in Prometheus's text format."""
-        if self._budgets:
-            await self._budgets.report(self.config.keys)
+        await self.billing.update_metrics()
         self._report_load()
         return self._observer.render_metrics()
 

@@ -26,7 +26,7 @@ async def usage(http: HttpRequest) -> Response:
         if name not in _PARAMETERS:
             raise invalid((), unknown("query parameter", name, _PARAMETERS))
     query = query_of(given.get("from"), given.get("to"), ",".join(given.getlist("groupBy")))
-    return json_response(UsageReport(data=await service_of(http).usage(caller, query)))
+    return json_response(UsageReport(data=await service_of(http).billing.usage(caller, query)))
 
 
 ROUTES = [Route("/v1/usage", usage)]
