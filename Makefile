@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow test-frameworks test-live lint browser bench soak constraints
+.PHONY: run test test-slow test-frameworks test-live test-container lint docs browser bench soak constraints
 
 run: .venv/runtime
 	$(BIN)/gateway serve $(ARGS)
@@ -14,18 +14,26 @@ test: .venv/dev
 test-slow: .venv/dev
 	$(BIN)/pytest --numprocesses 4 -m slow $(ARGS)
 
-# The examples of docs/frameworks.md. Their packages must not decide the gateway's own versions.
+# The examples of docs/guides/frameworks.md. Their packages must not decide the gateway's own versions.
 test-frameworks: .venv/dev .cache/frameworks/installed
 	$(BIN)/pytest --numprocesses 2 tests/frameworks $(ARGS)
 
 test-live: .venv/dev
 	$(BIN)/pytest -m live tests/live $(ARGS)
 
+# Builds the image and runs deploy/compose.yaml, with Docker or Podman.
+test-container: .venv/dev
+	$(BIN)/pytest tests/container $(ARGS)
+
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the generated parts of docs/reference. A test fails while they are stale.
+docs: .venv/dev
+	$(BIN)/python -m docs.generate
 
 # Builds gateway/web/static from browser/. The result is committed, so installing needs no Node.
 browser:

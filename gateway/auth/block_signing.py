@@ -1,7 +1,7 @@
-"""What a browser token's history may carry to a provider in its own form.
+"""Signing a turn's blocks, and limiting the blocks that a browser token may send back.
 
-Blocks with an intact seal go as they are. Any others may hold only text, reasoning and calls, and
-lose the fields that the gateway never writes, such as `cache_control`.
+The signature is the blocks' `seal`. Blocks with a valid one go to the provider as they are. Others
+may hold only text, reasoning and calls, and lose the fields that the gateway never writes.
 """
 
 import hmac
@@ -16,8 +16,9 @@ from gateway.util.json_shapes import narrowed
 
 
 class BlockSigner:
+    """Makes and checks seals. Without a secret there are no browser tokens, and so no seals."""
+
     def __init__(self, token_secret: str | None) -> None:
-        """Without a secret there are no browser tokens, and so nothing needs a seal."""
         # A key of its own, so that no seal can ever pass for a token's signature.
         self._key = token_secret and hmac.digest(token_secret.encode(), b"blocks seal", "sha256")
 
@@ -38,6 +39,7 @@ class BlockSigner:
 
 
 def restrict_blocks(request: Request, signer: BlockSigner) -> Request:
+    """Return a token's request with only the blocks and call metadata that it may send."""
     messages = list(request.messages)
     for position, message in enumerate(messages):
         if isinstance(message, AssistantMessage) and (message.blocks or message.tool_calls):

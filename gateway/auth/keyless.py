@@ -1,7 +1,7 @@
-"""Without keys, any web page that the developer visits could ask their gateway for an answer.
+"""The checks that protect a gateway which has no keys.
 
-It could do so directly (a cross-site request), by pointing its own name at loopback (a foreign
-`Host`), or through a tunnel or proxy that someone put in front.
+Any web page that the developer visits could ask it for an answer: directly (a cross-site request),
+by pointing its own name at loopback (a foreign `Host`), or through a tunnel or proxy in front.
 """
 
 import re
@@ -14,6 +14,7 @@ _ADVICE = "set GATEWAY_API_KEYS, or auth.allow_unauthenticated if something else
 
 
 def check_local(headers: Mapping[str, str]) -> None:
+    """Refuse a request that was not addressed to this machine, or that came through a proxy."""
     if not is_loopback(re.sub(r":\d*$", "", headers.get("host", ""))):
         message = f"without keys the gateway answers only as localhost; {_ADVICE}"
         raise GatewayError(Code.FORBIDDEN, message)
@@ -23,6 +24,7 @@ def check_local(headers: Mapping[str, str]) -> None:
 
 
 def check_site(headers: Mapping[str, str], allowed_origins: Collection[str]) -> None:
+    """Refuse a browser's request from a page whose origin is not allowed."""
     site = headers.get("sec-fetch-site")
     if site in ("same-origin", "none") and "origin" not in headers:
         return

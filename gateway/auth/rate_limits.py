@@ -17,7 +17,7 @@ _SHARED_SECONDS = 3
 
 
 class LocalWindow:
-    """The memory storage of `limits` goes through every caller after each request."""
+    """One process's counts. The `limits` library's own would visit every caller each time."""
 
     def __init__(self) -> None:
         self._arrivals: deque[str] = deque()  # a caller for each request, oldest first
@@ -40,14 +40,14 @@ class LocalWindow:
 
 
 class RateLimit:
-    """It keeps the counts and is told the limit each time, so the counts outlast a reload."""
+    """Counts requests. It is told the limit each time, so the counts outlast a reload."""
 
     def __init__(self, shared: Storage | None) -> None:
         self._local = LocalWindow()
         self._shared = MovingWindowRateLimiter(shared) if shared else None
 
     async def spend(self, caller_id: str, per_minute: int, *, shared_is_ready: bool) -> None:
-        """While Redis is away, each replica counts for itself."""
+        """Count a request, or refuse it. While Redis is away, each replica counts for itself."""
         if self._shared and shared_is_ready:
             with suppress(StorageError, TimeoutError):
                 async with lag_tolerant_timeout(_SHARED_SECONDS):

@@ -208,7 +208,7 @@ _PATHS = {
     },
     "/v1/streams/{id}/state": {
         "parameters": parameters("path", "id"),
-        "get": operation("Whether a stream has ended, and how", ok(JSON, of=StreamState)),
+        "get": operation("Say whether a stream has ended, and how", ok(JSON, of=StreamState)),
     },
     "/v1/complete": {
         "parameters": _IDEMPOTENCY,

@@ -1,4 +1,4 @@
-"""The words in which a module describes its routes for the OpenAPI document."""
+"""The helpers with which a module describes its routes for the OpenAPI document."""
 
 from dataclasses import dataclass
 from typing import Any

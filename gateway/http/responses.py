@@ -1,4 +1,4 @@
-"""Answers that are not a running stream: JSON, and refusals in a form the client can read."""
+"""HTTP responses that are not a running stream: JSON, and errors that any client can read."""
 
 import math
 from collections.abc import Mapping
@@ -22,6 +22,7 @@ def json_response(
 
 
 def short_stream(body: bytes) -> Response:
+    """Make an event stream whose whole body is already known."""
     return Response(body, headers=UNBUFFERED, media_type=EVENT_STREAM)
 
 

@@ -38,7 +38,7 @@ def redact(text: str, secrets: Iterable[str]) -> str:
 
 
 def environment(info: ValidationInfo) -> Mapping[str, str]:
-    """The environment that the configuration is read in: its validation context."""
+    """Return the environment that the configuration is read in: its validation context."""
     return info.context or {}
 
 

@@ -20,11 +20,11 @@ _MAX_KEY_LENGTH = 80
 
 
 class ConfigError(Exception):
-    pass
+    """A mistake in the configuration, as one line for the operator."""
 
 
 class FieldError(ValueError):
-    """`field` starts from the model whose validator raises this."""
+    """A field's invalid value. `field` starts from the model whose validator raises this."""
 
     def __init__(self, field: FieldPath, reason: str) -> None:
         super().__init__(_sentence(field, reason))
@@ -74,6 +74,8 @@ class Code(Enum):
 
 
 class GatewayError(Exception):
+    """A failure that a client is told of, as a refusal or as a stream's ending."""
+
     def __init__(
         self,
         code: Code,
@@ -117,12 +119,12 @@ def unsupported(field: str | FieldPath, reason: str) -> GatewayError:
 
 
 def refused(code: Code, field: str | FieldPath, reason: str) -> GatewayError:
-    """A string is a path of one key."""
+    """Make an error about one field of a request. A string is a path of one key."""
     return GatewayError(code, reason, field=(field,) if isinstance(field, str) else field)
 
 
 def format_path(field: FieldPath) -> str:
-    """The path as people write it. A client may have chosen a key, so keys are cut and escaped."""
+    """Write a path as people do. A client may have chosen a key, so keys are cut and escaped."""
     text = ""
     for step in field:
         if isinstance(step, int):

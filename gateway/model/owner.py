@@ -1,4 +1,4 @@
-"""The one fact that access rules and stored streams share."""
+"""The owner of a stream, which access rules check and the stores record."""
 
 from typing import NamedTuple
 

@@ -22,6 +22,8 @@ _LISTS_OF_UNIONS = "messages", "content"
 
 
 class Model(BaseModel):
+    """A frozen, strict model that takes null for an absent key, and refuses an unknown one."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -50,8 +52,8 @@ WHOLE = BeforeValidator(_without_point)
 
 _T = TypeVar("_T")
 ListOf = Annotated[list[_T], Field(fail_fast=True)]
-"""For any list that a client sends. Only the first error is shown, and by default pydantic would
-build one for each of a million wrong items."""
+"""A list that a client sends, which is checked only up to its first error. By default pydantic
+would build an error for each of a million wrong items."""
 
 
 def as_invalid_request(error: FieldError) -> GatewayError:
@@ -79,7 +81,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, data: object) -> FieldError:
-    """The first thing that is wrong with `data`. Values are left out: they may be secret."""
+    """Say what is first wrong with `data`. Values are left out, since they may be secret."""
     first = error.errors(include_input=False, include_url=False)[0]
     field, context = _path(first["loc"], data), first.get("ctx", {})
     match first["type"], context.get("error"):
@@ -103,7 +105,7 @@ def explain(error: ValidationError, data: object) -> FieldError:
 
 
 def _path(location: Iterable[int | str], data: Any) -> FieldPath:
-    """Pydantic's location, without the steps that it adds for the tags of unions."""
+    """Return pydantic's location without the steps that it adds for the tags of unions."""
     path: list[int | str] = []
     tags: tuple[object, ...] = ()
     for step in location:

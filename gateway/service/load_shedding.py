@@ -52,7 +52,7 @@ def _has_files_for(streams: int) -> bool:
 
 _INTERVAL_SECONDS = 0.1
 _SAMPLES = 5  # their median, so that one pause of the machine refuses nobody
-_WARY_SECONDS = 5
+_HYSTERESIS_SECONDS = 5
 _SHORTAGES = {
     "draining": "the gateway is shutting down; try again",
     "streams": "the gateway has as many open streams as it allows; try again shortly",
@@ -71,7 +71,7 @@ class LoopLag:
     def __init__(self) -> None:
         self.seconds = 0.0
         self._samples = deque([0.0] * _SAMPLES, _SAMPLES)
-        self._wary_until = 0.0
+        self._halved_until = 0.0
 
     def is_over(self, limit_seconds: float) -> bool:
         """Whether the lag is over the limit, or over half of it soon after it last was.
@@ -80,9 +80,9 @@ class LoopLag:
         refusal, waits several turns of the loop.
         """
         now = time.monotonic()
-        if self.seconds <= (limit_seconds / 2 if now < self._wary_until else limit_seconds):
+        if self.seconds <= (limit_seconds / 2 if now < self._halved_until else limit_seconds):
             return False
-        self._wary_until = now + _WARY_SECONDS
+        self._halved_until = now + _HYSTERESIS_SECONDS
         return True
 
     @contextmanager

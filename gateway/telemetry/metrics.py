@@ -21,8 +21,10 @@ class Metrics:
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
-        self.open_streams = self._gauge("open_streams", "Generations in progress")
-        self.retained_bytes = self._gauge("retained_bytes", "Held in memory for streams")
+        self.open_streams = self._gauge("open_streams", "Streams that are running")
+        self.retained_bytes = self._gauge(
+            "retained_bytes", "Memory that streams and their requests take"
+        )
         self.lag = self._gauge("loop_lag_seconds", "How late the event loop runs", mode="livemax")
         self.refusals = self._counter(
             "refusals", "New streams that there was no room for", "reason"
@@ -36,7 +38,7 @@ class Metrics:
         self.budget = self._gauge("budget_usd", "A key's budget", "key", mode="livemostrecent")
         self.budget_spent = self._gauge(
             "budget_spent_usd",
-            "How much of it is spent in this period",
+            "How much of a key's budget is spent in this period",
             "key",
             mode="livemostrecent",
         )
@@ -44,7 +46,9 @@ class Metrics:
             "budget_refusals", "Requests and trips that a budget refused", "key", "budget"
         )
         self.store_unreachable = self._gauge(
-            "store_unreachable", "1 while Redis is away", mode="livemax"
+            "store_unreachable",
+            "1 while the store cannot be reached, and otherwise 0",
+            mode="livemax",
         )
         self.bad_credentials = self._counter(
             "bad_credentials", "Requests without a valid credential"
@@ -53,7 +57,9 @@ class Metrics:
             "attempt_failures", "Requests to providers that failed", "provider", "code"
         )
         self.retries = self._counter("retries", "Requests sent again to one target", "provider")
-        self.fallbacks = self._counter("fallbacks", "Moves on from a failed target", "provider")
+        self.fallbacks = self._counter(
+            "fallbacks", "Requests that moved on from a failed target", "provider"
+        )
         self.adaptations = self._counter(
             "adaptations", "Hints that were changed or left out for a model", "provider", "field"
         )
@@ -68,7 +74,7 @@ class Metrics:
         self.tool_calls = self._counter("tool_calls", "Calls that agents ran", "tool", "outcome")
         self.first_token = Histogram(
             "gateway_time_to_first_token_seconds",
-            "From a request to the first content for it",
+            "The time from a request to its first content",
             ["provider"],
             buckets=(0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120),
             registry=self._registry,

@@ -6,6 +6,7 @@ _LOOPBACK = ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1")
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host, as a URL writes it, is this machine."""
     try:
         address = ipaddress.ip_address(host.strip("[]"))
     except ValueError:

@@ -1,4 +1,4 @@
-"""JSON Schema, for tools' input. A `$ref` is looked up in its own schema, and never fetched.
+"""Checking values against a JSON Schema. A `$ref` is looked up in its schema, and never fetched.
 
 A few lines of schema can ask for years of work, through a `pattern` that backtracks or `$ref`s that
 double at each level. So an input is checked against a copy of its schema that watches the clock.
@@ -29,7 +29,7 @@ _TOKEN = regex.compile(
 
 @lru_cache(maxsize=256)
 def compile_pattern(pattern: str) -> regex.Pattern[str] | None:
-    """None for a pattern that cannot be read. Unlike `re`, `regex` has timeouts and `\\p{L}`."""
+    """Compile a pattern, or return None. Unlike `re`, `regex` has timeouts and `\\p{L}`."""
     if len(pattern) > _MAX_SIZE or _written_out_size(pattern) > _MAX_SIZE:
         return None
     try:
@@ -39,7 +39,10 @@ def compile_pattern(pattern: str) -> regex.Pattern[str] | None:
 
 
 def _written_out_size(pattern: str) -> int:
-    """Compiling has no timeout, and writes out each repeat: `(a{1000}){1000}` takes a second."""
+    """Estimate a pattern's size with its repeats written out.
+
+    Compiling does that, and has no timeout: `(a{1000}){1000}` takes a second.
+    """
     groups, last = [0], 0  # the size so far of each open group, and of what a repeat would repeat
     for token in _TOKEN.finditer(pattern):
         if token[0] == "(":
@@ -75,13 +78,13 @@ class _Timed(dict[str, Any]):
         return super().get(key, default)
 
     def matches(self, pattern: str, text: str) -> bool:
-        """A pattern that we cannot read is left for the tool itself to check."""
+        """Whether `text` matches. A pattern that we cannot read is left for the tool to check."""
         expression = compile_pattern(pattern)
         return not expression or bool(expression.search(text, timeout=self.seconds_left()))
 
 
 def check_schema(schema: JsonObject) -> None:
-    """Raises ValueError unless `schema` can describe a tool's input."""
+    """Raise ValueError unless `schema` can describe a tool's input."""
     _check_form(schema, _dialect(schema))
     if schema.get("type", "object") != "object":
         raise ValueError('a tool takes an object, so `type` should be "object"')
@@ -91,7 +94,7 @@ def check_schema(schema: JsonObject) -> None:
 
 
 def check_patterns(schema: JsonObject) -> None:
-    """Raises ValueError for a pattern that input could not be checked against."""
+    """Raise ValueError for a pattern that input could not be checked against."""
     for part in _parts(schema):
         for pattern in part.get("pattern", ""), *part.get("patternProperties", ()):
             if not compile_pattern(pattern):
@@ -99,13 +102,13 @@ def check_patterns(schema: JsonObject) -> None:
 
 
 def validation_error(value: JsonObject, schema: JsonObject, seconds: float) -> str | None:
-    """Why `value` does not fit `schema`, if it does not. Raises TimeoutError after `seconds`."""
+    """Say why `value` does not fit `schema`, if so. Raises TimeoutError after `seconds`."""
     try:
         timed = _timed(schema, time.thread_time() + seconds)
         for part in _parts(timed):
             part.pop("$schema", None)  # or jsonschema would go back to its own keywords there
             if "patternProperties" in part:
-                _spell_out_patterns(part, set(_keys_in(value)))
+                _expand_patterns(part, set(_keys_in(value)))
         validator = _bounded(_dialect(schema))(timed, registry=_NOTHING_REMOTE)
         error = best_match(islice(validator.iter_errors(value), _ERRORS_TO_WEIGH))
     except RecursionError:
@@ -126,8 +129,8 @@ def _timed(value: Any, deadline: float) -> Any:
     return [_timed(item, deadline) for item in value] if isinstance(value, list) else value
 
 
-def _spell_out_patterns(part: _Timed, keys: set[str]) -> None:
-    """As `properties`, since three of jsonschema's keywords run `patternProperties` with `re`."""
+def _expand_patterns(part: _Timed, keys: set[str]) -> None:
+    """Rewrite `patternProperties` as `properties`, since jsonschema would run it with `re`."""
     for pattern, subschema in part.pop("patternProperties").items():
         matching = {key: subschema for key in keys if part.matches(pattern, key)}
         part["properties"] = dict.fromkeys(matching, True) | part.get("properties", {})
@@ -150,7 +153,7 @@ def _dialect(schema: JsonObject) -> type[Validator]:
 
 @cache
 def _bounded(dialect: type[Validator]) -> type[Validator]:
-    """jsonschema's own `uniqueItems` compares every pair, and its `pattern` has no timeout."""
+    """Replace `uniqueItems`, which compares every pair, and `pattern`, which has no timeout."""
     keywords = {"uniqueItems": _unique_items, "pattern": _pattern}
     extended: type[Validator] = extend(dialect, keywords)  # type: ignore[no-untyped-call]
     return extended
@@ -184,7 +187,7 @@ def _check_form(schema: Any, dialect: type[Validator], what: str = "") -> None:
 
 
 def _parts(schema: JsonObject) -> list[Any]:
-    """Each schema within `schema`, once. Raises ValueError for a `$ref` that leads to none."""
+    """List each schema within `schema`, once. Raises ValueError for a `$ref` to none."""
     dialect = _dialect(schema)
     draft = specification_with(dialect.META_SCHEMA["$schema"], DRAFT202012)
     parts: dict[int, Any] = {}
@@ -212,6 +215,6 @@ def _parts(schema: JsonObject) -> list[Any]:
 
 
 def _shortened(reason: str) -> str:
-    """Without its middle, which quotes the value: the reason comes last."""
+    """Cut the middle out of a long message. That quotes the value, and the reason comes last."""
     half = _MAX_REASON_LENGTH // 2
     return reason if len(reason) <= _MAX_REASON_LENGTH else f"{reason[:half]}…{reason[-half:]}"

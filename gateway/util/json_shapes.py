@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 Shape: TypeAlias = Mapping[str, "Shape"] | Literal["scalar", "any"]
-"""A list has the shape of its items."""
+"""The fields that a value may have, at every depth. A list has the shape of its items."""
 
 
 def shape(scalars: str = "", /, **others: Shape) -> Shape:
-    """`scalars` names, between spaces, the fields that hold no object."""
+    """Make a shape. `scalars` names, between spaces, the fields that hold no object."""
     known: dict[str, Shape] = dict.fromkeys(scalars.split(), "scalar")
     return known | others
 
 
 def narrowed(value: Any, known: Shape) -> Any:
-    """`value` without the fields that `known` lacks. A null is kept, since it asks for nothing."""
+    """Return `value` without the fields that `known` lacks. A null stays: it asks for nothing."""
     if known == "any":
         return value
     if isinstance(value, list):

@@ -34,7 +34,7 @@ def loads(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
         has_half_pair = _has_half_pair(value, max_depth)
     except RecursionError:
         raise ValueError(f"nested more than {max_depth} levels deep") from None
-    return _map_leaves(value, _mended) if has_half_pair else value
+    return _map_leaves(value, _repaired) if has_half_pair else value
 
 
 def loads_frame(data: bytes) -> Any:
@@ -52,9 +52,9 @@ def dumps(value: object, *, sort_keys: bool = False) -> bytes:
     """Encode on one line."""
     option = orjson.OPT_SORT_KEYS if sort_keys else None
     try:
-        return orjson.dumps(value, _spell_float, option)
+        return orjson.dumps(value, _write_float, option)
     except orjson.JSONEncodeError:
-        return orjson.dumps(_map_leaves(value, _encodable), _spell_float, option)
+        return orjson.dumps(_map_leaves(value, _encodable), _write_float, option)
 
 
 def whole_characters(text: str) -> str:
@@ -79,7 +79,7 @@ def drop_none(fields: Mapping[str, object]) -> JsonObject:
 
 
 def _as_it_is(value: JsonObject) -> JsonObject:
-    """The parser is C, and lets the event loop's thread run only while it is calling Python."""
+    """Do nothing. The parser is C, and lets other threads run only while it is calling Python."""
     return value
 
 
@@ -91,7 +91,7 @@ def _parse_float(text: str) -> float:
     return written
 
 
-def _spell_float(value: object) -> orjson.Fragment:
+def _write_float(value: object) -> orjson.Fragment:
     if isinstance(value, _WrittenFloat):
         return orjson.Fragment(value.text)
     raise TypeError(f"{type(value).__name__} is not JSON")
@@ -102,7 +102,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def _has_half_pair(value: object, max_depth: int) -> bool:
-    """Also raises RecursionError for a value that is nested deeper than `max_depth`.
+    """Whether a string in `value` has half a surrogate pair. Raises RecursionError if too deep.
 
     It goes level by level, since a call for each of a million tiny values takes too long.
     """
@@ -138,10 +138,10 @@ def _map_leaves(value: object, change: Callable[[object], object]) -> object:
     return change(value)
 
 
-def _mended(leaf: object) -> object:
+def _repaired(leaf: object) -> object:
     return whole_characters(leaf) if isinstance(leaf, str) else leaf
 
 
 def _encodable(leaf: object) -> object:
     is_long = isinstance(leaf, int) and leaf.bit_length() > 63
-    return orjson.Fragment(str(leaf)) if is_long else _mended(leaf)
+    return orjson.Fragment(str(leaf)) if is_long else _repaired(leaf)

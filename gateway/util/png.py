@@ -6,7 +6,7 @@ import zlib
 
 
 def from_rows(rows: list[bytes]) -> str:
-    """A PNG in base64. Each pixel of a row is three bytes: red, green and blue."""
+    """Make a PNG, in base64. Each pixel of a row is three bytes: red, green and blue."""
     header = struct.pack(">IIBBBBB", len(rows[0]) // 3, len(rows), 8, 2, 0, 0, 0)
     pixels = zlib.compress(b"".join(b"\0" + row for row in rows))
     png = b"\x89PNG\r\n\x1a\n"

@@ -1,8 +1,8 @@
 """Timers for someone else's silence, which do not count the time that this process was busy.
 
 After a long turn of the loop, an ordinary timer fires before the sockets are read, and so blames a
-peer whose answer has been waiting. A patient timer runs in steps, and sets each only when the last
-has fired. A stall of any length then uses up one step, and the sockets are read between any two.
+peer whose answer has been waiting. These timers run in steps, and set each only when the last has
+fired. A stall of any length then uses up one step, and the sockets are read between any two.
 """
 
 import asyncio
@@ -13,6 +13,8 @@ _STEPS = 16  # more turns of the loop than it takes to accept a client, or to he
 
 
 class LagTolerantTimer:
+    """Calls `callback` after `seconds`, not counting the time that the loop was stalled."""
+
     def __init__(self, seconds: float, callback: Callable[[], object]) -> None:
         self._step_seconds = seconds / _STEPS
         self._callback: Callable[[], object] | None = callback
@@ -32,7 +34,7 @@ class LagTolerantTimer:
 
 @asynccontextmanager
 async def lag_tolerant_timeout(seconds: float) -> AsyncIterator[asyncio.Timeout]:
-    """As `asyncio.timeout`."""
+    """Limit a block's time as `asyncio.timeout` does, with a `LagTolerantTimer`."""
     async with asyncio.timeout(None) as timeout:
         timer = LagTolerantTimer(seconds, lambda: expire(timeout))
         try:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 
 def matches(name: str, pattern: str) -> bool:
-    """If `name` has wildcards too, this says whether `pattern` covers all that it does."""
+    """Whether `pattern` matches `name`, or all that `name` matches if that has wildcards too."""
     if "*" not in pattern:
         return name == pattern
     return fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))  # ids may hold these

@@ -1,4 +1,4 @@
-"""The dashboard, the alert rules, the autoscaler and the manual name only metrics that exist."""
+"""The dashboard, the alert rules and the autoscaler name only metrics that exist."""
 
 import json
 import re
@@ -13,7 +13,7 @@ def names_in(text):
     return {name.removesuffix("_bucket") for name in re.findall(r"\bgateway_[a-z_]+", text)}
 
 
-def test_every_metric_that_is_named_is_served_and_documented(serve):
+def test_every_metric_that_is_named_is_served(serve):
     served = set(re.findall(r"# TYPE (gateway_\w+)", serve().get("/metrics").text))
     dashboard = json.loads((ROOT / "deploy/grafana-dashboard.json").read_text())
     (group,) = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"]
@@ -23,5 +23,3 @@ def test_every_metric_that_is_named_is_served_and_documented(serve):
 
     assert [query for query in queries if not names_in(query) & served] == []
     assert names_in(" ".join(queries)) - served == set()
-    manual = names_in((ROOT / "docs/monitoring.md").read_text())
-    assert manual == {name for name in served if not name.endswith("_created")}

@@ -1,4 +1,4 @@
-"""The models and agents that a caller may ask for, in a form that both vendors' SDKs read."""
+"""`/v1/models`: the models and agents that a caller may ask for, as both vendors' SDKs read."""
 
 from typing import Literal, NotRequired
 
@@ -18,7 +18,7 @@ from gateway.service.service import Service
 
 
 class ListedModel(TypedDict):
-    """The fields that OpenAI's SDK requires, and those that Anthropic's does."""
+    """A model or an agent, with the fields that OpenAI's and Anthropic's SDKs require."""
 
     id: str
     object: Literal["model"]
@@ -52,7 +52,7 @@ class ModelList(TypedDict):
 
 
 async def list_models(http: HttpRequest) -> Response:
-    """Agents are in `data` too, since a chat application offers only what it finds there."""
+    """List models, and agents among them, since a chat application offers only those."""
     caller, service = await caller_of(http), service_of(http)
     caller.check_current()
     config = service.config
@@ -73,7 +73,7 @@ async def list_models(http: HttpRequest) -> Response:
 
 
 async def get_model(http: HttpRequest) -> Response:
-    """Any name that a request could use, listed or not."""
+    """Describe any name that a request could use, listed or not."""
     caller, config, name = await caller_of(http), config_of(http), http.path_params["id"]
     caller.check_current()
     if "*" in name:
@@ -83,7 +83,7 @@ async def get_model(http: HttpRequest) -> Response:
 
 
 def _model_names(caller: Caller, service: Service) -> list[str]:
-    """A grant may name a model that no provider lists, or one that a reload has since removed."""
+    """List the caller's models. A grant may name one that no provider lists, or that is gone."""
     granted = caller.grant.models if caller.grant else caller.key.models or []
     named = [n for n in granted if "*" not in n and not service.config.why_no_model(n)]
     names = dict.fromkeys([*named, *service.listed_models()])

@@ -25,17 +25,17 @@ _PACKAGES = re.compile(r"gateway\.(?:\w+\.)*?(\w+)\.(?:schema\.)?(?=\w+$)")
 
 class _Schemas(GenerateJsonSchema):
     def default_schema(self, schema: WithDefaultSchema) -> JsonSchemaValue:
-        """A default of null is invalid for a switch such as `cache`, and says nothing elsewhere."""
+        """Leave out a default of null, which is invalid for a switch such as `cache`."""
         made = super().default_schema(schema)
         return {key: value for key, value in made.items() if (key, value) != ("default", None)}
 
     def tagged_union_schema(self, schema: TaggedUnionSchema) -> JsonSchemaValue:
-        """A format may have a member for all other types, which fits the known ones too."""
+        """Use `anyOf` where a union has a member for all other types, which fits any value."""
         made = super().tagged_union_schema(schema)
         return made if "discriminator" in made else {"anyOf": made["oneOf"]}
 
     def normalize_name(self, name: str) -> str:
-        """Two types of one name are told apart by their module, and not by its whole path."""
+        """Tell two types of one name apart by their module, and not by its whole path."""
         return super().normalize_name(_PACKAGES.sub(r"\1.", name))
 
 

@@ -74,8 +74,10 @@ PATHS = {
     "/v1/tokens": {
         "post": operation("Mint a browser token", ok(JSON, of=MintedToken), TokenRequest),
     },
-    "/v1/caller": {"get": operation("Who is asking", ok(JSON, of=CallerInfo))},
-    "/metrics": {"get": operation("Prometheus metrics", ok("text/plain"))},
-    "/healthz": {"get": operation("Whether the process is alive", ok(JSON), security=[])},
-    "/readyz": {"get": operation("Whether it should get new streams", ok(JSON), security=[])},
+    "/v1/caller": {"get": operation("Say whom a credential stands for", ok(JSON, of=CallerInfo))},
+    "/metrics": {"get": operation("Get the Prometheus metrics", ok("text/plain"))},
+    "/healthz": {"get": operation("Say whether the process is alive", ok(JSON), security=[])},
+    "/readyz": {
+        "get": operation("Say whether the process should get new streams", ok(JSON), security=[])
+    },
 }
