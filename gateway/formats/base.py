@@ -18,10 +18,11 @@ from starlette.routing import Route
 from gateway.auth.callers import Caller
 from gateway.auth.permissions import end_user
 from gateway.http.requests import Posted, caller_of, read_posted, repeat_age_seconds, service_of
+from gateway.http.responses import naming_stream
 from gateway.model.errors import FieldPath, GatewayError
 from gateway.model.request import Request, parse
-from gateway.service.job_builder import MiddlewareFactory
 from gateway.service.job_spec import JobOptions, JobSpec
+from gateway.service.middleware import MiddlewareFactory
 from gateway.streams.log import Log
 from gateway.util.jsonio import JsonObject
 from gateway.util.offload import offload_if_large
@@ -76,7 +77,7 @@ class Exchange(ABC):
         with exchange._naming_client_fields():
             log = await service_of(http).start(spec, repeat_age_seconds(http))
         del spec  # the response may last for minutes, and needs none of it
-        return await exchange.respond(log)
+        return naming_stream(log.id, await exchange.respond(log))
 
     @classmethod
     async def read(cls, http: HttpRequest) -> tuple[Self, JobSpec]:

@@ -26,6 +26,12 @@ def short_stream(body: bytes) -> Response:
     return Response(body, headers=UNBUFFERED, media_type=EVENT_STREAM)
 
 
+def naming_stream(stream_id: str, response: Response) -> Response:
+    """Add the header by which a client finds its stream in the log and the console."""
+    response.headers["x-stream-id"] = stream_id
+    return response
+
+
 def error_headers(code: Code, retry_after_seconds: float | None = None) -> dict[str, str]:
     if code is Code.UNAUTHORIZED:
         return {"www-authenticate": "Bearer"}

@@ -47,6 +47,7 @@ def stream_response(
         headers={
             **UNBUFFERED,
             "location": f"{prefix_of(http)}/v1/streams/{reader.log.id}",
+            "x-stream-id": reader.log.id,
             # The browser client works out from these how long it may wait for silence to end.
             "x-heartbeat-seconds": f"{settings.heartbeat_seconds:g}",
             "x-grace-seconds": f"{settings.disconnect_grace_seconds:g}",

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from gateway.auth.callers import Caller
 from gateway.billing.billing import Billing
-from gateway.model.job import Job
+from gateway.model.job import Host, Job
 from gateway.model.limits import Limits
-from gateway.service.job_builder import JobBuilder
+from gateway.service.job_builder import JobBuilder, JobEnvironment
 from gateway.service.job_spec import JobSpec
 from gateway.service.load_shedding import LoadShedder
 from gateway.service.runtime import Runtime
@@ -44,7 +44,9 @@ class Admission:
         self._shedder.check(limits, size)
         account = self._billing.account(caller, runtime.prices)
         with self._store.memory_limiter.holding(size):
-            job, estimate, size = await self._builder.build(spec, caller, runtime, account)
+            job, estimate, size = await self._builder.build(
+                spec, JobEnvironment(caller, runtime, account, Host())
+            )
             for counter, per_minute in _rate_limits_of(caller, limits):
                 await self._rates.spend(counter, per_minute, shared_is_ready=self._store.is_ready)
             if account and estimate:

@@ -1,6 +1,5 @@
 """From a `JobSpec` to a job that is ready to run: a completion or an agent's run, in middleware."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -14,23 +13,38 @@ from gateway.billing.budgets import CostEstimate
 from gateway.config.presets import Preset
 from gateway.model.errors import GatewayError
 from gateway.model.event_kinds import EventTypes, chosen_by
-from gateway.model.job import Job
+from gateway.model.job import Host, Job, Recovery
 from gateway.model.request import Request
 from gateway.service import agent_as_model, kept_turns
 from gateway.service.conversation_store import ConversationStore
 from gateway.service.job_spec import JobSpec
-from gateway.service.middleware import RequestContext, WithWarnings
+from gateway.service.middleware import (
+    MiddlewareContext,
+    MiddlewareFactory,
+    RequestContext,
+    WithWarnings,
+)
 from gateway.service.runtime import Runtime
-from gateway.storage.key_value import KeyValueStore
+from gateway.streams.store import Store
 from gateway.telemetry.observer import Observer
 from gateway.upstream.completion import Completion
 from gateway.upstream.load_balancing import conversation_of
 from gateway.util.offload import offload_if_large
 
-MiddlewareFactory = Callable[[Job, JobSpec, ConversationStore], Job]
+
+class JobEnvironment(NamedTuple):
+    """What a job runs with besides its `JobSpec`: all that belongs to the present process."""
+
+    caller: Caller
+    runtime: Runtime
+    account: BillingAccount | None
+    host: Host
+    recovery: Recovery | None = None
 
 
 class BuiltJob(NamedTuple):
+    """A job that is ready to be admitted."""
+
     job: Job
     estimate: CostEstimate | None
     """What to reserve for its first attempt, if it is under a budget."""
@@ -41,17 +55,17 @@ class BuiltJob(NamedTuple):
 class JobBuilder:
     """Builds jobs, and refuses a request that its caller may not make or no target can serve."""
 
-    def __init__(self, key_values: KeyValueStore, observer: Observer) -> None:
+    def __init__(self, store: Store, observer: Observer) -> None:
         self.middleware: dict[str, MiddlewareFactory] = {}
-        self._key_values = key_values
+        self._store = store
         self._observer = observer
 
-    async def build(
-        self, spec: JobSpec, caller: Caller, runtime: Runtime, account: BillingAccount | None
-    ) -> BuiltJob:
+    async def build(self, spec: JobSpec, environment: JobEnvironment) -> BuiltJob:
+        caller, runtime, _, host, recovery = environment
         options, config = spec.options, runtime.config
         context = RequestContext(spec.request, caller, options.warnings)
-        conversations = ConversationStore(self._key_values, caller, config)
+        key_values = self._store.private_values if options.is_private else self._store.key_values
+        conversations = ConversationStore(key_values, caller, config)
         serves_agent = is_agent(spec.request.model, config)
         if options.keeps_turns:
             await kept_turns.restore(
@@ -67,15 +81,16 @@ class JobBuilder:
             request = _with_preset(context.request, caller, runtime)
             if event_types is None:
                 event_types = chosen_by(request.stream_chunks)
-            job, estimate = self._bare_job(
-                request, caller, runtime, account, event_types, serves_agent
-            )
+            job, estimate = self._bare_job(request, environment, event_types, serves_agent)
             if context.warnings:
                 context.middleware.append(partial(WithWarnings, context.warnings))
             for wrap in context.middleware:
                 job = wrap(job)
             for name in options.middleware:
-                job = self.middleware[name](job, spec, conversations)
+                logged = recovery.events if recovery else ()
+                job = self.middleware[name](
+                    job, MiddlewareContext(options, conversations, host, logged)
+                )
             return BuiltJob(job, estimate, size)
 
         try:
@@ -87,19 +102,27 @@ class JobBuilder:
     def _bare_job(
         self,
         request: Request,
-        caller: Caller,
-        runtime: Runtime,
-        account: BillingAccount | None,
+        environment: JobEnvironment,
         event_types: EventTypes,
         serves_agent: bool,
     ) -> tuple[Job, CostEstimate | None]:
+        caller, runtime, account, host, recovery = environment
         grant = caller.grant
         payer = Payer(account, is_page=grant is not None)
         if request.model is None:
             services = runtime.agent_services
-            run = start_run(services, request, caller, payer, event_types, as_model=serves_agent)
+            run = start_run(
+                services,
+                request,
+                caller,
+                payer,
+                event_types,
+                host=host,
+                recovery=recovery,
+                as_model=serves_agent,
+            )
             return run, run.estimate
-        if alias := runtime.config.models.get(request.model):
+        if alias := runtime.config.alias(request.model):
             event_types &= chosen_by(alias.stream_chunks)
             check_tool_choice(request)  # the alias may force a tool that this request lacks
         targets = runtime.router.targets(request.model, conversation_of(caller.id, request))
@@ -117,7 +140,7 @@ def _with_preset(request: Request, caller: Caller, runtime: Runtime) -> Request:
         refuse_what_an_agent_owns(request)
         preset = runtime.agents.get(request.agent or "")
     else:
-        preset = runtime.config.models.get(request.model)
+        preset = runtime.config.alias(request.model)
     if preset is None:
         return request
     if caller.grant:

@@ -36,6 +36,8 @@ class JobOptions(NamedTuple):
     format_record: FormatRecord | None = None
     keeps_turns: bool = False
     """Whether the client may drop signed thinking, which must then be kept and put back."""
+    is_private: bool = False
+    """Whether the client asked that nothing be stored. None of it then reaches the disk."""
     warnings: Sequence[RequestWarning] = ()
     """What decoding had to leave out or change."""
     middleware: Mapping[str, JsonObject] = {}

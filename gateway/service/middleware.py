@@ -1,13 +1,16 @@
 """Middleware: steps that change a request before it runs, or what its job writes to the log."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from gateway.auth.callers import Caller
 from gateway.model.errors import FieldPath, GatewayError
-from gateway.model.events import Emit, Ending, RequestWarning
-from gateway.model.job import Job, JobSummary
+from gateway.model.events import Emit, Ending, Event, RequestWarning
+from gateway.model.job import Host, Job, JobSummary
 from gateway.model.messages import Message
 from gateway.model.request import Request
+from gateway.service.conversation_store import ConversationStore
+from gateway.service.job_spec import JobOptions
 
 
 class RequestContext:
@@ -48,6 +51,19 @@ class RequestContext:
             case ("agent",) if self._named_a_model:
                 return ("model",)
         return field
+
+
+class MiddlewareContext(NamedTuple):
+    """What a client format's middleware is built from, besides the job that it wraps."""
+
+    options: JobOptions
+    conversations: ConversationStore
+    host: Host
+    logged_events: Sequence[Event]
+    """What earlier owners of the stream have logged, which the job will not emit again."""
+
+
+MiddlewareFactory = Callable[[Job, MiddlewareContext], Job]
 
 
 class JobMiddleware:

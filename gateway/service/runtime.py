@@ -33,7 +33,7 @@ class Runtime:
         self.prices = Prices(config.prices or {}, adapters) if config.counts_cost else None
         self._tool_registry = ToolRegistry(config.agents, config.tools)
         self.agents = {
-            name: agent.over(alias) if (alias := config.models.get(agent.model)) else agent
+            name: agent.over(alias) if (alias := config.alias(agent.model)) else agent
             for name, agent in config.agents.items()
         }
         self.agent_services = AgentServices(

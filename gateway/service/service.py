@@ -13,9 +13,10 @@ from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
 from gateway.service.admission import Admission
 from gateway.service.conversation_store import ConversationStore
-from gateway.service.job_builder import JobBuilder, MiddlewareFactory
+from gateway.service.job_builder import JobBuilder
 from gateway.service.job_spec import JobOptions, JobSpec
 from gateway.service.load_shedding import LoadShedder, Upload
+from gateway.service.middleware import MiddlewareFactory
 from gateway.service.runtime import Runtime, RuntimeReloader
 from gateway.streams.log import Log, Retention
 from gateway.streams.manager import GenerationManager, StreamOptions
@@ -41,7 +42,7 @@ class Service:
         self._manager = GenerationManager(store, self._observer)
         self._shedder = LoadShedder(self._manager, store.memory_limiter, self._observer)
         self.billing = Billing(lambda: self.config, store.shared_connection(), self._observer)
-        self._builder = JobBuilder(store.key_values, self._observer)
+        self._builder = JobBuilder(store, self._observer)
         self._admission = Admission(self._builder, self._shedder, store, self.billing)
 
     # The process.

@@ -24,6 +24,7 @@ _EXPOSED_HEADERS = [
     "X-Grace-Seconds",
     "X-Heartbeat-Seconds",
     "X-Should-Retry",
+    "X-Stream-Id",
 ]
 
 

@@ -62,19 +62,27 @@ def test_a_turn_that_had_no_thinking_is_not_warned_of(gateway, provider):
 
 
 @pytest.mark.parametrize(
-    "difference", [{"messages": [{"role": "user", "content": "And for me?"}]}, {"user": "bo"}]
+    "difference",
+    [
+        {"messages": [{"role": "user", "content": "And for me?"}]},
+        {"messages": [{"role": "system", "content": "The customer is Bo."}, QUESTION]},
+        {"messages": [QUESTION, {"role": "assistant", "content": "Hello, Bo."}, *bare(RANDOM_ID)]},
+        {"user": "bo"},
+    ],
 )
+@pytest.mark.parametrize("call", [LOOK, replace(LOOK, id="chatcmpl-tool-00000000000000000001")])
 def test_conversations_with_equal_counted_calls_keep_their_own_thinking(
-    gateway, provider, difference
+    gateway, provider, difference, call
 ):
-    other = Answer("", "Someone else's thoughts.", [LOOK])
-    provider.script(THINKS_AND_CALLS, other, Answer("Mild."))
+    own = replace(THINKS_AND_CALLS, calls=[call])
+    other = Answer("", "Someone else's thoughts.", [call])
+    provider.script(own, other, Answer("Mild."))
     post(gateway)
     post(gateway, **difference)
 
-    post(gateway, QUESTION, *bare())
+    post(gateway, QUESTION, *bare(call))
 
-    assert was_signed(provider)
+    assert was_signed(provider, own)
     assert not was_signed(provider, other)
 
 

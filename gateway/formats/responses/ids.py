@@ -20,6 +20,6 @@ def item_id(prefix: str, response_id: str, index: int) -> str:
 
 
 def response_of(item_id: object) -> str | None:
-    """None for an id that the gateway did not make."""
+    """Return the id of an item's response, or None for an id that the gateway did not make."""
     found = _ITEM.fullmatch(item_id) if isinstance(item_id, str) else None
     return f"resp_{found[1]}" if found else None

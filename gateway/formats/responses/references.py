@@ -1,6 +1,7 @@
 """`previous_response_id` and `item_reference`, replaced by the items that they stand for."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from gateway.formats.responses import ids, stored
 from gateway.formats.responses.history import Located
@@ -12,23 +13,24 @@ from gateway.util.jsonio import JsonObject
 _PREVIOUS = ("previous_response_id",)
 
 
-async def whole_input(conversations: ConversationStore, body: ResponsesRequest) -> list[Located]:
-    earlier = []
-    if body.previous_response_id:
-        earlier = await _conversation(conversations, body.previous_response_id)
+class WholeInput(NamedTuple):
+    """A request's input, with nothing in it that is only referred to."""
+
+    items: list[Located]
+    to_store: JsonObject
+    """The part of it that is not stored yet, and the link to the rest."""
+
+
+async def whole_input(conversations: ConversationStore, body: ResponsesRequest) -> WholeInput:
+    earlier = stored.Conversation([], [])
+    if previous_id := body.previous_response_id:
+        if not (found := await stored.conversation(conversations, previous_id)):
+            raise _gone(_PREVIOUS, "response")
+        earlier = found
     sources = (ids.response_of(item.get("id")) for item in body.input if _is_reference(item))
-    kept = await stored.responses(conversations, filter(None, sources))
-    return [*((_PREVIOUS, item) for item in earlier), *_resolved(body.input, kept)]
-
-
-async def _conversation(conversations: ConversationStore, response_id: str) -> list[JsonObject]:
-    """Up to and including this response, but for a call that broke off."""
-    kept = (await stored.responses(conversations, [response_id])).get(response_id)
-    if kept is None or (asked := await stored.input_of(conversations, response_id)) is None:
-        raise _gone(_PREVIOUS, "response")
-    output = kept["response"]["output"]
-    whole = (item for item in output if "call_id" not in item or item["status"] == "completed")
-    return [*asked, *whole, *kept["unseen"]]
+    own = list(_resolved(body.input, await stored.responses(conversations, filter(None, sources))))
+    items = [*((_PREVIOUS, item) for item in earlier.items), *own]
+    return WholeInput(items, earlier.next_entry([item for _, item in own]))
 
 
 def _resolved(

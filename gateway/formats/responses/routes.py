@@ -19,7 +19,7 @@ from gateway.formats.responses.response import Response, head_of
 from gateway.formats.responses.schema import ResponsesRequest, left_out
 from gateway.http.openapi_builders import JSON, ok, operation, parameters
 from gateway.http.requests import Posted, caller_of, service_of
-from gateway.http.responses import EVENT_STREAM, json_response, short_stream
+from gateway.http.responses import EVENT_STREAM, json_response, naming_stream, short_stream
 from gateway.http.sse import read_log, stream_response
 from gateway.model.errors import Code, FieldPath, GatewayError, invalid
 from gateway.model.event_kinds import EventTypes
@@ -44,24 +44,25 @@ class _Creation(Exchange):
         self._user = end_user(self.caller, self._body.user or self._body.safety_identifier)
         caller = permissions.end_user(self.caller, self._user)
         self._conversations = service_of(self.http).conversations(caller)
-        self._items = await references.whole_input(self._conversations, self._body)
+        self._input = await references.whole_input(self._conversations, self._body)
         return self._conversations.bytes_read
 
     def decode(self) -> JsonObject:
-        self._decoder = Decoder(self._body, self._items)
+        self._decoder = Decoder(self._body, self._input.items)
         return self._decoder.unified() | {"user": self._user}
 
     def options(self) -> JobOptions:
         body, head = self._body, head_of(self._body, self._decoder.tools.origins)
         middleware = {}
         if body.store and self._conversations.is_on:
-            middleware[stored.MIDDLEWARE] = {"input": [item for _, item in self._items]}
+            middleware[stored.MIDDLEWARE] = self._input.to_store
         return JobOptions(
             _STREAMED if body.stream else _WHOLE,
             resumable=body.background,
             response_id=head["echo"]["id"] if body.store or body.background else None,
             format_record=records.FormatRecord("response", head),
             keeps_turns=True,
+            is_private=not (body.store or body.background),
             warnings=self._decoder.warnings(self._keys_left_out),
             middleware=middleware,
         )
@@ -86,7 +87,7 @@ async def _retrieve(http: HttpRequest) -> HttpResponse:
     if log is None:
         return await _stored_response(http, is_streamed=is_streamed)
     if not is_streamed:
-        return await _as_it_stands(http, log)
+        return naming_stream(log.id, await _as_it_stands(http, log))
     if http.method == "HEAD":
         return short_stream(b"")
     after = http.query_params.get("starting_after", "-1")
@@ -97,12 +98,12 @@ async def _retrieve(http: HttpRequest) -> HttpResponse:
 
 
 async def _cancel(http: HttpRequest) -> HttpResponse:
-    """One that has ended is left as it is."""
+    """Stop a response and return it. One that has ended is left as it is."""
     log = await _log_of(http)
     if log is None:
         return await _stored_response(http)
     await service_of(http).stop(log)
-    return _json(await _ended(http, log))
+    return naming_stream(log.id, _json(await _ended(http, log)))
 
 
 async def _log_of(http: HttpRequest) -> Log | None:
@@ -124,7 +125,7 @@ async def _stored_response(http: HttpRequest, *, is_streamed: bool = False) -> H
 
 
 async def _begun(http: HttpRequest, log: Log) -> Response:
-    """From the log and not the request, which may be a repeat of the one that started it."""
+    """Read a response's head from its log, since the request may be a repeat of the first."""
     record = await read_log(http, log, lambda record: records.format_record_in(record) is not None)
     if note := record and records.format_record_in(record):
         return Response(note.value)
@@ -168,7 +169,7 @@ RESPONSES = Format(
         Route("/v1/responses/{id}", _retrieve),
         Route("/v1/responses/{id}/cancel", _cancel, methods=["POST"]),
     ],
-    middleware={stored.MIDDLEWARE: stored.Stored},
+    middleware={stored.MIDDLEWARE: stored.ResponseKeeper},
     refuse=errors.refuse,
     paths={
         "/v1/responses": {

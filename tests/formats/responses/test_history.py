@@ -202,10 +202,10 @@ def test_a_reference_that_is_gone_is_an_error_that_names_store(serve, sdk, provi
     assert len(provider.requests) == 1
 
 
-def test_another_value_on_the_shelf_is_no_response(gateway):
+def test_another_stored_value_is_no_response(gateway):
     first = post(gateway, input="Hello").json()
 
-    assert post(gateway, previous_response_id=f"input/{first['id']}").status_code == 404
+    assert post(gateway, previous_response_id=f"entry/{first['id']}").status_code == 404
 
 
 def test_what_a_request_refers_to_counts_towards_its_size(serve, provider):
