@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow test-frameworks test-live test-container lint docs browser bench soak constraints
+.PHONY: run test test-slow test-frameworks test-live test-container lint docs browser bench bench-manual soak constraints
 
 run: .venv/runtime
 	$(BIN)/gateway serve $(ARGS)
@@ -45,6 +45,10 @@ bench: .venv/dev
 	$(BIN)/python -m benchmarks.parsers
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# The manual's figures, in ten minutes, on an optimised Python of the image's version.
+bench-manual: .cache/bench/installed
+	.cache/bench/bin/python -m benchmarks --write $(ARGS)
+
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
@@ -61,6 +65,11 @@ constraints:
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	npm ci --prefix tests/frameworks --no-audit --no-fund
+	@touch $@
+
+.cache/bench/installed: pyproject.toml constraints.txt
+	test -d $(@D) || micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge python=3.13 pip
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[redis]' packaging
 	@touch $@
 
 $(BIN)/pip:

@@ -37,27 +37,47 @@ class Code(Enum):
 
     # Caused by the caller.
     INVALID_REQUEST = "invalid_request", 400, False
+    """The gateway or the provider found a mistake in the request."""
     UNSUPPORTED = "unsupported", 400, False
+    """The provider cannot honour one of the request's fields."""
     CONTEXT_LENGTH = "context_length", 400, False
+    """The history is too long for the model."""
     UNAUTHORIZED = "unauthorized", 401, False
+    """The credential is missing, wrong or expired."""
     BUDGET_EXCEEDED = "budget_exceeded", 402, False
+    """The key's or the end user's budget is spent."""
     FORBIDDEN = "forbidden", 403, False
+    """The credential does not allow this, or its holder is suspended."""
     NOT_FOUND = "not_found", 404, False
+    """There is no such route, model, agent or stream, or the model is retired."""
     TOO_LARGE = "too_large", 413, False
+    """The request is over `max_request_bytes`, or its token's `maxInputBytes`."""
     RATE_LIMITED = "rate_limited", 429, True
+    """The gateway asks the caller to wait, or the provider does if there is a `status`."""
     ABANDONED = "abandoned", 408, True
+    """Nobody was reading, so the answer was stopped."""
     # Caused by the provider, or by the account with it.
     PROVIDER_AUTH = "provider_auth", 502, False
+    """The provider refused the gateway's credentials, or has barred the account."""
     PROVIDER_QUOTA = "provider_quota", 502, False
+    """The provider account's quota or credit is spent, or its billing is off."""
     PROVIDER_ERROR = "provider_error", 502, True
+    """The provider failed, or could not be reached."""
     OVERLOADED = "overloaded", 503, True
+    """The provider is too busy."""
     TIMEOUT = "timeout", 504, True
+    """The provider took too long to connect, to say something or to finish."""
     INCOMPLETE = "incomplete", 502, True
+    """The provider's stream ended before its answer did."""
     LIMIT_EXCEEDED = "limit_exceeded", 502, False
+    """The provider's output passed one of the `[limits]`."""
     MAX_TRIPS = "max_trips", 422, False
+    """An agent still wanted tools on its last trip."""
     # Caused by the gateway.
     UNAVAILABLE = "unavailable", 503, True
+    """The gateway is full or shutting down, or could not go on with an interrupted stream."""
     INTERNAL = "internal", 500, False
+    """The gateway has a bug, and its log has the details."""
 
     http_status: int
     retryable: bool
