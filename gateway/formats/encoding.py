@@ -1,90 +1,109 @@
-"""What the formats' encoders share, so that a failure never passes for an answer."""
+"""What the encoders of the vendors' formats share: reading records, and judging an ending."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
-from gateway.http.sse import wait_for_event
-from gateway.model.events import Done, Event, ToolArgs, WholeCall
+from gateway.http.sse import Encoder, cannot_follow, wait_for_event
+from gateway.model.errors import GatewayError
+from gateway.model.events import Done, Event
 from gateway.streams import records
 from gateway.streams.log import Log
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 DONE = b"data: [DONE]\n\n"
-
-
-def event_of(record: bytes) -> Event:
-    """Tokens take the fast parser. The rest may hold tool input, and take the exact one."""
-    if len(record) >= jsonio.LARGE_BYTES:  # too costly to parse twice
-        return records.decode(record)
-    event: Event = jsonio.loads_frame(records.data_of(record))
-    return event if "content" in event or "delta" in event else records.decode(record)
-
-
-def data_lines(chunks: Iterable[JsonObject]) -> bytes:
-    return b"".join([b"data: %b\n\n" % jsonio.dumps(chunk) for chunk in chunks])
-
-
 HOLD_SECONDS = 25.0
 """How long a stream's status waits for content. Proxies give up on silence from about 30 s."""
 
+_NO_CONTENT = ("start", "usage", "phase", "recovered")
+_BEFORE_TEXT, _AFTER_TEXT = b'\ndata: {"type":"delta","content":', b"}\n\n"
 
-class FirstCall:
-    """The one call whose arguments stream live, up to but without their closing brace.
 
-    The SDKs take a call to be complete once its arguments parse or the next call begins, but ours
-    are known to be whole only at the ending. So the ending brings that brace and the other calls.
+class FormatEncoder(Encoder, ABC):
+    """Translates a log for a vendor's SDK. A subclass appends what it sends to `frames`.
+
+    Those SDKs take any clean end of a response for success, so a subclass must say how it fails.
     """
 
     def __init__(self) -> None:
-        self.begun_id: str | None = None
-        """Set once the client has been sent some of it."""
-        self._id: str | None = None
-        self._held: list[str] = []
+        self.frames: list[bytes] = []
 
-    def feed(self, event: ToolArgs) -> str:
-        """The arguments that can be sent now."""
-        piece = event["delta"]
-        if self._id is None and piece.strip():
-            piece = piece.lstrip()
-            # Arguments such as `null` will be `{}`, so only an object can go out as it comes.
-            self._id = event["callId"] if piece[0] == "{" else ""
-        if event["callId"] != self._id:
-            return ""
-        self._held.append(piece)
-        if piece.rstrip()[-1:] in ("", "}"):
-            return ""
-        self.begun_id = self._id
-        ready, self._held = "".join(self._held), []
-        return ready
+    def encode(self, batch: list[bytes]) -> bytes:
+        for record in batch:
+            # Nearly every record is a piece of text, which needs no event to be built for it.
+            _, is_text, text = record.partition(_BEFORE_TEXT)
+            if is_text:
+                self.on_text(jsonio.loads_frame(text.removesuffix(_AFTER_TEXT)))
+            elif format_record := records.format_record_in(record):
+                self.on_format_record(format_record)
+            else:
+                self.on_event(event_of(record))
+        chunk = b"".join(self.frames)
+        self.frames.clear()
+        return chunk
 
-    def withdraw(self) -> None:
-        """Forget the call. If the client has some of it, no ending can complete it any more."""
-        self._held = []
-        self._id = "" if self.begun_id else None
+    def interrupted(self) -> bytes:
+        self.on_interruption(cannot_follow())
+        return self.encode([])
 
-    @property
-    def rest(self) -> str:
-        return "".join(self._held).rstrip()
+    @abstractmethod
+    def on_text(self, text: str) -> None:
+        """Handle the content of a `delta` event."""
 
-    def in_order(self, done: Done) -> list[WholeCall]:
-        calls = done["message"].get("toolCalls", ())
-        return sorted(calls, key=lambda call: call["id"] != self.begun_id)
+    @abstractmethod
+    def on_event(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def on_interruption(self, error: GatewayError) -> None:
+        """End the response with an error, although the stream itself may go on elsewhere."""
+
+    def on_format_record(self, record: records.FormatRecord) -> None:
+        """Handle what the route stored for a replay. Most formats need nothing of it here."""
+
+
+def event_of(record: bytes) -> Event:
+    """Decode a record: a token with the fast parser, and what may hold tool input exactly."""
+    if len(record) < jsonio.LARGE_BYTES:  # a larger one is too costly to parse twice
+        token: Event = jsonio.loads_frame(records.data_of(record))
+        if ("content" in token or "delta" in token) and "native" not in token:
+            return token
+    event = records.decode(record)
+    if isinstance(block := event.get("native"), dict):  # so stored streams hold Claude's blocks
+        return {"type": "passthrough", "block": block}
+    return event
+
+
+def data_frame(data: object) -> bytes:
+    return b"data: %b\n\n" % jsonio.dumps(data)
+
+
+def event_frame(event: JsonObject) -> bytes:
+    """Encode an SSE frame that is named after the event's type."""
+    return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), jsonio.dumps(event))
+
+
+def around_text(frame: bytes) -> tuple[bytes, bytes]:
+    """Split a frame at its last empty string, so that each token need only be put in between."""
+    before, _, after = frame.rpartition(b'""')
+    return before, after
 
 
 class Unusable(NamedTuple):
+    """Why a `done` must be reported as an error."""
+
     status: int
     code: str
     message: str
 
 
 def why_unusable(done: Done, begun_call_id: str | None = None) -> Unusable | None:
-    """Why this ending must not pass for an answer, if so.
+    """Say why this ending must not pass for an answer, if it must not.
 
     A finish reason can account for an invalid call, but not for one that the client has begun to
     receive: frameworks repair cut JSON, and would run it.
@@ -104,9 +123,9 @@ def why_unusable(done: Done, begun_call_id: str | None = None) -> Unusable | Non
 async def early_failure(
     http: HttpRequest, log: Log, response_to: Callable[[Event], Response | None]
 ) -> Response | None:
-    """Holds a stream's status until there is content, since the SDKs retry only on a status."""
+    """Hold a stream's status until there is content, since the SDKs retry only on a status."""
     with suppress(TimeoutError):
         async with asyncio.timeout(HOLD_SECONDS):
-            first = await wait_for_event(http, log, lambda e: e["type"] not in ("start", "usage"))
+            first = await wait_for_event(http, log, lambda e: e["type"] not in _NO_CONTENT)
         return Response(status_code=204) if first is None else response_to(first)
     return None

@@ -20,6 +20,10 @@ from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import LARGE_BYTES
 from gateway.util.offload import offload_if_large
 
+# After so many records a reader lets other tasks run. A replay never has to wait for its next
+# batch, so it would otherwise hold the loop until its end.
+_LONG_BATCH = 64
+
 
 class Encoder:
     """Turns a log's records into what a client is sent: by default, the records themselves.
@@ -32,15 +36,22 @@ class Encoder:
     def encode(self, batch: list[bytes]) -> bytes:
         return b"".join(batch)
 
-    def released(self) -> bytes:
-        """What closes a response whose replica can follow the stream no further."""
+    def next_heartbeat(self) -> bytes:
+        """Give what is sent after a silence, in a form that this format's clients count."""
+        return self.heartbeat
+
+    def interrupted(self) -> bytes:
+        """Give the end of a response whose process can follow the stream no further.
+
+        By default there is none: without an ending, a client of our own format reconnects.
+        """
         return b""
 
 
 def stream_response(
     http: HttpRequest, reader: Reader, encoder: Encoder, headers: Mapping[str, str] | None = None
 ) -> Response:
-    """Takes over `reader`, and closes it when the response ends."""
+    """Make the SSE response that sends what `reader` reads, and closes it at the end."""
     settings = config_of(http).streams
     response = EventSourceResponse(
         _Body(reader, encoder, settings.heartbeat_seconds),
@@ -63,7 +74,7 @@ def stream_response(
 
 
 async def read_log(http: HttpRequest, log: Log, is_enough: Callable[[bytes], bool]) -> bytes | None:
-    """Shows `is_enough` each record from the first. Gives the one that was enough, or the ending.
+    """Show `is_enough` each record from the first. Return the one that was enough, or the ending.
 
     None if the client leaves first. For a large record, `is_enough` runs in another thread.
     """
@@ -82,8 +93,10 @@ async def read_log(http: HttpRequest, log: Log, is_enough: Callable[[bytes], boo
                             return record
                     if has_ending:
                         return batch[-1]
+                    if len(batch) >= _LONG_BATCH:
+                        await asyncio.sleep(0)
                 if reader.is_over:
-                    raise released()
+                    raise cannot_follow()
                 await news.wait()
             return None
         finally:
@@ -93,7 +106,7 @@ async def read_log(http: HttpRequest, log: Log, is_enough: Callable[[bytes], boo
 async def wait_for_event(
     http: HttpRequest, log: Log, wanted: Callable[[Event], bool | None] = lambda _: False
 ) -> Event | None:
-    """The first event that is `wanted`, or else the ending; None if the client leaves first."""
+    """Return the first event that is `wanted`, or else the ending. None if the client leaves."""
     latest: Event | None = None
 
     def is_enough(record: bytes) -> bool:
@@ -105,7 +118,7 @@ async def wait_for_event(
     return latest if await read_log(http, log, is_enough) else None
 
 
-def released() -> GatewayError:
+def cannot_follow() -> GatewayError:
     return GatewayError(Code.UNAVAILABLE, "this replica cannot follow the stream; ask again")
 
 
@@ -141,6 +154,8 @@ class _Body:
         while not self._is_finished:
             if batch := reader.take():
                 self._is_finished = reader.is_over
+                if len(batch) >= _LONG_BATCH:
+                    await asyncio.sleep(0)
                 if (size := sum(map(len, batch))) < LARGE_BYTES:  # spares each token a coroutine
                     chunk = self._encoder.encode(batch)
                 else:
@@ -150,10 +165,10 @@ class _Body:
                     return chunk
             elif reader.is_over:
                 self._is_finished = True
-                return self._encoder.released()
+                return self._encoder.interrupted()
             elif self._heartbeat_is_due:
                 self._heartbeat_is_due = False
-                return self._encoder.heartbeat
+                return self._encoder.next_heartbeat()
             else:
                 self._news = self._loop.create_future()
                 await self._news

@@ -21,6 +21,7 @@ EventType = Literal[
     "provider-tool",
     "file",
     "passthrough",
+    "phase",
     "tool-call",
     "reset",
     "recovered",
@@ -55,8 +56,12 @@ def _kind(event_type: EventType) -> Kind:
             return Kind(lambda chunks: chunks.provider_tools, True, "agent.trip.provider-tool")
         case "file":
             return Kind(lambda chunks: chunks.files, True, "agent.trip.file")
-        case "tool-call" | "passthrough":
+        case "tool-call":
             return Kind(lambda _: True, True, None)
+        case "passthrough":  # it may hold thinking, whose signature is of no use without its text
+            return Kind(lambda chunks: chunks.reasoning, True, None)
+        case "phase":
+            return Kind(lambda _: True, False, None)
         case "reset":
             return Kind(lambda _: True, False, "agent.trip.reset")
         case "recovered":
@@ -67,14 +72,22 @@ def _kind(event_type: EventType) -> Kind:
 
 KINDS: dict[EventType, Kind] = {event_type: _kind(event_type) for event_type in get_args(EventType)}
 
+_FOR_ONE_FORMAT: EventTypes = frozenset({"passthrough", "phase"})  # which asks for them by name
+
 
 @cache  # so that streams share their sets
 def chosen_by(chunks: StreamChunks) -> EventTypes:
-    return frozenset(event_type for event_type, kind in KINDS.items() if kind.is_chosen(chunks))
+    """List the events that a client of the gateway's own format is sent."""
+    return frozenset(KINDS) - hidden_by(chunks) - _FOR_ONE_FORMAT
+
+
+def hidden_by(chunks: StreamChunks) -> EventTypes:
+    """List the events that these `streamChunks` turn off, in whichever format."""
+    return frozenset(event_type for event_type, kind in KINDS.items() if not kind.is_chosen(chunks))
 
 
 def skip_newer(event: Never) -> None:
-    """`assert_never` for a reader of logs: mypy checks that every known kind has been handled.
+    """Have mypy check that a reader of logs has handled every known kind of event.
 
-    It raises nothing, because during an upgrade a newer replica may write kinds that are new.
+    Unlike `assert_never` it raises nothing, because a stored log may be from a later release.
     """

@@ -112,7 +112,6 @@ class Delta(TypedDict):
 class ReasoningDelta(TypedDict):
     type: Literal["reasoning"]
     delta: str
-    native: NotRequired[JsonObject]  # only for the Messages format: see `anthropic/relay.py`
 
 
 class PassthroughBlock(TypedDict):
@@ -120,6 +119,13 @@ class PassthroughBlock(TypedDict):
 
     type: Literal["passthrough"]
     block: JsonObject
+
+
+class Phase(TypedDict):
+    """OpenAI's label for the message that the next text opens. Only the Responses format has it."""
+
+    type: Literal["phase"]
+    phase: str
 
 
 class ToolArgs(TypedDict):
@@ -356,6 +362,7 @@ LiveEvent = (
     | ProviderToolEvent
     | FileEvent
     | PassthroughBlock
+    | Phase
 )
 """What an accumulator gives while a provider is answering."""
 CompletionEvent = LiveEvent | ToolCallEvent | Reset | Recovered

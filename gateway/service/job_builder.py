@@ -12,7 +12,7 @@ from gateway.billing.account import BillingAccount, Payer
 from gateway.billing.budgets import CostEstimate
 from gateway.config.presets import Preset
 from gateway.model.errors import GatewayError
-from gateway.model.event_kinds import EventTypes, chosen_by
+from gateway.model.event_kinds import EventTypes, chosen_by, hidden_by
 from gateway.model.job import Host, Job, Recovery
 from gateway.model.request import Request
 from gateway.service import agent_as_model, kept_turns
@@ -81,6 +81,9 @@ class JobBuilder:
             request = _with_preset(context.request, caller, runtime)
             if event_types is None:
                 event_types = chosen_by(request.stream_chunks)
+            elif options.event_types and (request.recover or request.background):
+                # A recovery withdraws a call that has begun, which a vendor's SDK cannot be told.
+                event_types -= {"tool-args"}
             job, estimate = self._bare_job(request, environment, event_types, serves_agent)
             if context.warnings:
                 context.middleware.append(partial(WithWarnings, context.warnings))
@@ -123,7 +126,7 @@ class JobBuilder:
             )
             return run, run.estimate
         if alias := runtime.config.alias(request.model):
-            event_types &= chosen_by(alias.stream_chunks)
+            event_types -= hidden_by(alias.stream_chunks)
             check_tool_choice(request)  # the alias may force a tool that this request lacks
         targets = runtime.router.targets(request.model, conversation_of(caller.id, request))
         cap = grant.max_tokens if grant else None

@@ -1,4 +1,4 @@
-"""From events to the UI message stream: a step for each model call, a part for each piece."""
+"""The encoder from events to the AI SDK's UI message stream, with a step for each model call."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,9 @@ from gateway.formats.ai_sdk import reasoning_state
 from gateway.formats.ai_sdk.artifacts import ArtifactWriter
 from gateway.formats.ai_sdk.message_writer import MessageWriter
 from gateway.formats.ai_sdk.prologue import Prologue
-from gateway.formats.encoding import DONE, data_lines, event_of
-from gateway.http.sse import Encoder
+from gateway.formats.encoding import DONE, FormatEncoder
 from gateway.model import ledger
-from gateway.model.errors import Code, GatewayError
+from gateway.model.errors import GatewayError
 from gateway.model.event_kinds import skip_newer
 from gateway.model.events import (
     AgentCompleted,
@@ -24,45 +23,39 @@ from gateway.model.events import (
     Usage,
     WholeCall,
 )
-from gateway.streams.records import format_record_in
+from gateway.streams.records import FormatRecord
 from gateway.util.jsonio import JsonObject
 
 _FINISH_REASONS = {"tool_calls": "tool-calls", "content_filter": "content-filter", "pause": "other"}
 _USAGE = TypeAdapter(Usage)
-_RELEASED = GatewayError(
-    Code.UNAVAILABLE, "this replica can no longer follow the stream; resume it"
-)
 
 
-class UIMessageEncoder(Encoder):
+class UIMessageEncoder(FormatEncoder):
+    """Sends an answer or an agent's run as the chunks of one UI message."""
+
     def __init__(self, stream_id: str, posted: Prologue | None) -> None:
-        """`posted` is from the request that started the stream. A replay has the log's note."""
+        """`posted` is from the request that started the stream. A replay reads it from the log."""
+        super().__init__()
         self._stream_id = stream_id
         self._is_replay = posted is None
-        self._message = MessageWriter()
+        self._message = MessageWriter(self.frames.append)
         self._artifacts = ArtifactWriter(self._message)
         self._earlier_metadata: JsonObject = {}
         self._need_approval: set[str] = set()
-        self._ended = False
         if posted is not None:
             self._begin(posted)
 
-    def encode(self, batch: list[bytes]) -> bytes:
-        for record in batch:
-            if (note := format_record_in(record)) is None:
-                self._on_event(event_of(record))
-            elif self._is_replay:
-                self._begin(Prologue(*note.value))
-        return self._take_lines()
+    def on_text(self, text: str) -> None:
+        self._message.write("text", text)
+        self._artifacts.count_text(text)
 
-    def released(self) -> bytes:
-        """The SDK takes any clean end of a response for success."""
-        self._fail({"type": "error", **_RELEASED.failure()})
-        return self._take_lines()
+    def on_format_record(self, record: FormatRecord) -> None:
+        if self._is_replay:
+            self._begin(Prologue(*record.value))
 
-    def _take_lines(self) -> bytes:
-        lines = data_lines(self._message.take_chunks())
-        return lines + DONE if self._ended else lines
+    def on_interruption(self, error: GatewayError) -> None:
+        error.reason = "this replica can no longer follow the stream; resume it"
+        self._fail({"type": "error", **error.failure()})
 
     def _begin(self, prologue: Prologue) -> None:
         # The id is the same in every replay, so a page that has the message replaces it.
@@ -75,17 +68,15 @@ class UIMessageEncoder(Encoder):
             self._message.add("message-metadata", messageMetadata=prologue.metadata)
             self._message.extend(prologue.chunks())
 
-    def _on_event(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         message, artifacts = self._message, self._artifacts
         if event.get("runId") != event.get("rootRunId"):
             return  # a nested run shows as its caller's tool
         match event["type"]:
             case "delta":
-                message.write("text", event["content"])
-                artifacts.count_text(event["content"])
+                self.on_text(event["content"])
             case "agent.trip.streaming":
-                message.write("text", event["delta"])
-                artifacts.count_text(event["delta"])
+                self.on_text(event["delta"])
             case "reasoning" | "agent.trip.reasoning":
                 message.write("reasoning", event["delta"])
             case "tool-args" | "agent.tool.streaming":
@@ -107,13 +98,15 @@ class UIMessageEncoder(Encoder):
                 self._fail(event)
             case "tool-call" | "usage" | "agent.trip.usage" | "agent.trip.completed":
                 pass  # the ending has the same
-            case "start" | "agent.starting" | "passthrough":
+            case "start" | "agent.starting":
                 pass  # the prologue opens the message
+            case "passthrough" | "phase":
+                pass  # these are for other formats
             case "reset" | "agent.trip.reset":
                 message.reset_step()
                 artifacts.reset_step()
             case "recovered" | "agent.trip.recovered":
-                message.withdraw_drafts()
+                message.recover()
             case "agent.tool.approval":
                 self._need_approval.add(event["callId"])  # asked at the ending, once it is kept
             case "source" | "agent.trip.source":
@@ -156,7 +149,7 @@ class UIMessageEncoder(Encoder):
             message.close_step()
             known = "tool-calls" if reason == "approval" else reason  # the SDK refuses any other
             message.add("finish", finishReason=known, messageMetadata=metadata)
-        self._ended = True
+        self.frames.append(DONE)
 
     def _fail(self, ending: Error | AgentError) -> None:
         message = self._message
@@ -168,14 +161,14 @@ class UIMessageEncoder(Encoder):
         metadata = self._metadata("error", ending) | {"error": error}
         message.add("message-metadata", messageMetadata=metadata)
         message.add("error", errorText=ending["message"])  # the SDK reads no further
-        self._ended = True
+        self.frames.append(DONE)
 
     def _keep_steps(self, messages: Sequence[NewMessage]) -> None:
         if kept := reasoning_state.keep(messages):
             self._message.add("message-metadata", messageMetadata={reasoning_state.KEY: kept})
 
     def _metadata(self, reason: str, ending: Ending) -> JsonObject:
-        """The SDK merges this into what the message had, so it is of the whole message."""
+        """Build the metadata of the whole message, since the SDK merges it into what that had."""
         usage = ledger.sum_usage([_usage_in(self._earlier_metadata), ending.get("usage")])
         metadata: JsonObject = {"finishReason": reason, "usage": usage}
         metadata |= {key: None for key in ("error", "warnings") if key in self._earlier_metadata}
@@ -197,7 +190,7 @@ def _unanswered(messages: Sequence[NewMessage]) -> list[WholeCall]:
 
 
 def _usage_in(metadata: JsonObject) -> Usage | None:
-    """The page posted it, and an application may keep a `usage` of its own there."""
+    """Read our usage from posted metadata, where an application may keep one of its own."""
     try:
         return _USAGE.validate_python(metadata.get("usage"), strict=True)
     except ValidationError:

@@ -1,9 +1,11 @@
-"""The chunks that build one UI message. It knows which parts are open, and nothing of events."""
+"""The writer of the chunks that build one UI message. It knows nothing of events."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
+from gateway.formats.encoding import around_text, data_frame
+from gateway.formats.parts import PartTracker, TextKind
+from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 # For every call that is not the page's to answer. Without it `onToolCall` would fire, or
@@ -17,25 +19,24 @@ class _Draft:
     pieces: list[str] = field(default_factory=list)
 
 
-class MessageWriter:
-    def __init__(self) -> None:
+class MessageWriter(PartTracker):
+    """Writes a message's steps and parts. Calls can overlap, so they are tracked by their ids."""
+
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        super().__init__()
+        self._send = send
         self._drafts: dict[str, _Draft] = {}  # calls whose input is still coming
         self._running: set[str] = set()  # calls that the gateway has yet to answer
         self._decided: dict[str, bool] = {}  # calls of an earlier stream: approved or not
-        self._chunks: list[JsonObject] = []
         self._in_step = False
-        self._prose: str | None = None  # the type of the open text or reasoning part
-        self._prose_count = 0
+        self._around_text = b"", b""
 
     def add(self, kind: str, **fields: object) -> None:
-        self._chunks.append({"type": kind, **fields})
+        self._send(data_frame({"type": kind, **fields}))
 
     def extend(self, chunks: Iterable[JsonObject]) -> None:
-        self._chunks += chunks
-
-    def take_chunks(self) -> list[JsonObject]:
-        chunks, self._chunks = self._chunks, []
-        return chunks
+        for chunk in chunks:
+            self._send(data_frame(chunk))
 
     def open_step(self) -> None:
         if not self._in_step:
@@ -43,7 +44,7 @@ class MessageWriter:
             self.add("start-step")
 
     def close_step(self, why_unfinished: str = "the call was not run") -> None:
-        self.close_prose()
+        self.end_part()
         for call_id in [*self._drafts, *self._running]:
             self.fail_call(call_id, why_unfinished)
         if self._in_step:
@@ -51,23 +52,11 @@ class MessageWriter:
             self.add("finish-step")
 
     def reset_step(self) -> None:
-        """Takes back all that the open step has shown. The step itself stays open."""
+        """Take back all that the open step has shown. The step itself stays open."""
         if self._in_step:
-            self._prose = None
+            self.open_kind = None
             self._drafts.clear()
             self.add("reset-step")
-
-    def write(self, kind: Literal["text", "reasoning"], delta: str) -> None:
-        if self._prose != kind:
-            self.next_part()
-            self._prose, self._prose_count = kind, self._prose_count + 1
-            self.add(f"{kind}-start", id=str(self._prose_count))
-        self.add(f"{kind}-delta", id=str(self._prose_count), delta=delta)
-
-    def close_prose(self) -> None:
-        if self._prose:
-            self.add(f"{self._prose}-end", id=str(self._prose_count))
-            self._prose = None
 
     def draft_call(self, call_id: str, name: str, delta: str) -> None:
         if call_id not in self._drafts:
@@ -77,12 +66,13 @@ class MessageWriter:
         self._drafts[call_id].pieces.append(delta)
         self.add("tool-input-delta", toolCallId=call_id, inputTextDelta=delta)
 
-    def withdraw_drafts(self) -> None:
+    def recover(self) -> None:
+        super().recover()
         for call_id in list(self._drafts):
             self.fail_call(call_id, "the answer was interrupted inside this call")
 
     def hand_over_call(self, call_id: str, name: str, arguments: JsonObject) -> None:
-        """The page is to run it."""
+        """Show a call that the page is to run."""
         self._settle("tool-input-available", call_id, name, input=arguments)
 
     def ask_approval(
@@ -92,7 +82,7 @@ class MessageWriter:
         self.add("tool-approval-request", toolCallId=call_id, approvalId=approval_id)
 
     def expect_results(self, decisions: dict[str, bool]) -> None:
-        """For calls that the message already shows, and that the user has approved or denied."""
+        """Expect results of calls that the message shows, which the user has approved or denied."""
         self._decided = decisions
 
     def run_call(self, call_id: str, name: str, arguments: JsonObject) -> None:
@@ -114,7 +104,7 @@ class MessageWriter:
         self.add("tool-output-available", toolCallId=call_id, output=output, **_NOT_FOR_THE_PAGE)
 
     def fail_call(self, call_id: str, error: str, name: str = "") -> None:
-        """`name` is for a call that the page has not heard of."""
+        """End a call with an error. `name` is for one that the page has not heard of."""
         is_approved = self._decided.pop(call_id, None)
         if is_approved is False:
             self.add("tool-output-denied", toolCallId=call_id)
@@ -132,4 +122,21 @@ class MessageWriter:
 
     def next_part(self) -> None:
         self.open_step()
-        self.close_prose()
+        self.end_part()
+
+    def _start_text(self, kind: TextKind) -> None:
+        self.next_part()
+        self.start_part(kind)
+        self.add(f"{kind}-start", id=self._part_id)
+        delta = {"type": f"{kind}-delta", "id": self._part_id, "delta": ""}
+        self._around_text = around_text(data_frame(delta))
+
+    def _write_text(self, text: str) -> None:
+        self._send(jsonio.dumps(text).join(self._around_text))
+
+    def _write_end(self) -> None:
+        self.add(f"{self.open_kind}-end", id=self._part_id)
+
+    @property
+    def _part_id(self) -> str:
+        return str(self.index + 1)

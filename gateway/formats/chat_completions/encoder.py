@@ -1,17 +1,25 @@
-"""From events to a chat completion, whole or in chunks."""
+"""The encoder from events to a chat completion, whole or in chunks."""
 
 import time
-from collections.abc import Iterator
 from typing import cast
 
 from gateway.formats import errors
 from gateway.formats.chat_completions import fields
 from gateway.formats.chat_completions.schema import ChatCompletionRequest
 from gateway.formats.citations import Spans
-from gateway.formats.encoding import DONE, FirstCall, data_lines, event_of
-from gateway.http.sse import Encoder, released
+from gateway.formats.encoding import DONE, FormatEncoder, around_text, data_frame
+from gateway.formats.parts import FirstCall
+from gateway.model.errors import GatewayError
 from gateway.model.event_kinds import skip_newer
-from gateway.model.events import CompletionStreamEvent, Done, ToolArgs, Turn, Usage, WholeCall
+from gateway.model.events import (
+    CompletionStreamEvent,
+    Done,
+    Event,
+    ToolArgs,
+    Turn,
+    Usage,
+    WholeCall,
+)
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
@@ -33,80 +41,89 @@ def completion(
     return envelope | {"choices": [choice], "usage": _usage(done["usage"])}
 
 
-class ChunkEncoder(Encoder):
+class ChunkEncoder(FormatEncoder):
+    """Sends an answer as the chunks of a streamed chat completion."""
+
     def __init__(self, stream_id: str, body: ChatCompletionRequest) -> None:
+        super().__init__()
         self._body = body
         self._envelope = _envelope("chat.completion.chunk", stream_id, body.model)
         if body.stream_options and body.stream_options.include_usage:
             self._envelope["usage"] = None
+        self._around_text = around_text(self._frame({"content": ""}))
         self._first_call = FirstCall()
-        self._finished = False
 
-    def encode(self, batch: list[bytes]) -> bytes:
-        events = cast(Iterator[CompletionStreamEvent], map(event_of, batch))
-        lines = data_lines(chunk for event in events for chunk in self._chunks(event))
-        return lines + DONE if self._finished else lines
+    def on_text(self, text: str) -> None:
+        self.frames.append(jsonio.dumps(text).join(self._around_text))
 
-    def released(self) -> bytes:
-        return data_lines([dict(errors.of_refusal(released()).body)])
-
-    def _chunks(self, event: CompletionStreamEvent) -> Iterator[JsonObject]:
+    def on_event(self, event: Event) -> None:
+        event = cast(CompletionStreamEvent, event)
         match event["type"]:
             case "delta":
-                yield self._chunk({"content": event["content"]})
+                self.on_text(event["content"])
             case "reasoning":
-                yield self._chunk({"reasoning_content": event["delta"]})
+                self._send_delta({"reasoning_content": event["delta"]})
             case "tool-args":
-                yield from self._on_arguments(event)
+                self._on_arguments(event)
             case "start":
-                yield self._chunk({"role": "assistant", "content": ""})
+                self._send_delta({"role": "assistant", "content": ""})
             case "done":
-                yield from self._on_done(event)
+                self._on_done(event)
             case "error":
-                yield dict(errors.of_failure(event).body)
+                self._send(errors.of_failure(event).body)
             case "tool-call" | "usage" | "source" | "citation":
                 pass  # these are taken from the ending
             case "recovered":
                 self._first_call.withdraw()
             case "reset":
                 pass  # this format cannot take content back, so it does not ask for these
-            case "provider-tool" | "file" | "passthrough":
+            case "provider-tool" | "file" | "passthrough" | "phase":
                 pass  # this format has no place for them
             case _:
                 skip_newer(event)
 
-    def _on_arguments(self, event: ToolArgs) -> Iterator[JsonObject]:
+    def on_interruption(self, error: GatewayError) -> None:
+        self._send(errors.of_refusal(error).body)
+
+    def _on_arguments(self, event: ToolArgs) -> None:
         had_begun = self._first_call.begun_id is not None
         if ready := self._first_call.feed(event):
             if not had_begun:
-                yield self._call_chunk(0, _call(event["callId"], event["name"], ""))
-            yield self._call_chunk(0, {"function": {"arguments": ready}})
+                self._send_call(0, _call(event["callId"], event["name"], ""))
+            self._send_call(0, {"function": {"arguments": ready}})
 
-    def _on_done(self, done: Done) -> Iterator[JsonObject]:
+    def _on_done(self, done: Done) -> None:
         begun_id = self._first_call.begun_id
         if reply := errors.of_done(done, begun_id, wants_one_call=self._body.wants_one_call):
-            yield dict(reply.body)
+            self._send(reply.body)
             return
         turn, calls = done["message"], self._first_call.in_order(done)
         if annotated := _annotated(done):  # in one chunk: the SDK cannot join lists with no `index`
-            yield self._chunk(annotated)
+            self._send_delta(annotated)
         for index, call in enumerate(calls):
             if call["id"] != begun_id:
-                yield self._call_chunk(index, _call(call["id"], call["name"], ""))
+                self._send_call(index, _call(call["id"], call["name"], ""))
             rest = self._first_call.rest if call["id"] == begun_id else _arguments(call)
             signed = {} if index else _signed(turn)
-            yield self._call_chunk(index, {"function": {"arguments": rest}, **signed})
+            self._send_call(index, {"function": {"arguments": rest}, **signed})
         choice = {"index": 0, "delta": {} if calls else _signed(turn), **_finish(done)}
-        yield self._envelope | {"choices": [choice]} | _warned(done, self._body)
+        self._send(self._envelope | {"choices": [choice]} | _warned(done, self._body))
         if "usage" in self._envelope:
-            yield self._envelope | {"choices": [], "usage": _usage(done["usage"])}
-        self._finished = True
+            self._send(self._envelope | {"choices": [], "usage": _usage(done["usage"])})
+        self.frames.append(DONE)
 
-    def _chunk(self, delta: JsonObject) -> JsonObject:
-        return self._envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    def _send(self, chunk: object) -> None:
+        self.frames.append(data_frame(chunk))
 
-    def _call_chunk(self, index: int, call: JsonObject) -> JsonObject:
-        return self._chunk({"tool_calls": [{"index": index, **call}]})
+    def _send_delta(self, delta: JsonObject) -> None:
+        self.frames.append(self._frame(delta))
+
+    def _send_call(self, index: int, call: JsonObject) -> None:
+        self._send_delta({"tool_calls": [{"index": index, **call}]})
+
+    def _frame(self, delta: JsonObject) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": None}
+        return data_frame(self._envelope | {"choices": [choice]})
 
 
 def _envelope(kind: str, stream_id: str, model: str) -> JsonObject:
@@ -123,7 +140,7 @@ def _arguments(call: WholeCall) -> str:
 
 
 def _signed(turn: Turn) -> JsonObject:
-    """A turn's blocks. They go on its first call if it has one: many loops keep only those."""
+    """Wrap a turn's blocks. They go on its first call if it has one: many loops keep only those."""
     return {"extra_content": {"gateway": {"blocks": turn["blocks"]}}} if "blocks" in turn else {}
 
 

@@ -25,7 +25,7 @@ from gateway.service.job_spec import JobOptions
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
 
-_STREAMED: EventTypes = frozenset({"delta", "reasoning", "tool-args", "tool-call"})
+_STREAMED: EventTypes = frozenset({"delta", "reasoning", "tool-args", "tool-call", "recovered"})
 # An ending has all of a whole answer but its reasoning. Text that is not logged as it comes does
 # not stand in the way of a retry.
 _WHOLE: EventTypes = frozenset({"reasoning"})

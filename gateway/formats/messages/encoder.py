@@ -1,23 +1,33 @@
-"""From our events to Anthropic's.
+"""The encoder from our events to Anthropic's.
 
-An answer from Anthropic's own API comes with `native` blocks, and is passed on in Claude's words.
-Any other is signed only at its ending, so its `blocks` go in the signature of the thinking if that
-is still open, and otherwise in a `redacted_thinking` block of their own.
+An answer from Anthropic's own API comes with `passthrough` blocks, which are sent as Claude wrote
+them. Any other is signed only at its ending, so its `blocks` go in the signature of the thinking if
+that is still open, and otherwise in a `redacted_thinking` block of their own.
 """
 
 from collections.abc import Callable
 from typing import cast
 
-from gateway.formats.encoding import FirstCall, event_of
+from gateway.formats.encoding import FormatEncoder, event_frame
+from gateway.formats.errors import ErrorReply, of_refusal
 from gateway.formats.messages import errors, reasoning_state
-from gateway.formats.messages.content_blocks import Content
+from gateway.formats.messages.content_blocks import ContentBlocks, kind_of
 from gateway.formats.messages.web_search import Searches
-from gateway.http.sse import Encoder
-from gateway.model.errors import FieldPath, format_path
+from gateway.formats.parts import FirstCall
+from gateway.model.errors import FieldPath, GatewayError, format_path
 from gateway.model.event_kinds import skip_newer
-from gateway.model.events import CompletionStreamEvent, Done, Error, ToolArgs, Usage, WholeCall
-from gateway.streams import records
-from gateway.util import jsonio
+from gateway.model.events import (
+    CompletionStreamEvent,
+    Delta,
+    Done,
+    Error,
+    Event,
+    PassthroughBlock,
+    ReasoningDelta,
+    ToolArgs,
+    Usage,
+    WholeCall,
+)
 from gateway.util.jsonio import JsonObject
 
 _STOP_REASONS = {
@@ -34,59 +44,50 @@ _FINER_REASONS = {
 }
 
 
-class MessageEncoder(Encoder):
-    heartbeat = b'event: ping\ndata: {"type":"ping"}\n\n'
+class MessageEncoder(FormatEncoder):
+    """Sends an answer as the events of a streamed message."""
+
+    heartbeat = event_frame({"type": "ping"})
 
     def __init__(
-        self, stream_id: str, model: str, client_field: Callable[[FieldPath], FieldPath]
+        self,
+        stream_id: str,
+        model: str,
+        client_field: Callable[[FieldPath], FieldPath],
+        input_tokens: int = 0,
     ) -> None:
-        self._message: JsonObject | None = {"id": f"msg_{stream_id}", "model": model}
-        self._spell = client_field
-        self._content = Content()
+        """`input_tokens` is an estimate, for a provider that counts only at the end."""
+        super().__init__()
+        self._unsent_message: JsonObject | None = {"id": f"msg_{stream_id}", "model": model}
+        self._client_field = client_field
+        self._content = ContentBlocks(self._send)
         self._searches = Searches()
         self._first_call = FirstCall()
         self._holds_calls = False  # until the ending, since a signature or a block must come first
-        self._usage: Usage | None = None
-        self._is_native = False
-        self._native_ending: JsonObject = {}
+        self._usage = Usage(input=input_tokens, output=0, total=input_tokens)
+        self._is_passthrough = False
+        self._passthrough_ending: JsonObject = {}
         # Calls end only with the message, so whatever follows one waits until then.
-        self._waiting: list[CompletionStreamEvent] = []
+        self._waiting: list[Delta | ReasoningDelta | PassthroughBlock] = []
         self._unsent_calls: dict[str, WholeCall] = {}
 
-    def encode(self, batch: list[bytes]) -> bytes:
-        for record in batch:
-            self.feed(read(record))
-        return b"".join(
-            [
-                b"event: %b\ndata: %b\n\n" % (e["type"].encode(), jsonio.dumps(e))
-                for e in self.take()
-            ]
-        )
+    def on_text(self, text: str) -> None:
+        if self._content.open_kind == "text" and not self._waiting:
+            self._content.write("text", text)
+        else:
+            self._write_or_hold({"type": "delta", "content": text})
 
-    def take(self) -> list[JsonObject]:
-        events, self._content.events = self._content.events, []
-        if events and self._message:  # as late as this, so that it can have the input's count
-            message = self._message | {"type": "message", "role": "assistant", "content": []}
-            message |= {"stop_reason": None, "stop_sequence": None, "usage": _usage(self._usage)}
-            events.insert(0, {"type": "message_start", "message": message})
-            self._message = None
-        return events
-
-    def feed(self, event: CompletionStreamEvent) -> None:
+    def on_event(self, event: Event) -> None:
+        event = cast(CompletionStreamEvent, event)
         match event["type"]:
-            case "delta" | "reasoning":
-                if self._waiting or self._first_call.begun_id or _native_call(event):
-                    self._waiting.append(event)
-                else:
-                    self._write(event)
+            case "delta" | "reasoning" | "passthrough":
+                self._write_or_hold(event)
             case "tool-args":
                 self._on_arguments(event)
             case "recovered":
-                self._first_call.withdraw()
-                if self._content.open_type == "thinking":  # the next signature is not for this
-                    self._content.close()
+                self._on_recovered()
             case "usage":
-                self._usage = event["usage"]
+                self._usage = event["usage"] if event["usage"]["input"] else self._usage
             case "source":
                 self._searches.add_source(event)
             case "citation":
@@ -95,75 +96,106 @@ class MessageEncoder(Encoder):
                 self._searches.add_use(event)
             case "done" | "error":
                 self._on_ending(event)
-            case "start" | "tool-call" | "reset" | "file" | "passthrough":
-                pass  # calls are taken from the ending, and the format has no form for the last two
+            case "start" | "tool-call":
+                pass  # the message starts with its content, and calls are taken from the ending
+            case "reset" | "file" | "phase":
+                pass  # this format has no place for them
             case _:
                 skip_newer(event)
 
-    def _write(self, event: CompletionStreamEvent) -> None:
-        if event["type"] == "delta":
-            if self._searches.has_ended_search and self._content.open_type != "text":
-                self._write_searches()
-            self._content.add_text(event["content"])
-        elif event["type"] == "reasoning":
-            if "native" in event:
-                self._write_native(event["native"])
-            elif event["delta"]:
-                self._write_citations()
-                self._content.add_thinking(event["delta"])
+    def on_interruption(self, error: GatewayError) -> None:
+        self._send_error(of_refusal(error))
 
-    def _write_native(self, native: JsonObject) -> None:
-        """The text of a block has been streamed by now."""
-        self._is_native, self._searches = True, Searches()
+    def _send(self, frame: bytes) -> None:
+        if self._unsent_message:  # as late as this, so that it can have the provider's count
+            message = self._unsent_message | {"type": "message", "role": "assistant", "content": []}
+            message |= {"stop_reason": None, "stop_sequence": None, "usage": _usage(self._usage)}
+            self.frames.append(event_frame({"type": "message_start", "message": message}))
+            self._unsent_message = None
+        self.frames.append(frame)
+
+    def _send_error(self, reply: ErrorReply) -> None:
+        self._send(event_frame(dict(errors.body_of(reply))))
+
+    def _write_or_hold(self, event: Delta | ReasoningDelta | PassthroughBlock) -> None:
+        if self._waiting or self._first_call.begun_id or _passthrough_call(event):
+            self._waiting.append(event)
+        else:
+            self._write(event)
+
+    def _write(self, event: Delta | ReasoningDelta | PassthroughBlock) -> None:
+        if event["type"] == "delta":
+            if self._searches.has_ended_search and self._content.open_kind != "text":
+                self._write_searches()
+            self._content.write("text", event["content"])
+        elif event["type"] == "passthrough":
+            self._write_passthrough(event["block"])
+        elif event["delta"]:
+            self._write_citations()
+            self._content.write("reasoning", event["delta"])
+
+    def _write_passthrough(self, block: JsonObject) -> None:
+        """Write one of Claude's own blocks, whose text has been streamed by now."""
+        self._is_passthrough, self._searches = True, Searches()
         content = self._content
-        match native["type"]:
-            case kind if "incomplete" in native:
-                if kind == content.open_type:
+        match block["type"]:
+            case _ if "incomplete" in block:
+                if kind_of(block) == content.open_kind:
                     content.withdraw()
             case "text":
-                for citation in native.get("citations") or ():
+                for citation in block.get("citations") or ():
                     content.cite(citation)
-                content.close()
+                content.end_part()
             case "thinking":
-                content.sign(native.get("signature") or reasoning_state.MARK)
+                content.sign(block.get("signature") or reasoning_state.MARK)
             case "tool_use":
-                if call := self._unsent_calls.pop(native.get("id", ""), None):
-                    content.add_whole(native | _tool_use(call))
+                if call := self._unsent_calls.pop(block.get("id", ""), None):
+                    content.add_whole(block | _tool_use(call))
             case "message_delta":
-                self._native_ending = native
+                self._passthrough_ending = block
             case _:
-                content.add_whole(native)
+                content.add_whole(block)
+
+    def _on_recovered(self) -> None:
+        self._first_call.withdraw()
+        if self._first_call.begun_id:
+            return  # the ending will be an error
+        waiting, self._waiting, self._holds_calls = self._waiting, [], False
+        for event in waiting:  # its calls are withdrawn, so nothing has to wait for them
+            self._write(event)
+        self._content.recover()
+        self._is_passthrough = False  # the next attempt may be another provider's
 
     def _write_citations(self) -> None:
-        for citation in () if self._is_native else self._searches.take_citations():
+        for citation in () if self._is_passthrough else self._searches.take_citations():
             self._content.cite(citation)
 
     def _write_searches(self, *, is_last: bool = False) -> None:
         self._write_citations()
-        for block in () if self._is_native else self._searches.take_blocks(is_last=is_last):
+        for block in () if self._is_passthrough else self._searches.take_blocks(is_last=is_last):
             self._content.add_whole(block)
 
     def _on_arguments(self, event: ToolArgs) -> None:
         content, is_begun = self._content, self._first_call.begun_id is not None
-        awaits_signature = content.open_type == "thinking" or content.has_unsigned_thinking
+        awaits_signature = content.open_kind == "reasoning" or content.has_unsigned_thinking
         if not is_begun and (awaits_signature or len(self._waiting) > 1):
             self._holds_calls = True
         if self._holds_calls or not (arguments := self._first_call.feed(event)):
             return
         if not is_begun:
             self._write_citations()
-            native = _native_call(self._waiting[0]) if self._waiting else None
+            block = _passthrough_call(self._waiting[0]) if self._waiting else None
             call = WholeCall(id=event["callId"], name=event["name"], input={})
-            content.open((native or {}) | _tool_use(call))
+            content.start_block((block or {}) | _tool_use(call))
         content.add_arguments(arguments)
 
     def _on_ending(self, ending: Done | Error) -> None:
-        content, begun_id = self._content, self._first_call.begun_id
-        if reply := errors.of_event(ending, begun_id):
-            content.events.append(dict(errors.body_of(reply)))
+        if reply := errors.of_event(ending, self._first_call.begun_id):
+            self._send_error(reply)
         elif ending["type"] == "done":
             self._write_the_rest(ending)
-            content.events += [self._message_delta(ending), {"type": "message_stop"}]
+            self._send(event_frame(self._message_delta(ending)))
+            self._send(event_frame({"type": "message_stop"}))
 
     def _write_the_rest(self, done: Done) -> None:
         content, turn = self._content, done["message"]
@@ -171,52 +203,54 @@ class MessageEncoder(Encoder):
         if begun_id := self._first_call.begun_id:
             del self._unsent_calls[begun_id]
             content.add_arguments(self._first_call.rest)
-            content.close()
+            content.end_part()
         for event in self._waiting:
             self._write(event)
         self._write_citations()
         # A model needs its thinking back only in a turn that goes on.
         goes_on = "toolCalls" in turn or done["finishReason"] == "pause"
-        if "blocks" in turn and content.open_type == "thinking":
+        if "blocks" in turn and content.open_kind == "reasoning":
             content.sign(reasoning_state.signature_for(turn["blocks"]))
         elif (
-            "blocks" in turn and goes_on and (content.has_unsigned_thinking or not self._is_native)
+            "blocks" in turn
+            and goes_on
+            and (content.has_unsigned_thinking or not self._is_passthrough)
         ):
             data = reasoning_state.signature_for(turn["blocks"])
             content.add_whole({"type": "redacted_thinking", "data": data})
         self._write_searches(is_last=True)
         for call in self._unsent_calls.values():
             content.add_whole(_tool_use(call))
-        content.close()
+        content.end_part()
 
     def _message_delta(self, done: Done) -> JsonObject:
-        native, reason, raw = self._native_ending, done["finishReason"], done["rawFinishReason"]
+        claudes, reason, raw = (
+            self._passthrough_ending,
+            done["finishReason"],
+            done["rawFinishReason"],
+        )
         stop_reason = raw if raw in _FINER_REASONS.get(reason, ()) else _STOP_REASONS.get(reason)
-        delta = {"stop_sequence": None, **native.get("delta", {})}
-        event = native | {
+        delta = {"stop_sequence": None, **claudes.get("delta", {})}
+        if "stopSequence" in done:
+            stop_reason, delta["stop_sequence"] = "stop_sequence", done["stopSequence"]
+        event = claudes | {
             "type": "message_delta",
             "delta": delta | {"stop_reason": stop_reason or reason},
-            "usage": (native.get("usage") or {}) | _usage(done["usage"]),
+            "usage": (claudes.get("usage") or {}) | _usage(done["usage"]),
         }
         if "invalidToolCalls" in done:
             event["invalid_tool_calls"] = done["invalidToolCalls"]
         if warnings := done.get("warnings"):
             event["warnings"] = [
-                {**warning, "field": format_path(self._spell((warning["field"],)))}
+                {**warning, "field": format_path(self._client_field((warning["field"],)))}
                 for warning in warnings
             ]
         return event
 
 
-def read(record: bytes) -> CompletionStreamEvent:
-    """A native block may hold a server tool's input, so it takes the exact parser."""
-    event = event_of(record)
-    return cast(CompletionStreamEvent, records.decode(record) if "native" in event else event)
-
-
-def _native_call(event: CompletionStreamEvent) -> JsonObject | None:
-    native = event.get("native") if event["type"] == "reasoning" else None
-    return native if native and native["type"] == "tool_use" else None
+def _passthrough_call(event: CompletionStreamEvent) -> JsonObject | None:
+    is_call = event["type"] == "passthrough" and event["block"]["type"] == "tool_use"
+    return cast(PassthroughBlock, event)["block"] if is_call else None
 
 
 def _tool_use(call: WholeCall) -> JsonObject:
@@ -224,7 +258,7 @@ def _tool_use(call: WholeCall) -> JsonObject:
 
 
 def _usage(usage: Usage | None) -> JsonObject:
-    """Anthropic counts cached input apart from the rest, and its clients need numbers."""
+    """Give the counts as Anthropic does: cached input apart from the rest, and never null."""
     usage = usage or Usage(input=0, output=0, total=0)
     hit, stored = usage.get("cachedTokens", 0), usage.get("cacheWriteTokens", 0)
     counts: JsonObject = {

@@ -1,6 +1,8 @@
 """`POST /v1/messages`. Its clients cannot resume, so one that leaves cancels the answer."""
 
 import re
+from functools import partial
+from typing import Self
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
@@ -8,6 +10,7 @@ from starlette.routing import Route
 
 from gateway.auth.callers import Caller
 from gateway.auth.permissions import is_agent
+from gateway.billing import token_estimates
 from gateway.formats.base import Exchange, Format
 from gateway.formats.decoding import end_user
 from gateway.formats.encoding import early_failure
@@ -25,12 +28,13 @@ from gateway.http.sse import stream_response
 from gateway.model.errors import Code, FieldPath, GatewayError, refused
 from gateway.model.event_kinds import EventTypes
 from gateway.model.events import Event, RequestWarning
-from gateway.service.job_spec import JobOptions
+from gateway.service.job_spec import JobOptions, JobSpec
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
+from gateway.util.offload import offload_if_large
 
 # For a whole answer, the log needs only what its ending does not repeat.
-_WHOLE: EventTypes = frozenset({"reasoning", "provider-tool"})
+_WHOLE: EventTypes = frozenset({"reasoning", "provider-tool", "passthrough", "recovered"})
 _STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "tool-call", "usage", "source", "citation"}
 _BETA = re.compile(r"[\w.-]+", re.ASCII)
 
@@ -40,9 +44,18 @@ class _Message(Exchange):
         super().__init__(http, caller, posted)
         self._decoder = Decoder(posted.data)
         self._body = self._decoder.body
+        self._input_tokens = 0
         self._warnings: list[RequestWarning] = []
         if self._body.max_tokens == 0:
             self._warn("maxTokens", "sent as 1, since providers stream no answer of 0 tokens")
+
+    @classmethod
+    async def read(cls, http: HttpRequest) -> tuple[Self, JobSpec]:
+        """Also estimate the input, since context meters read it from `message_start`."""
+        exchange, spec = await super().read(http)
+        estimate = partial(token_estimates.input_tokens, spec.request)
+        exchange._input_tokens = await offload_if_large(spec.options.request_bytes, estimate)
+        return exchange, spec
 
     def decode(self) -> JsonObject:
         """A token and an agent may not use `providerOptions`, so neither gets a `passthrough`."""
@@ -76,7 +89,8 @@ class _Message(Exchange):
         return self._decoder.client_field(field)
 
     async def respond(self, log: Log) -> Response:
-        http, encoder = self.http, MessageEncoder(log.id, self._body.model, self.client_field)
+        http = self.http
+        encoder = MessageEncoder(log.id, self._body.model, self.client_field, self._input_tokens)
         if self._body.stream:
             failed = await early_failure(http, log, _failure_in)
             return failed or stream_response(http, Reader(log), encoder)

@@ -1,16 +1,14 @@
-"""A response's events as SSE, numbered from 0."""
+"""The encoder that sends a response's events to a client."""
 
 from collections.abc import Iterator
 from typing import cast
 
-from gateway.formats.encoding import event_of
+from gateway.formats.encoding import FormatEncoder, event_frame, event_of
 from gateway.formats.errors import of_refusal
 from gateway.formats.responses.response import Response, error_event
-from gateway.http.sse import Encoder, released
-from gateway.model.events import CompletionStreamEvent
+from gateway.model.errors import GatewayError
+from gateway.model.events import CompletionStreamEvent, Event
 from gateway.streams import records
-from gateway.util import jsonio
-from gateway.util.jsonio import JsonObject
 
 
 def events_in(batch: list[bytes]) -> Iterator[CompletionStreamEvent]:
@@ -18,27 +16,25 @@ def events_in(batch: list[bytes]) -> Iterator[CompletionStreamEvent]:
     return cast(Iterator[CompletionStreamEvent], events)
 
 
-class EventEncoder(Encoder):
-    """A resume reads the log from its start, and sends what comes after `starting_after`."""
+class EventEncoder(FormatEncoder):
+    """Reads the log from its start, and sends the events that come after `starting_after`."""
 
     def __init__(self, response: Response, starting_after: int = -1) -> None:
+        super().__init__()
         self._response = response
         self._starting_after = starting_after
-        self._number = -1
+        response.events.send_to(self.frames.append, starting_after)
 
-    def encode(self, batch: list[bytes]) -> bytes:
-        feed = self._response.feed
-        return b"".join([self._line(made) for event in events_in(batch) for made in feed(event)])
+    def on_text(self, text: str) -> None:
+        self._response.output.add_text(text)
 
-    def released(self) -> bytes:
-        """The response itself has not failed, but the SDK must not take it to have ended."""
-        return self._line(error_event(of_refusal(released())))
+    def on_event(self, event: Event) -> None:
+        self._response.take(cast(CompletionStreamEvent, event))
 
-    def _line(self, event: JsonObject) -> bytes:
-        if event["type"] == "error":
-            # A client may have read events that a lost replica never shared. It still needs this.
-            self._number = max(self._number, self._starting_after)
-        event["sequence_number"] = self._number = self._number + 1
-        if self._number <= self._starting_after:
-            return b""
-        return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), jsonio.dumps(event))
+    def on_interruption(self, error: GatewayError) -> None:
+        self._response.events.write_error(error_event(of_refusal(error)))
+
+    def next_heartbeat(self) -> bytes:
+        """Send OpenAI's own, since Codex counts only events. It repeats the last event's number."""
+        number = max(self._response.events.number, self._starting_after)
+        return event_frame({"type": "keepalive", "sequence_number": number})

@@ -8,7 +8,7 @@ from gateway.formats.errors import ErrorReply, of_done, of_failure
 from gateway.formats.responses.decoder import spelled
 from gateway.formats.responses.ids import new_response_id
 from gateway.formats.responses.output import Output, is_image
-from gateway.formats.responses.output_items import Events
+from gateway.formats.responses.output_items import EventWriter
 from gateway.formats.responses.schema import ResponsesRequest
 from gateway.formats.responses.tools import Origin
 from gateway.model.errors import format_path
@@ -31,7 +31,7 @@ _ECHOED = (
 
 
 def head_of(body: ResponsesRequest, origins: Mapping[str, Origin]) -> JsonObject:
-    """All that a response needs of its request. The log holds it, for any replica to replay."""
+    """Collect what a response needs of its request. The log holds it, for any replica to replay."""
     text = body.text.model_dump(by_alias=True, exclude_none=True)
     echo = {
         "id": new_response_id(),
@@ -49,13 +49,16 @@ def head_of(body: ResponsesRequest, origins: Mapping[str, Origin]) -> JsonObject
 
 
 class Response:
+    """The state of one response. Its `events` go nowhere until an encoder asks for them."""
+
     def __init__(self, head: JsonObject) -> None:
         self._echo = echo = head["echo"]
         self.id: str = echo["id"]
         self.failure: ErrorReply | None = None
         reasoning = echo["reasoning"] or {}
         asks_to_think = any(reasoning.values()) and reasoning["effort"] != "none"
-        self._output = Output(self.id, head["origins"], asks_to_think=asks_to_think)
+        self.events = EventWriter()
+        self.output = Output(self.events, self.id, head["origins"], asks_to_think=asks_to_think)
         self._state: JsonObject = {
             "status": "in_progress",
             "error": None,
@@ -64,36 +67,36 @@ class Response:
         }
 
     def as_json(self) -> JsonObject:
-        return {**self._echo, **self._state, "output": self._output.as_json()}
+        return {**self._echo, **self._state, "output": self.output.as_json()}
 
     def take(self, event: CompletionStreamEvent) -> None:
-        """For those who want only the result."""
-        for _ in self.feed(event):
-            pass
-
-    def feed(self, event: CompletionStreamEvent) -> Events:
+        """Advance by one event of the stream."""
         match event["type"]:
+            case "delta":
+                self.output.add_text(event["content"])
             case "start":
-                return iter([self._whole("response.created"), self._whole("response.in_progress")])
+                self._write_whole("response.created")
+                self._write_whole("response.in_progress")
             case "done":
-                return self._on_done(event)
+                self._on_done(event)
             case "error":
                 self._account(event.get("usage"), event.get("warnings"))
-                return self.fail(of_failure(event))
+                self.fail(of_failure(event))
             case _:
-                return self._output.feed(event)
+                self.output.feed(event)
 
-    def fail(self, reply: ErrorReply) -> Events:
+    def fail(self, reply: ErrorReply) -> None:
         self.failure = reply
-        self._output.break_off()
+        self.output.break_off()
         self._state["status"] = "cancelled" if reply.code == "cancelled" else "failed"
         self._state["error"] = {"code": _error_code(reply), "message": reply.message}
-        return iter([error_event(reply), self._whole("response.failed")])
+        self.events.write_error(error_event(reply))
+        self._write_whole("response.failed")
 
-    def _on_done(self, done: Done) -> Events:
+    def _on_done(self, done: Done) -> None:
         self._account(done["usage"], done.get("warnings"))
-        if reply := of_done(done, self._output.live_call_id):
-            yield from self.fail(reply)
+        if reply := of_done(done, self.output.live_call_id):
+            self.fail(reply)
             return
         reason = done["finishReason"]
         self._state["status"] = status = "completed" if reason in _COMPLETED else "incomplete"
@@ -101,20 +104,21 @@ class Response:
             self._state["incomplete_details"] = {"reason": _REASONS.get(reason, reason)}
         if files := [file for file in done.get("files", ()) if not is_image(file)]:
             self._state["files"] = files
-        yield from self._output.finish(done, status)
-        yield self._whole(f"response.{status}")
+        self.output.finish(done, status)
+        self._write_whole(f"response.{status}")
 
     def _account(self, usage: Usage | None, warnings: list[RequestWarning] | None) -> None:
         self._state["usage"] = usage and _usage(usage)
         if warnings:
-            self._state["warnings"] = [w | {"field": _spelled(w["field"])} for w in warnings]
+            self._state["warnings"] = [w | {"field": _client_field(w["field"])} for w in warnings]
 
-    def _whole(self, kind: str) -> JsonObject:
-        return {"type": kind, "response": self.as_json()}
+    def _write_whole(self, kind: str) -> None:
+        self.events.write({"type": kind, "response": self.as_json()})
 
 
 def error_event(reply: ErrorReply) -> JsonObject:
-    """The SDKs raise only for a nested `error`, though their types have its fields at the top."""
+    """Build an `error` event. The SDKs' types have its fields at the top, but they raise only for
+    a nested `error`, so it has both."""
     return {
         "type": "error",
         "code": reply.code,
@@ -125,13 +129,13 @@ def error_event(reply: ErrorReply) -> JsonObject:
 
 
 def _error_code(reply: ErrorReply) -> str:
-    """OpenAI's own, where it has one. The `error` event has the gateway's."""
+    """Give OpenAI's own code, where it has one. The `error` event has the gateway's."""
     if reply.status >= 500:
         return "server_error"
     return "rate_limit_exceeded" if reply.status == 429 else reply.code
 
 
-def _spelled(field: str) -> str:
+def _client_field(field: str) -> str:
     return format_path(spelled((re.split(r"[.\[]", field)[0],)))
 
 

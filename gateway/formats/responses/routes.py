@@ -31,7 +31,7 @@ from gateway.util.jsonio import JsonObject
 
 # An ending has the rest of a whole answer. What is not logged does not stand in the way of a retry.
 _WHOLE: EventTypes = frozenset({"reasoning", "provider-tool", "source"})
-_STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "citation", "file"}
+_STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "citation", "file", "phase", "recovered"}
 
 
 class _Creation(Exchange):

@@ -21,7 +21,7 @@ from gateway.providers.adapt.provider_tools import Offers
 from gateway.providers.anthropic import provider_tools
 from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
 from gateway.providers.anthropic.parser import AnthropicParser
-from gateway.providers.anthropic.passthrough_parser import RelayingParser
+from gateway.providers.anthropic.passthrough_parser import PassthroughParser
 from gateway.providers.anthropic.passthrough_request import beta_header, laid_over, profile_for
 from gateway.providers.anthropic.settings import AnthropicSettings
 from gateway.providers.base import Adapter, drop_empty
@@ -59,7 +59,9 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         return f"{self.base_url.removesuffix('/v1')}/v1/messages"
 
     def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
-        return self.url(draft.model), RelayingParser if draft.request.passthrough else self.parser
+        return self.url(
+            draft.model
+        ), PassthroughParser if draft.request.passthrough else self.parser
 
     def headers(self, draft: Draft) -> dict[str, str]:
         passthrough = draft.request.passthrough

@@ -1,9 +1,9 @@
-"""Anthropic's stream, for a client that reads Anthropic's format.
+"""The parser of Anthropic's stream for a client that reads Anthropic's format.
 
 Such a client needs each signature before the next block begins, and what no other event tells:
 where blocks end, server tools' blocks, citations as Claude wrote them, and the matched stop
-sequence. So each block is also passed on whole, as the `native` of an empty reasoning event.
-The last `native` is a `message_delta`, with the message's own fields.
+sequence. So each block is also passed on whole, in a `passthrough` event.
+The last of those is a `message_delta`, with the message's own fields.
 """
 
 from itertools import islice
@@ -20,41 +20,42 @@ _WRITTEN_BY_THE_GATEWAY = ("id", "type", "role", "model", "content", "usage")
 _IN_A_DELTA = ("container", "stop_details", "stop_reason", "stop_sequence")
 
 
-class RelayingParser(AnthropicParser):
+class PassthroughParser(AnthropicParser):
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
-        self._relayed_parts = 0
+        self._sent_parts = 0
         self._message: JsonObject = {}
 
     def read(self, frame: bytes) -> None:
         super().read(frame)
         # Text is most of a stream, and is not parsed twice.
-        is_token = b'"content_block_delta"' in frame[:40]
-        event = {} if is_token else jsonio.loads(frame)
-        self._relay_parts(is_incomplete=bool(event.get("incomplete")))
+        if b'"content_block_delta"' in frame[:40]:
+            return
+        event = jsonio.loads(frame)
+        self._send_parts(is_incomplete=bool(event.get("incomplete")))
         match event.get("type"):
             case "message_start":
-                self._note(event["message"])
+                self._remember(event["message"])
             case "message_delta":
-                self._note(event | event["delta"])
+                self._remember(event | event["delta"])
             case "message":
-                self._note(event)
+                self._remember(event)
         if self.complete:
-            self._relay(self._message_delta())
+            self._send(self._message_delta())
 
-    def _relay_parts(self, *, is_incomplete: bool) -> None:
+    def _send_parts(self, *, is_incomplete: bool) -> None:
         last = self.parts.last
-        if not (last and last.id >= self._relayed_parts and _is_ready(last)):
+        if not (last and last.id >= self._sent_parts and _is_ready(last)):
             return
-        for part in islice(self.parts, self._relayed_parts, None):
+        for part in islice(self.parts, self._sent_parts, None):
             if is_incomplete and part is last:
-                self._relay((_block(part) or part.fields) | {"incomplete": True})
+                self._send((_block(part) or part.fields) | {"incomplete": True})
             elif _is_ready(part) and (block := _block(part)):
-                self._relay(block)
-        self._relayed_parts = last.id + 1
+                self._send(block)
+        self._sent_parts = last.id + 1
 
-    def _note(self, fields: JsonObject) -> None:
-        """A call that server-side code makes has its container in `message_start` alone."""
+    def _remember(self, fields: JsonObject) -> None:
+        """Keep the message's own fields. Some, such as a container, are only in `message_start`."""
         for key, value in fields.items():
             if value is not None and key not in (*_WRITTEN_BY_THE_GATEWAY, "delta"):
                 self._message[key] = value
@@ -64,13 +65,13 @@ class RelayingParser(AnthropicParser):
         delta = {key: fields.pop(key) for key in _IN_A_DELTA if key in fields}
         return fields | {"type": "message_delta", "delta": delta, "usage": self._counts}
 
-    def _relay(self, native: JsonObject) -> None:
+    def _send(self, block: JsonObject) -> None:
         self.accumulator.release_text()
-        self.accumulator.send({"type": "reasoning", "delta": "", "native": native})
+        self.accumulator.send({"type": "passthrough", "block": block})
 
 
 def _is_ready(part: Part) -> bool:
-    """A call is passed on as it begins, since its arguments have events of their own."""
+    """Whether to pass it on. A call goes as it begins: its arguments have events of their own."""
     return part.closed or isinstance(part, Call)
 
 

@@ -134,6 +134,9 @@ class ResponsesParser(Parser[bytes]):
         _describe(part, item)
         if isinstance(part, OpaquePart):
             self._reader.on_announced(part)
+        elif isinstance(part, TextPart) and isinstance(phase := item.get("phase"), str):
+            self.accumulator.release_text()
+            self.accumulator.send({"type": "phase", "phase": phase})
 
     def _add_reasoning(self, part: Part, section: tuple[str, int], text: str) -> None:
         streaming = self._sections.get(part)
