@@ -62,7 +62,7 @@ def describe(config: Config) -> Iterator[str]:
     for name, key in config.keys.items():
         yield f"key {name}: {'; '.join(_describe_key(key))}"
     keys = sum(len(key.secrets) for key in config.all_keys.values())
-    yield f"access: {f'{keys} API key(s)' if keys else 'keyless'}"
+    yield f"access: {f'{keys} API key(s)' if config.has_keys else 'keyless'}"
     yield f"store: {'redis' if config.streams.redis_url else 'memory'}"
     if config.keeps_totals and config.streams.redis_url:
         yield "totals: redis"
@@ -83,4 +83,6 @@ def _describe_key(key: KeySettings) -> Iterator[str]:
     for budget, whose in (key.budget, ""), (key.subject_budget, " for each subject"):
         if budget:
             yield f"${budget.usd:,.10g} a {budget.period}{whose}"
+    if key.jwks_url:
+        yield f"JWTs from {key.issuer} for {key.audience}"
     yield from (right for right in ("admin", "metrics") if getattr(key, right))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from gateway.model.config_fields import FromEnv, HeaderName, Secret
+from gateway.model.config_fields import FromEnv, HeaderName, HttpUrl, Secret
 from gateway.model.errors import FieldError
 from gateway.model.validation import Model
 from gateway.util.wildcards import matches_any
@@ -23,7 +23,7 @@ class BudgetSettings(Model):
 class KeySettings(Model):
     """One named API key: its secrets, what it may ask for, and its limits."""
 
-    key_list: FromEnv = Field(alias="key_env")
+    key_list: FromEnv | None = Field(None, alias="key_env")
     models: list[str] = ["*"]
     agents: list[str] = ["*"]
     requests_per_minute: PositiveInt | None = None
@@ -31,12 +31,20 @@ class KeySettings(Model):
     budget: BudgetSettings | None = None
     subject_budget: BudgetSettings | None = None
     subject_header: HeaderName | None = None
+    jwks_url: HttpUrl | None = None
+    """The URL of the public keys with which your application signs its users' JWTs."""
+    issuer: str | None = None
+    """The `iss` that such a JWT must have."""
+    audience: str | None = None
+    """The `aud` that such a JWT must have."""
+    subject_claim: str = "sub"
+    """The claim of such a JWT that names its user."""
     admin: bool = False
     metrics: bool = False
 
     @property
     def secrets(self) -> list[str]:
-        return keys_in(self.key_list)
+        return keys_in(self.key_list) if self.key_list else []
 
     @property
     def has_budget(self) -> bool:
@@ -56,8 +64,18 @@ class KeySettings(Model):
 
     @model_validator(mode="after")
     def _has_a_key(self) -> Self:
-        if not self.secrets:
+        if self.key_list and not self.secrets:
             raise ValueError(f"{self.key_list.variable} holds commas but no key")
+        return self
+
+    @model_validator(mode="after")
+    def _can_check_jwts(self) -> Self:
+        if self.jwks_url or self.model_fields_set & {"issuer", "audience", "subject_claim"}:
+            for name in "jwks_url", "issuer", "audience":
+                if not getattr(self, name):
+                    raise FieldError((name,), "JWTs need all of jwks_url, issuer and audience")
+            if "models" not in self.model_fields_set:
+                raise ValueError("list the `models` or `agents` that the holder of a JWT may use")
         return self
 
 
@@ -67,11 +85,19 @@ def keys_in(key_list: Secret) -> list[str]:
 
 
 def check_distinct(keys: Mapping[str, KeySettings]) -> None:
-    """Refuse two names that share a secret, since a request could then be either's."""
-    names: dict[str, str] = {}
+    """Refuse two names that share a secret or their JWTs, since a request could be either's."""
+    sources: dict[str, tuple[str, str]] = {}
+    audiences: dict[object, str] = {}
     for name, key in keys.items():
+        variable = key.key_list.variable if key.key_list else ""
         for secret in key.secrets:
-            if (first := names.setdefault(secret, name)) != name:
-                source = keys[first].key_list.variable
+            first, source = sources.setdefault(secret, (name, variable))
+            if first != name:
                 reason = f"shares a secret with the key {first} ({source}); give each its own"
                 raise FieldError(("keys", name), reason)
+        if (
+            key.jwks_url
+            and (first := audiences.setdefault((key.issuer, key.audience), name)) != name
+        ):
+            reason = f"the key {first} has the same issuer and audience; give each its own"
+            raise FieldError(("keys", name, "audience"), reason)

@@ -32,8 +32,11 @@ def default_sections(env: Mapping[str, str]) -> JsonObject:
 _OVERRIDE_PREFIX = "GATEWAY__"
 
 
-def load_config(path: Path | None, env: Mapping[str, str]) -> Config:
-    data = _read(path) if path else {}
+def load_config(
+    path: Path | None, env: Mapping[str, str], in_code: JsonObject | None = None
+) -> Config:
+    """Read the configuration. `in_code` is what an application adds to it, such as functions."""
+    data = deep_merge(in_code or {}, _read(path) if path else {})
     if not data.get("providers"):
         data = deep_merge(default_sections(env), data)
     for variable in sorted(name for name in env if name.startswith(_OVERRIDE_PREFIX)):
