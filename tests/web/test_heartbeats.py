@@ -32,5 +32,5 @@ def test_a_stream_states_the_timings_that_its_reader_must_keep(serve, provider):
 
     headers = gateway.post("/v1/stream", json=REQUEST, headers={"connection": "close"}).headers
 
-    assert (headers["x-heartbeat-seconds"], headers["x-grace-seconds"]) == ("2.5", "30")
+    assert (headers["x-heartbeat-seconds"], headers["x-grace-seconds"]) == ("2.5", "330")
     assert headers["connection"] == "close"

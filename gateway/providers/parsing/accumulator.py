@@ -24,8 +24,10 @@ from types import MappingProxyType
 
 from gateway.model.errors import Code, GatewayError
 from gateway.model.events import InvalidCall, LiveEvent, Turn, Usage, WholeCall
+from gateway.model.filters import NO_FILTERS
 from gateway.providers.parsing.answer import Answer
 from gateway.providers.parsing.calls import Call, CallIndex
+from gateway.providers.parsing.output_filter import ArgumentsRedaction
 from gateway.providers.parsing.parts import Parts, ReasoningPart, TextPart
 from gateway.providers.parsing.rewriter import Rewriter
 from gateway.providers.parsing.think_tags import ThinkTags, thinking_in
@@ -55,6 +57,7 @@ class Accumulator:
         self.parts = Parts()
         self.answer = Answer()
         self.rewriter = rewriter
+        self.redactor = rewriter.redactor if rewriter else NO_FILTERS.output
         self.usage: Usage | None = None
         self.billing = BillingDetails()
         self.response_model: str | None = None  # the model id that the provider reported
@@ -218,10 +221,15 @@ class Accumulator:
                 call.input = call.parse(interruption)
             except ValueError as error:
                 arguments, reason = str(call.arguments), str(error)
+                if self.redactor:  # broken JSON can hold a match anywhere, so it is read both ways
+                    arguments = self._redacted(call, is_last=not (void or interruption))
+                    arguments = self.redactor.text(arguments)
                 self.invalid_calls.append(
                     InvalidCall(id=call_id, name=name, arguments=arguments, reason=reason)
                 )
                 continue
+            if self.redactor and call.input:
+                call.input = jsonio.loads(self._redacted(call, is_last=True))
             whole = WholeCall(id=call_id, name=name, input=call.input)
             if call.metadata:
                 whole["providerMetadata"] = call.metadata
@@ -232,6 +240,10 @@ class Accumulator:
         if self.calls:
             turn["toolCalls"] = self.calls
         return turn
+
+    def _redacted(self, call: Call, *, is_last: bool) -> str:
+        """Give a call's arguments as they were streamed. Without `is_last`, a tail stays held."""
+        return ArgumentsRedaction(self.redactor).feed(str(call.arguments).strip(), is_last=is_last)
 
     def _send_opening(self, written: str, thinking: str, text: str) -> None:
         self.answer.withhold(written, text)

@@ -26,9 +26,12 @@ _DATA_URL = re.compile(r"data:([^,]{0,200});base64,")
 
 
 class ArtifactCollector:
+    """Collects one turn's artifacts, redacts them if there is a filter, and queues their events."""
+
     def __init__(self, accumulator: Accumulator) -> None:
         self.files: list[File] = []
         self._accumulator = accumulator
+        self._redactor = accumulator.redactor
         self._sources: dict[str, Source] = {}
         self._citations: dict[tuple[str, Span], Citation] = {}
         self._tools: dict[str, ProviderToolEvent] = {}  # the latest event of each
@@ -43,13 +46,14 @@ class ArtifactCollector:
             artifacts["files"] = self.files
 
     def add_source(self, url: object, title: object = None, key: object = None) -> str | None:
-        """Returns its id, which is the same in any turn. `key` tells apart those with no `url`."""
+        """Report a source, and return its id in any turn. `key` tells apart those with no `url`."""
         url, title = _text(url), _text(title)
         if not (identity := url or key or title):
             return None
         digest = hashlib.sha256(str(identity).encode(errors="replace")).hexdigest()
         source = Source(id=f"src_{digest[:16]}")
         if source["id"] not in self._sources:
+            url, title = self._redactor.text(url), self._redactor.text(title)
             if _WEB_ADDRESS.fullmatch(url):  # a page links to it, and `javascript:` would run
                 source["url"], url = url, ""
             if title or url:
@@ -65,7 +69,7 @@ class ArtifactCollector:
         return {"sourceIds": ids} if ids else None
 
     def span_of(self, part: TextPart) -> Span | None:
-        """For wires on which a citation supports the whole of a block that has ended."""
+        """Locate a whole block that has ended, for wires on which a citation supports all of it."""
         self._accumulator.release_text()
         return self._accumulator.answer.locate(part, 0, len(str(part.text)))
 
@@ -74,12 +78,12 @@ class ArtifactCollector:
             return
         citation = Citation(sourceId=source_id, start=span[0], end=span[1])
         if quote := _text(quote):
-            citation["quote"] = quote
+            citation["quote"] = self._redactor.text(quote)
         self._citations[source_id, span] = citation
         self._accumulator.send({"type": "citation", **citation})
 
     def start_tool(self, provider_id: object, name: str, tool_input: Any = None) -> str:
-        """Returns the id that the client knows it by."""
+        """Report that a provider's tool runs, and return the id that the client knows it by."""
         tool_id = _text(provider_id) or f"tool_{secrets.token_hex(12)}"
         if tool_id not in self._tools:
             event = ProviderToolEvent(type="provider-tool", id=tool_id, name=name, status="running")
@@ -89,7 +93,7 @@ class ArtifactCollector:
     def end_tool(
         self, tool_id: str, output: Any = None, *, failed: bool = False, tool_input: Any = None
     ) -> None:
-        """`tool_input` is for a provider that tells what a tool was asked only once it has run."""
+        """Report a tool's result. Some providers tell its `tool_input` only once it has run."""
         started = self._tools[tool_id]
         if started["status"] == "running":
             self._accumulator.count_use(started["name"])
@@ -98,14 +102,14 @@ class ArtifactCollector:
             self._send_tool(ended, tool_input, output)
 
     def abandon_tools(self, why: str) -> None:
-        """The turn is over, so no result will come for those that still run."""
+        """Fail the tools that still run, because the turn is over and no result will come."""
         for event in [event.copy() for event in self._tools.values()]:
             if event["status"] == "running":
                 event["status"] = "failed"
                 self._send_tool(event, None, {"error": why})
 
     def add_file(self, media_type: object, *, data: object = None, url: object = None) -> None:
-        """`data` is base64, and `url` a web address or a data URL."""
+        """Report a file. `data` is base64, and `url` a web address or a data URL."""
         data, url = _text(data), _text(url)
         if inline := _DATA_URL.match(url):
             media_type, data = inline[1], url[inline.end() :]
@@ -115,15 +119,17 @@ class ArtifactCollector:
             mediaType=known[0] if known else "application/octet-stream",
         )
         if data:
-            file["data"] = data
+            file["data"] = self._redactor.file(file["mediaType"], data) if self._redactor else data
         elif _WEB_ADDRESS.fullmatch(url):
-            file["url"] = url
+            file["url"] = self._redactor.text(url)
         else:
             return
         self.files.append(file)
         self._accumulator.send({"type": "file", **file})
 
     def _send_tool(self, event: ProviderToolEvent, tool_input: Any, output: Any) -> None:
+        if self._redactor:
+            tool_input, output = self._redactor.json([tool_input, output])
         if tool_input:
             event["input"] = tool_input
         if output:

@@ -1,4 +1,4 @@
-"""What the six stream parsers share: the rhythm of feed and finish, and how a turn ends."""
+"""What the six stream parsers share: reading a body piece by piece, and how a turn ends."""
 
 import re
 from abc import ABC, abstractmethod
@@ -51,6 +51,7 @@ class Parser(ABC, Generic[FrameT]):
         self.stopped_early = False  # the gateway met a stop sequence, so the provider is not done
         self.stop_sequence: str | None = None
         self.refused = False  # the text is the model's refusal, although it ends like an answer
+        self._is_cancelled = False
         self._max_frame_bytes = max_frame_bytes
         self._framer = self.framer(max_frame_bytes)
 
@@ -86,6 +87,7 @@ class Parser(ABC, Generic[FrameT]):
 
     def cancel(self) -> None:
         """End the turn where it stands."""
+        self._is_cancelled = True
         self.flush()
         self.artifacts.abandon_tools("the stream was stopped")
         self.accumulator.finish(void="the stream was stopped")
@@ -106,10 +108,13 @@ class Parser(ABC, Generic[FrameT]):
     def read(self, frame: FrameT) -> None: ...
 
     def replayable_blocks(self) -> list[JsonObject] | None:
+        """Give the blocks that the client may have, to send back with the next request."""
         try:
             blocks = self.blocks()
         except _WRONG_SHAPE as error:
             raise _malformed() from error
+        if blocks and self._may_hold_a_match(blocks):
+            blocks = None  # signed blocks cannot be edited, so the turn goes back as text and calls
         if self.artifacts.files and not self.blocks_hold_files:
             return [*(blocks or ()), *map(file_block, self.artifacts.files)]
         return blocks
@@ -137,6 +142,15 @@ class Parser(ABC, Generic[FrameT]):
 
     def add_citations(self) -> None:
         """Report those that had to wait for the whole text."""
+
+    def _may_hold_a_match(self, blocks: list[JsonObject]) -> bool:
+        """Whether a filter forbids these. Those of a stopped turn may end in most of a match."""
+        rewriter = self.accumulator.rewriter
+        if not (rewriter and rewriter.redactor):
+            return False
+        if self._is_cancelled or rewriter.has_changed_reasoning:
+            return True
+        return bool(rewriter.redactor.blocks(blocks) != blocks)
 
     def _read_last_frames(self) -> None:
         try:

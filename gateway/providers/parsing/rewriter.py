@@ -3,30 +3,44 @@
 Stop sequences, the join after a recovery and filters are all text stages. A `Rewriter` runs the
 accumulator's events through them before anyone else sees those, and keeps everything that refers
 to the text in step: citations, passthrough's blocks, the turn's content and its parts. A turn that
-needs no stage has no rewriter.
+needs no stage has no rewriter. With an output filter it also redacts reasoning and arguments.
 """
 
 from collections import deque
 from collections.abc import Sequence
+from typing import cast
 
 from gateway.model.events import Citation, CitationEvent, LiveEvent, PassthroughBlock
+from gateway.model.filters import NO_FILTERS, Redactor
+from gateway.providers.parsing.output_filter import ArgumentsRedaction, TextRedaction
 from gateway.providers.parsing.text_stages import StopSequences, TextStage, utf16_length
+from gateway.util.jsonio import JsonObject
 
 
 class Rewriter:
     """Turns the events of one turn into those that the client may have."""
 
     def __init__(
-        self, stages: Sequence[TextStage] = (), *, stop: Sequence[str] = (), earlier_text: str = ""
+        self,
+        stages: Sequence[TextStage] = (),
+        *,
+        redactor: Redactor = NO_FILTERS.output,
+        stop: Sequence[str] = (),
+        earlier_text: str = "",
     ) -> None:
-        """`stages` run in order, and `stop` after them.
+        """`stages` run in order, then the `redactor`, and then `stop`.
 
         `earlier_text` was sent by an attempt that this one continues. It opens the turn's content,
         and citations count it, but it is in no event.
         """
         self.citations: list[Citation] = []
+        self.redactor = redactor
         self._stop = StopSequences(stop) if stop else None
-        self._stages = [*stages, self._stop] if self._stop else list(stages)
+        self._stages = [*stages, *TextRedaction(redactor).stages]
+        self._stages += [self._stop] if self._stop else []
+        self._reasoning = TextRedaction(redactor)
+        self._is_reasoning = False
+        self._arguments: dict[str, ArgumentsRedaction] = {}
         self._text = bytearray(earlier_text.encode("utf-16-le"))
         self._earlier_length = len(self._text) // 2
         self._read = 0  # how much of the provider's text has been fed, in UTF-16 units
@@ -49,7 +63,13 @@ class Rewriter:
     def has_changed_text(self) -> bool:
         return bool(self._earlier_length) or any(stage.has_edited for stage in self._stages)
 
+    @property
+    def has_changed_reasoning(self) -> bool:
+        return self._reasoning.has_edited
+
     def feed(self, event: LiveEvent) -> None:
+        if self._is_reasoning and event["type"] not in ("reasoning", "usage", "source"):
+            self._flush_reasoning()
         if event["type"] == "delta":
             self._read += utf16_length(event["content"])
             self._is_flushed = False
@@ -64,15 +84,14 @@ class Rewriter:
         else:
             # Other content ends a stretch of text, whose tail must not come after it.
             if self._read or event["type"] == "tool-args":
-                self.flush()
+                self._flush_text()
             if not self.matched_stop:
-                self._events.append(event)
+                self._send_other(event)
 
     def flush(self) -> None:
-        """Release all that is held back, because no more text follows for now."""
-        if not self._is_flushed:
-            self._is_flushed = True
-            self._write("", is_last=True)
+        """Release all that is held back, because the turn has ended."""
+        self._flush_reasoning()
+        self._flush_text()
 
     def take_events(self) -> list[LiveEvent]:
         events, self._events = self._events, []
@@ -83,6 +102,39 @@ class Rewriter:
         first = self._locate(start) if start else 0
         last = None if end is None else self._locate(end)
         return "" if first is None else self._slice(first, last)
+
+    def _flush_text(self) -> None:
+        if not self._is_flushed:
+            self._is_flushed = True
+            self._write("", is_last=True)
+
+    def _flush_reasoning(self) -> None:
+        self._is_reasoning = False
+        if tail := self._reasoning.feed("", is_last=True):
+            self._events.append({"type": "reasoning", "delta": tail})
+
+    def _send_other(self, event: LiveEvent) -> None:
+        if not self.redactor:
+            self._events.append(event)
+        elif event["type"] == "reasoning":
+            self._is_reasoning = True
+            if delta := self._reasoning.feed(event["delta"]):
+                self._events.append({"type": "reasoning", "delta": delta})
+        elif event["type"] == "tool-args":
+            if event["callId"] not in self._arguments:
+                self._arguments[event["callId"]] = ArgumentsRedaction(self.redactor)
+            if delta := self._arguments[event["callId"]].feed(event["delta"]):
+                self._events.append({**event, "delta": delta})
+        elif event["type"] == "passthrough":
+            self._events.append({"type": "passthrough", "block": self._redacted(event["block"])})
+        else:
+            self._events.append(event)  # the artifacts' collector has redacted it
+
+    def _redacted(self, block: JsonObject) -> JsonObject:
+        """Redact one of Claude's blocks. Edited thinking loses the signature of the original."""
+        if block["type"] == "thinking" and self.has_changed_reasoning:
+            return block | {"thinking": "", "signature": ""}
+        return cast(JsonObject, self.redactor.blocks(block))
 
     def _write(self, text: str, *, is_last: bool = False) -> None:
         for stage in self._stages:
@@ -104,7 +156,8 @@ class Rewriter:
     def _release(self, event: CitationEvent | PassthroughBlock, position: int) -> None:
         if event["type"] == "passthrough":
             text, self._block_start = self._slice(self._block_start, position), position
-            self._events.append({**event, "block": event["block"] | {"text": text}})
+            block = self._redacted(event["block"] | {"text": ""}) | {"text": text}
+            self._events.append({"type": "passthrough", "block": block})
             return
         start, end = self._locate(event["start"], is_start=True), self._locate(event["end"])
         if start is not None and end is not None and start < end:
