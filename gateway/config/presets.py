@@ -24,6 +24,7 @@ _NOT_OPTIONS = {
     "approvals",
     "passthrough",
     "user",
+    "metadata",
     "context",
     "stream_chunks",
 }
@@ -31,10 +32,14 @@ OPTIONS = tuple(name for name in Request.model_fields if name not in _NOT_OPTION
 
 
 class ChunkSettings(StreamChunks):
+    """`streamChunks`, under the configuration's names."""
+
     model_config = ConfigDict(alias_generator=to_snake)
 
 
 class Preset(Model):
+    """The part of an alias's or an agent's section that sets and locks request options."""
+
     options: dict[str, Any] = {}
     """Gathered from the section's own keys. By field name, as a parsed request holds them."""
     lock: list[str] = []
@@ -42,7 +47,7 @@ class Preset(Model):
     """Unlike an option, this is a ceiling: a request can only turn more events off."""
 
     def over(self, base: "Preset") -> Self:
-        """With `base`'s options where this has none, and with the limits of both."""
+        """Combine two presets: `base`'s options where this has none, and the limits of both."""
         chunks = {name: on and getattr(base.stream_chunks, name) for name, on in self.stream_chunks}
         changes = {
             "options": _layered(base.options, self.options),
@@ -52,13 +57,13 @@ class Preset(Model):
         return self.model_copy(update=changes)
 
     def check_locks(self, request: Request) -> None:
-        """Refuses a token's request that would change a locked option."""
+        """Refuse a token's request that would change a locked option."""
         given = _given_in(request)
         for name in self.lock:
             value = self.options.get(name, Request.model_fields[name].get_default())
             if given.get(name, value) != value:
                 raise refused(Code.FORBIDDEN, to_camel(name), "locked against tokens; leave it out")
-        if "cache" in self.lock and _has_cache_markers(request):
+        if "cache" in self.lock and request.has_cache_markers:
             raise refused(Code.FORBIDDEN, "cache", "locked against tokens; leave the markers out")
         for position, message in enumerate(request.messages if "system" in self.lock else ()):
             if isinstance(message, SystemMessage):
@@ -66,7 +71,9 @@ class Preset(Model):
                 raise refused(Code.FORBIDDEN, ("messages", position), reason)
 
     def applied_to(self, request: Request) -> Request:
-        """`request`, with these options where it gives none of its own."""
+        """Return `request` with these options where it gives none of its own."""
+        if request.auto_cache and "cache" in self.lock:
+            request = request.model_copy(update={"auto_cache": False})
         if not self.options:
             return request
         options, history = dict(self.options), request.history
@@ -116,20 +123,14 @@ class Preset(Model):
         return dict.fromkeys(switches, value) if isinstance(value, bool) else value
 
 
-def _has_cache_markers(request: Request) -> bool:
-    lists = (m.content for m in request.messages if isinstance(m.content, list))
-    marked = (*request.messages, *request.tools, *(part for parts in lists for part in parts))
-    return any(getattr(item, "cache", None) for item in marked)
-
-
 def _given_in(request: Request) -> JsonObject:
-    """Many clients always send `tools: []` or `stop: []`, so an empty list is no choice."""
+    """The fields that a client chose. An empty list is no choice: many always send `stop: []`."""
     values = {name: getattr(request, name) for name in request.model_fields_set}
     return {name: value for name, value in values.items() if value != []}
 
 
 def _layered(lower: JsonObject, upper: JsonObject) -> JsonObject:
-    """An upper option replaces a lower one whole, but providers' bodies merge key by key."""
+    """Merge two sets of options. An upper one wins whole, but providers' bodies merge by key."""
     options = lower | upper
     if (below := lower.get("provider_options")) and "provider_options" in upper:
         options["provider_options"] = merged = below | upper["provider_options"]
@@ -153,7 +154,7 @@ def _parsed(options: JsonObject) -> JsonObject:
 
 
 def _in_camel_case(value: Any, annotation: Any, path: FieldPath) -> Any:
-    """Only our own keys change. Those of a JSON Schema or of a provider's body stay as written."""
+    """Rename our own keys. Those of a JSON Schema or of a provider's body stay as written."""
     if isinstance(value, list):
         return [_in_camel_case(item, annotation, (*path, at)) for at, item in enumerate(value)]
     fields = {name: f for model in _models_in(annotation) for name, f in model.model_fields.items()}

@@ -59,6 +59,10 @@ class Exchange(ABC):
     def decode(self) -> Any:
         """Return the unified request, as JSON."""
 
+    def complete(self, request: Request) -> Request:
+        """Add to the validated request what JSON cannot carry."""
+        return request
+
     @abstractmethod
     def options(self) -> JobOptions:
         """Say how the stream is to be logged and kept."""
@@ -97,7 +101,7 @@ class Exchange(ABC):
     def _translate(self) -> tuple[Request, JobOptions]:
         unified = self.decode()
         with self._naming_client_fields():
-            return parse(Request, unified), self.options()
+            return self.complete(parse(Request, unified)), self.options()
 
     @contextmanager
     def _naming_client_fields(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
-"""The history of a conversation, as a request carries it."""
+"""The messages of a conversation, as the unified request carries them."""
 
+import base64
 import re
 from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Literal, Self
@@ -24,14 +25,26 @@ from gateway.util.jsonio import JsonObject
 BLOCKS_VERSION = 1
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+")
+_TEXT_TYPE = re.compile(
+    r"text/.*|application/(.*\+)?(x-)?(json|ndjson|xml|yaml|toml|javascript|typescript|sql|sh)"
+)
+
+Keyword = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+"""One of a provider's own choices, which it may add to at any time."""
+
+
+def is_text_type(media_type: str) -> bool:
+    return bool(_TEXT_TYPE.fullmatch(media_type))
 
 
 class CamelModel(Model):
+    """A model whose JSON keys are in camel case."""
+
     model_config = ConfigDict(alias_generator=to_camel)
 
 
 class Cache(CamelModel):
-    """Asks the provider to cache the request up to and including whatever has this."""
+    """A cache marker: the provider is to cache the request up to and including what has it."""
 
     ttl_seconds: Annotated[int, Field(gt=0), WHOLE] | None = None
 
@@ -48,22 +61,28 @@ CacheSwitch = Annotated[
 
 
 class TextPart(CamelModel):
+    """A piece of text in a message."""
+
     type: Literal["text"]
     text: str
     cache: CacheSwitch = None
 
 
 class MediaPart(CamelModel):
+    """An image or a file in a message."""
+
     type: Literal["image", "file"]
     media_type: str = Field(pattern=r"^[\w.+-]+/[\w.+-]+$", description="Such as `image/png`.")
     data: str | None = Field(None, description="Base64.")
     url: str | None = Field(None, description="Fetched by the provider, never by the gateway.")
     filename: str | None = None
+    detail: Keyword | None = Field(None, description="How closely to look: `low`, `high`...")
+    citations: bool | None = Field(None, description="Have the answer cite this document.")
     cache: CacheSwitch = None
 
     @field_validator("media_type")
     @classmethod
-    def _usual_spelling(cls, media_type: str) -> str:
+    def _in_usual_form(cls, media_type: str) -> str:
         return media_type.lower().replace("image/jpg", "image/jpeg")
 
     @field_validator("data")
@@ -96,6 +115,13 @@ class MediaPart(CamelModel):
         return self.media_type.startswith("image/")
 
     @property
+    def text(self) -> str | None:
+        """The content, if it is an inline file of text."""
+        if not (self.data and is_text_type(self.media_type)):
+            return None
+        return base64.b64decode(self.data).decode("utf-8-sig", errors="replace")
+
+    @property
     def as_url(self) -> str:
         return self.url or f"data:{self.media_type};base64,{self.data}"
 
@@ -113,19 +139,24 @@ Content = Annotated[
 
 
 class SystemMessage(CamelModel):
+    """Instructions for the model."""
+
     role: Literal["system"]
     content: str
     cache: CacheSwitch = None
 
 
 class UserMessage(CamelModel):
+    """What the user said or attached."""
+
     role: Literal["user"]
     content: Content
+    name: str | None = Field(None, description="Who said it, in a chat of several people.")
 
     @field_validator("content")
     @classmethod
     def _without_blank_text(cls, content: str | list[Part]) -> str | list[Part]:
-        """Providers refuse blank text. A message with nothing else is left with empty content."""
+        """Drop blank text, which providers reject. That may leave the content empty."""
         if isinstance(content, str):
             return "" if content.isspace() else content
         return [part for part in content if isinstance(part, MediaPart) or part.text.strip()]
@@ -144,6 +175,8 @@ class UserMessage(CamelModel):
 
 
 class ToolCall(CamelModel):
+    """A call that the model made in an earlier turn."""
+
     id: str = Field(min_length=1)
     name: str = Field(min_length=1)
     input: JsonObject = {}
@@ -168,15 +201,21 @@ class Blocks(CamelModel):
 
 
 class AssistantMessage(CamelModel):
+    """An earlier turn of the model."""
+
     role: Literal["assistant"]
     content: str = ""
     tool_calls: ListOf[ToolCall] = Field(default_factory=list, max_length=MAX_PARTS)
     blocks: Blocks | None = None
     reasoning: str = Field("", description="For a provider that wants it back, without `blocks`.")
+    name: str | None = Field(None, description="Who said it, in a chat of several assistants.")
+    phase: Keyword | None = Field(None, description="GPT's `commentary` or `final_answer`.")
     cache: CacheSwitch = None
 
 
 class ToolMessage(CamelModel):
+    """The result of one call."""
+
     role: Literal["tool"]
     call_id: str
     content: Content = Field(
@@ -205,7 +244,7 @@ class ToolMessage(CamelModel):
 
 
 def _is_parts_with_media(content: object) -> bool:
-    """A tool's own JSON can be a list too, such as a folder's `[{"type": "file", "name": ...}]`."""
+    """Tell parts from a tool's own JSON, such as a folder's `[{"type": "file", "name": ...}]`."""
     has_media = False
     for item in content if isinstance(content, list) else ():
         match item:
@@ -230,7 +269,7 @@ Message = Annotated[
 
 
 def check_tool_results(messages: Sequence[Message], decided: Collection[str] = ()) -> None:
-    """Every provider wants each call answered once, directly after the turn that made it.
+    """Check that each call has one result, directly after its turn, as every provider wants.
 
     `decided` are calls of the last turn that an agent will answer, once approved or denied.
     """

@@ -1,4 +1,4 @@
-"""The one request that every provider is asked in."""
+"""The unified request: what every client format is decoded to, and every provider is asked from."""
 
 import re
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -8,7 +8,14 @@ from pydantic.json_schema import SkipJsonSchema
 
 from gateway.model.errors import FieldError, invalid
 from gateway.model.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
-from gateway.model.messages import CacheSwitch, CamelModel, Message, UserMessage, check_tool_results
+from gateway.model.messages import (
+    CacheSwitch,
+    CamelModel,
+    Keyword,
+    Message,
+    UserMessage,
+    check_tool_results,
+)
 from gateway.model.passthrough import Passthrough
 from gateway.model.validation import (
     WHOLE,
@@ -30,9 +37,20 @@ ProviderToolName = Literal["web_search", "web_fetch", "code_execution", "image_g
 TokenCount = Annotated[int, Field(gt=0, lt=2**31), WHOLE]
 
 MIN_THINKING_BUDGET = 1024  # the least that Claude takes
+MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 16, 64, 512  # OpenAI's limits for `metadata`
+
+Labels = Annotated[
+    dict[
+        Annotated[str, Field(min_length=1, max_length=MAX_LABEL_KEY)],
+        Annotated[str, Field(max_length=MAX_LABEL_VALUE)],
+    ],
+    Field(max_length=MAX_LABELS, fail_fast=True),
+]
 
 
 class Tool(CamelModel):
+    """A function that the model may call."""
+
     name: str = Field(pattern=r"^[!-~]{1,128}$")
     description: str = ""
     parameters: JsonObject = Field({"type": "object", "properties": {}}, description="JSON Schema.")
@@ -56,10 +74,14 @@ def portable_name(name: str) -> str:
 
 
 class NamedTool(CamelModel):
+    """The choice of one tool that the model must call."""
+
     name: str
 
 
 class UserLocation(CamelModel):
+    """Where the user is, for a provider's search."""
+
     city: str | None = None
     region: str | None = None
     country: str | None = Field(None, pattern="^[A-Za-z]{2}$", description="Such as `PT`.")
@@ -84,7 +106,7 @@ class ProviderTool(CamelModel):
     @field_validator("allowed_domains", "blocked_domains")
     @classmethod
     def _without_scheme(cls, domains: list[str]) -> list[str]:
-        """People paste addresses, and providers refuse them."""
+        """Turn pasted addresses into the bare domains that providers take."""
         bare = [re.sub(r"(?i)^https?://", "", domain.strip()).rstrip("/") for domain in domains]
         if not all(bare):
             raise ValueError("each should be a domain, such as example.com")
@@ -103,6 +125,8 @@ class ProviderTool(CamelModel):
 
 
 class Reasoning(CamelModel):
+    """How much the model is to think: by an effort, by a budget, or as it sees fit."""
+
     effort: Effort | None = None
     budget_tokens: TokenCount | None = None
 
@@ -114,6 +138,8 @@ class Reasoning(CamelModel):
 
 
 class StreamChunks(CamelModel):
+    """Which kinds of event a stream has, besides its text and its calls."""
+
     reasoning: bool = False
     tool_args: bool = False
     usage: bool = False
@@ -123,16 +149,29 @@ class StreamChunks(CamelModel):
 
 
 class ProviderOptions(CamelModel):
+    """Fields to merge into the body that a provider is sent."""
+
     body: JsonObject = {}
 
 
+class PromptCacheOptions(CamelModel):
+    """OpenAI's options of that name. With them, cache markers are sent as its breakpoints."""
+
+    mode: Keyword | None = None
+    ttl: Keyword | None = None
+
+
 class Approval(CamelModel):
+    """A user's decision on a call that an agent asked about."""
+
     call_id: str
     approved: bool
     reason: str | None = None
 
 
 class Request(CamelModel):
+    """One request for an answer from a model, or for a run of an agent."""
+
     model: str | None = Field(None, description="`provider/model-id`, or an alias.")
     agent: str | None = Field(None, description="An agent's name, in place of `model`.")
     messages: ListOf[Message] = Field([], max_length=MAX_MESSAGES)
@@ -142,6 +181,8 @@ class Request(CamelModel):
     tool_choice: ChoiceMode | NamedTool | None = None
     parallel_tool_calls: bool | None = None
     reasoning: Reasoning | None = None
+    reasoning_mode: Keyword | None = Field(None, description="OpenAI's, such as `pro`.")
+    reasoning_context: Keyword | None = Field(None, description="OpenAI's, such as `all_turns`.")
     max_tokens: TokenCount | None = None
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)
@@ -149,14 +190,22 @@ class Request(CamelModel):
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63), WHOLE] | None = None
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
     presence_penalty: float | None = Field(None, ge=-2, le=2)
+    repeat_penalty: float | None = Field(None, ge=0, allow_inf_nan=False)
+    logit_bias: Annotated[dict[str, float], Field(fail_fast=True)] | None = None
     verbosity: Literal["low", "medium", "high"] | None = None
     stop: ListOf[str] = Field([], max_length=MAX_PARTS)
     response_schema: JsonObject | None = None
     cache: CacheSwitch = None
+    auto_cache: bool = Field(False, description="As `cache`, unless that or a marker is given.")
+    prompt_cache_key: str | None = Field(None, description="The same for requests of one prefix.")
+    prompt_cache_retention: Keyword | None = None
+    prompt_cache_options: PromptCacheOptions | None = None
+    service_tier: Keyword | None = Field(None, description="Such as `flex` or `priority`.")
     provider_options: Annotated[dict[ProviderType, ProviderOptions], Field(fail_fast=True)] = {}
     provider_tools: ListOf[ProviderTool] = Field([], max_length=MAX_PARTS)
     estimate_usage: bool = Field(False, description="Running `usage` events on every provider.")
     user: str | None = Field(None, description="With an API key: the end user, as a `subject`.")
+    metadata: Labels = Field({}, description="The caller's own labels. No provider is sent them.")
     context: str | None = Field(None, description="Added after an agent's system prompt.")
     restart: bool = Field(False, description="Try again after content too, after a `reset` event.")
     recover: bool = Field(False, description="Go on from the text if the provider breaks off.")
@@ -165,12 +214,12 @@ class Request(CamelModel):
     stream_chunks: StreamChunks = StreamChunks.model_construct(
         None, **dict.fromkeys(StreamChunks.model_fields, True)
     )
-    passthrough: SkipJsonSchema[InstanceOf[Passthrough] | None] = None
-    """Only the Messages format can give this, since no JSON is an instance."""
+    passthrough: SkipJsonSchema[InstanceOf[Passthrough] | None] = Field(None, exclude=True)
+    """Only the Messages format and `load_request` can give this, since no JSON is an instance."""
 
     @property
     def history(self) -> list[Message]:
-        """`messages`, or the one that `prompt` stands for."""
+        """The messages, or the one that `prompt` stands for."""
         return self.messages or [
             UserMessage.model_validate({"role": "user", "content": self.prompt})
         ]
@@ -178,6 +227,12 @@ class Request(CamelModel):
     @property
     def forces_a_tool(self) -> bool:
         return self.tool_choice not in (None, "auto", "none")
+
+    @property
+    def has_cache_markers(self) -> bool:
+        lists = (m.content for m in self.messages if isinstance(m.content, list))
+        marked = (*self.messages, *self.tools, *(part for parts in lists for part in parts))
+        return any(getattr(item, "cache", None) for item in marked)
 
     @field_validator("model")
     @classmethod
@@ -259,7 +314,7 @@ class Request(CamelModel):
         return self
 
     def capped(self, cap: int | None) -> Self:
-        """With `cap` as both the default and the limit of its output."""
+        """Return the request with `cap` as both the default and the limit of its output."""
         if cap is None:
             return self
         max_tokens, reasoning = min(self.max_tokens or cap, cap), self.reasoning
@@ -288,3 +343,23 @@ def parse(model: type[_M], data: object) -> _M:
         return model.model_validate(data)
     except ValidationError as error:
         raise as_invalid_request(explain(error, data)) from None
+
+
+def dump_request(request: Request) -> JsonObject:
+    """Give a request as JSON for the gateway's own store, from which `load_request` restores it."""
+    data = request.model_dump(by_alias=True, exclude_unset=True)
+    if request.passthrough:
+        data["passthrough"] = request.passthrough.model_dump()
+    return data
+
+
+def load_request(data: JsonObject) -> Request:
+    """Restore what `dump_request` gave. Never give this a client's JSON: it reads a passthrough."""
+    if passthrough := data.get("passthrough"):
+        data = data | {"passthrough": Passthrough.model_validate(passthrough)}
+    # Validation takes null for unset, but `reasoning: false` must still override an alias's option.
+    fields = Request.model_fields.items()
+    turned_off = {
+        name: None for name, field in fields if data.get(field.alias or name, ...) is None
+    }
+    return Request.model_validate(data).model_copy(update=turned_off)

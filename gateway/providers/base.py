@@ -1,4 +1,4 @@
-"""The seam between the gateway and a wire format."""
+"""The base class of the adapters, which write a unified request in a provider's wire format."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 import httpx
 
 from gateway.model.errors import unsupported
-from gateway.model.passthrough import Passthrough
+from gateway.model.messages import MediaPart
 from gateway.model.request import Request
 from gateway.providers.adapt.draft import Draft
-from gateway.providers.adapt.history import Conversation, prepare
+from gateway.providers.adapt.history import Conversation, adapt_history, add_prefill
 from gateway.providers.adapt.provider_tools import Offers, adapt_provider_tools
 from gateway.providers.adapt.request import adapt_request
 from gateway.providers.parsing.parser import Parser
@@ -48,11 +48,11 @@ class Adapter(ABC, Generic[SettingsT]):
         return self.default_base_url
 
     def api_root(self, base_url: str) -> str:
-        """Other tools want more or less of the path in their `base_url`, and people copy it."""
+        """Normalise a `base_url`, which people copy from tools that want more or less of it."""
         return base_url
 
     def own_transport(self) -> httpx.AsyncBaseTransport | None:
-        """For a provider that is not reached over the network."""
+        """The transport of a provider that is not reached over the network."""
         return None
 
     def describe(self) -> list[str]:
@@ -61,7 +61,7 @@ class Adapter(ABC, Generic[SettingsT]):
         return [self.settings.type, self.base_url, f"key from {key.variable}" if key else "no key"]
 
     def origin(self, model: str) -> str:
-        """Names who can read this provider's blocks. Saved histories hold it: never change it."""
+        """Name who can read this provider's blocks. Saved histories hold it: never change it."""
         return f"{self.settings.type}/{self.name}/{self._host_digest}"
 
     def known_as(self, model: str) -> str:
@@ -73,29 +73,46 @@ class Adapter(ABC, Generic[SettingsT]):
         families = self.settings.families
         return families[family_of(self.known_as(model), families)]
 
-    def draft(self, request: Request, model: str, profile: Profile) -> Draft:
-        """Raises `unsupported` for whatever the model cannot honour."""
+    def draft(self, request: Request, model: str, profile: Profile, prefill: str = "") -> Draft:
+        """Adapt a request to a model, or raise `unsupported` for what the model cannot honour.
+
+        With a `prefill`, the model is asked to go on from that start of its answer.
+        """
         draft = Draft(request, model, profile)
-        if request.passthrough and not self.takes_passthrough:
-            _do_without(request.passthrough, draft)
-        if request.provider_tools:
+        self._decide_passthrough(draft)
+        if prefill:
+            add_prefill(draft, prefill)
+        self.adapt(draft)
+        draft.output_limit = self.output_limit(draft)
+        return draft
+
+    def adapt(self, draft: Draft) -> None:
+        if draft.request.provider_tools:
             adapt_provider_tools(draft, self.offers(draft))
         adapt_request(draft)
-        return draft
+
+    def output_limit(self, draft: Draft) -> int | None:
+        """The limit to send for an adapted request."""
+        return draft.request.max_tokens
 
     def offers(self, draft: Draft) -> Offers:
         """The tools that the provider would run itself for this request."""
         return {}
 
     def conversation(self, draft: Draft) -> Conversation:
-        return prepare(draft, self.origin(draft.model))
+        """Adapt the history. An earlier file that the wire cannot carry is only named."""
+        return adapt_history(draft, self.origin(draft.model), self.check_media)
+
+    def check_media(self, part: MediaPart) -> None:
+        """Raise `unsupported` if the wire cannot carry this image or file."""
+        return
 
     def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
         """Where to send it, and what reads the answer."""
         return self.url(draft.model), self.parser
 
     def headers(self, draft: Draft) -> dict[str, str]:
-        """Those of this request alone. They replace any others of their names."""
+        """The headers of this request alone. They replace any others of their names."""
         return {}
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
@@ -108,23 +125,25 @@ class Adapter(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def body(self, draft: Draft) -> JsonObject:
-        """Raises `unsupported` for content that the wire cannot carry."""
+        """Write the request's body, or raise `unsupported` for what the wire cannot carry."""
 
     @staticmethod
     @abstractmethod
     def is_inline(block: JsonObject) -> bool:
         """Whether a block is of a kind that cannot point at stored or remote content."""
 
-
-def _do_without(passthrough: Passthrough, draft: Draft) -> None:
-    if passthrough.essential:
-        raise unsupported(
-            ("passthrough", *passthrough.essential), "only Anthropic's API takes this"
-        )
-    if passthrough.has_extras:
-        draft.warn("model", "fields and tools that only Anthropic's API takes were left out")
-    draft.betas = passthrough.betas
-    draft.change(passthrough=None)
+    def _decide_passthrough(self, draft: Draft) -> None:
+        """Decide whether the request goes as it was written. Nothing else sets that on a draft."""
+        passthrough = draft.request.passthrough
+        if passthrough is None or self.takes_passthrough:
+            draft.passthrough = passthrough
+            return
+        if passthrough.essential:
+            field = ("passthrough", *passthrough.essential)
+            raise unsupported(field, "only Anthropic's API takes this")
+        if passthrough.has_extras:
+            draft.warn("model", "fields and tools that only Anthropic's API takes were left out")
+        draft.betas = passthrough.betas
 
 
 def drop_empty(**fields: Any) -> JsonObject:

@@ -8,12 +8,12 @@ _BY_TYPE = {str(kind): adapter for kind, adapter in ADAPTERS.items()}
 
 
 def is_known(origin: str) -> bool:
-    """Blocks of any other origin never reach a provider as they are."""
+    """Whether a provider type has this origin. Other blocks never reach a provider as they are."""
     return origin.partition("/")[0] in _BY_TYPE
 
 
 def unsealed_form(origin: str, blocks: list[JsonObject]) -> list[JsonObject] | None:
-    """What a browser token may send of these. None if one may point at stored or remote content."""
+    """The blocks as a token may send them, or None if one may point at stored or remote data."""
     adapter = _BY_TYPE[origin.partition("/")[0]]
     if not all(map(adapter.is_inline, blocks)):
         return None

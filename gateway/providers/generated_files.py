@@ -31,7 +31,7 @@ def blocks_of_files(files: Iterable[MediaPart]) -> JsonObject | None:
 
 
 def may_hold_files(data: str) -> bool:
-    """Saves parsing another provider's blocks, which are of no other use."""
+    """Check quickly for files, to save parsing blocks that are of no other use."""
     return any(mark in data for mark in _MARKS)
 
 

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 from pydantic import model_validator
 
 from gateway.model.messages import MediaPart
-from gateway.providers.adapt.schemas import Rewriter, UnfitError
-from gateway.providers.base import Adapter
+from gateway.model.request import Request
+from gateway.providers.adapt.schemas import Rewriter, SchemaError
+from gateway.providers.base import Adapter, drop_empty
 from gateway.providers.settings import ProviderSettings
 from gateway.util.jsonio import JsonObject
 
@@ -22,6 +23,8 @@ _API_PATHS = {
 
 
 class OpenAISettings(ProviderSettings):
+    """The keys that providers of both types have."""
+
     key_variable = "OPENAI_API_KEY"
     vendor_hosts = r"api\.openai\.com"
 
@@ -38,6 +41,8 @@ _S = TypeVar("_S", bound=OpenAISettings)
 
 
 class OpenAIAdapter(Adapter[_S]):
+    """The address and the credentials of a provider of either type."""
+
     default_base_url = "https://api.openai.com/v1"
 
     def api_root(self, base_url: str) -> str:
@@ -58,6 +63,20 @@ class OpenAIAdapter(Adapter[_S]):
         return await super().credentials(url, body)
 
 
+def shared_options(request: Request) -> JsonObject:
+    """The options that have the same names on both wires."""
+    cache_options = request.prompt_cache_options
+    return drop_empty(
+        temperature=request.temperature,
+        top_p=request.top_p,
+        parallel_tool_calls=request.parallel_tool_calls,
+        service_tier=request.service_tier,
+        prompt_cache_key=request.prompt_cache_key,
+        prompt_cache_retention=request.prompt_cache_retention,
+        prompt_cache_options=cache_options and cache_options.model_dump(exclude_none=True),
+    )
+
+
 def inline_file(part: MediaPart) -> JsonObject:
     extension = mimetypes.guess_extension(part.media_type) or ""
     stem = (part.filename or "document").removesuffix(extension)
@@ -65,11 +84,11 @@ def inline_file(part: MediaPart) -> JsonObject:
 
 
 def schema_format(schema: JsonObject) -> JsonObject:
-    """Strict mode guarantees the schema, but refuses one that is outside its subset."""
+    """The format of a structured answer. It is strict if the schema is in OpenAI's subset."""
     rewriter = Rewriter()
     try:
         narrowed = rewriter.in_subset(schema, "openai")
-    except UnfitError:
+    except SchemaError:
         return {"name": "response", "schema": schema, "strict": False}
     loses_nothing = not rewriter.take_notes() and schema.get("additionalProperties") is False
     sent = narrowed if loses_nothing else schema

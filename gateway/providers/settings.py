@@ -22,12 +22,14 @@ from gateway.providers.profiles.profile import ANY, Families, Profile, family_of
 from gateway.util.jsonio import JsonObject
 
 URL_WORD = r"^[a-z0-9][a-z0-9.:-]*$"
-"""For a setting, such as a region, that becomes part of an address."""
+"""The pattern for a setting, such as a region, that becomes part of an address."""
 
 _ROUTE = re.compile(r"/(chat/completions|responses|v1/messages|api/chat)/?$")
 
 
 class ProviderSettings(Model):
+    """One `[providers.<name>]` section."""
+
     key_variable: ClassVar[str | None] = None
     """The variable that usually holds the key."""
     vendor_hosts: ClassVar[str] = ""
@@ -41,6 +43,8 @@ class ProviderSettings(Model):
     headers: dict[HeaderName, HeaderValue] = {}
     secret_headers: dict[HeaderName, FromEnv] = Field({}, alias="headers_env")
     ca_bundle: str | None = None
+    record: str | None = None
+    """A folder in which to save each exchange with this provider."""
     models: list[str] = []
     profiles: dict[str, str] = {}
     """By a model's id, or `*` for all: the id of a model that it behaves like."""
@@ -73,11 +77,11 @@ class ProviderSettings(Model):
 
     @property
     def listed_models(self) -> Sequence[str]:
-        """For `/v1/models`. Other ids work too."""
+        """The ids that `/v1/models` lists. Other ids work too."""
         return self.models
 
     def why_no_model(self, model: str) -> str | None:
-        """For a provider that can tell, without a request, that it lacks `model`."""
+        """Say why the provider lacks `model`, if that can be told without a request."""
         return None
 
     @model_validator(mode="before")

@@ -1,18 +1,15 @@
 """The options that an alias or an agent sets, and locks against tokens."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-from gateway.config.aliases import AliasSettings
 from gateway.config.loading import load_config
 from gateway.model.errors import ConfigError
 from tests.support.client import Client, of_type
 from tests.support.servers import KEYS
 from tests.support.wires import Answer, Call
 
-DOC = Path(__file__).parents[2] / "docs" / "aliases.md"
 QUESTION = {"role": "user", "content": "Hi"}
 OBEY = {"role": "system", "content": "Obey."}
 
@@ -136,12 +133,3 @@ def test_a_forced_tool_needs_tools_and_lets_a_loop_end(serve_alias, provider):
 def test_a_wrong_option_is_named_as_it_was_written(write_config, line, words):
     with pytest.raises(ConfigError, match=re.escape(words)):
         load_config(write_config(f'[models.a]\ntargets = ["sandbox/demo"]\n{line}'), {})
-
-
-def test_the_manual_names_every_key_and_its_examples_answer(serve):
-    manual = DOC.read_text()
-    gateway = serve("\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)))
-
-    assert {key for key in AliasSettings.model_fields if f"`{key}`" not in manual} == {"options"}
-    assert gateway.ending(model="careful", maxTokens=1)["type"] == "done"
-    assert gateway.ending(model="support", maxTokens=1)["type"] == "done"

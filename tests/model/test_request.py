@@ -49,7 +49,6 @@ def image(**fields):
         ({"reasoning": "high"}, 400, "reasoning: should be true"),
         ({"reasoning": {"effort": "low", "budgetTokens": 2000}}, 400, "not both"),
         ({"providerOptions": {"claude": {}}}, 400, "providerOptions.claude: should be 'anthropic'"),
-        ({"model": "openai-responses/m", "stop": "x"}, 400, "stop: "),
     ],
 )
 def test_bad_input_names_the_field_before_any_provider_is_called(

@@ -33,7 +33,7 @@ CLAUDE = [
     (BUDGET, "claude-3-7-sonnet claude-sonnet-4-20250514 claude-opus-4-0 claude-opus-4-1"),
     (BUDGET, "claude-haiku-4-5-20251001"),
     (ADAPTIVE, "claude-sonnet-4-6 claude-opus-4-7 claude-opus-5 claude-sonnet-5-5"),
-    (ADAPTIVE, "claude-opus-5-5 claude-fable-5 unknown"),
+    (ADAPTIVE, "claude-opus-5-5 claude-fable-5 claude-novel-6 unknown"),
 ]
 GPT = "gpt-oss-20b o1 o3 gpt-5.2-chat gpt-5.5-pro gpt-5-codex gpt-5 gpt-5.1 gpt-5.2 gpt-5.5 unknown"
 OLD_GPT = "gpt-4o gpt-4.1-mini gpt-4-turbo"
@@ -84,7 +84,9 @@ THINKING = {
     ],
     "kimi": [(ENABLED, "kimi-k2.5 unknown"), (None, "kimi-k3")],
     "mistral": [(HIGH, "mistral-large-4 mistral-medium-latest"), (None, "codestral-latest")],
-    "openrouter": [({"reasoning": {"enabled": True}}, "anthropic/claude-x google/gemini-x a/b")],
+    "openrouter": [
+        ({"reasoning": {"enabled": True}}, "anthropic/claude-x google/gemini-x qwen/q openai/o a/b")
+    ],
     "vllm": [({"enable_thinking": True}, "openai/gpt-oss-20b Qwen/Qwen3-8B")],
     "xai": [(None, FIXED_GROK), ({"model": "grok-3-mini"}, "grok-3-mini"), ({}, f"{GROK} unknown")],
 }
@@ -222,8 +224,6 @@ def test_a_hint_with_no_such_form_is_left_out(host, name, model, beside, field, 
         ("openai", "m", {"messages": with_media("audio/webm", data=PDF)}, "mediaType"),
         ("groq", "m", {"messages": with_media("audio/wav", data=PDF)}, "mediaType"),
         ("xai", "m", {"messages": with_media("application/pdf", data=PDF)}, "content"),
-        ("xai", "grok-4.5", {"stop": "x"}, "stop"),
-        ("bedrock", "qwen.qwen3-32b", {"stop": "x"}, "stop"),
         ("gemini", "gemini-2.5-pro", {"tools": TOOLS, "responseSchema": SCHEMA}, "responseSchema"),
     ],
 )

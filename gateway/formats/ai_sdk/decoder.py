@@ -1,10 +1,12 @@
-"""From what `useChat` posts to the unified request.
+"""Decoding what `useChat` posts to the unified request.
 
 A UI message holds a whole tool loop. Each of its steps becomes a turn, followed by its results.
 """
 
 from collections.abc import Iterator, Mapping
 
+from gateway.auth.callers import Caller
+from gateway.formats import decoding
 from gateway.formats.ai_sdk import reasoning_state, tool_outputs
 from gateway.formats.ai_sdk.schema import (
     STEP_BOUNDARIES,
@@ -25,7 +27,6 @@ _OPTIONS = {field.alias for field in Request.model_fields.values()} - _FROM_MESS
 # Applications post keys of their own too, and some are common words. With a value of another type,
 # or where our field could not apply, such a key is theirs.
 _COMMON_WORDS: dict[str, type | tuple[type, ...]] = {
-    "user": str,
     "context": str,
     "background": bool,
     "restart": bool,
@@ -39,19 +40,22 @@ _BLANK = {"role": "user", "content": []}
 _UNREADABLE = {"type": "text", "text": "[A file was attached here, but could not be sent.]"}
 
 
-class Decoder:
-    def __init__(self, data: JsonObject, query: Mapping[str, str], *, from_token: bool) -> None:
+class Decoder(decoding.Decoder):
+    """Decodes one `useChat` request."""
+
+    def __init__(self, data: JsonObject, query: Mapping[str, str], caller: Caller) -> None:
+        super().__init__()
         self.chat = parse(ChatRequest, data)
         self._options = {key: value for key, value in data.items() if _is_option(key, value)}
         if all(data.get(key) is None for key in _CHOOSERS):
             self._options |= {key: query.get(key) for key in _CHOOSERS}
-        if from_token or self._options.get("agent") is None:
+        if caller.grant or self._options.get("agent") is None:
             self._options.pop("context", None)
-        if from_token:
-            self._options.pop("user", None)
+        self._options["user"] = decoding.end_user(caller, _user_in(data))
+        self._options["metadata"] = self.labels(data.get("metadata"))
         self._sources: list[FieldPath] = []  # the UI message that each unified one is from
 
-    def decode(self) -> JsonObject:
+    def unified(self) -> JsonObject:
         last = self.chat.messages[-1]
         may_decide = last.role == "assistant" and self._options.get("agent") is not None
         decided = decided_calls(last.parts) if may_decide else []
@@ -76,7 +80,7 @@ class Decoder:
         return field
 
     def _history(self, decided: list[UIPart]) -> list[JsonObject]:
-        history = []
+        history: list[JsonObject] = []
         for position, message in enumerate(self.chat.messages):
             field = ("messages", position)
             is_last = position == len(self.chat.messages) - 1
@@ -84,7 +88,8 @@ class Decoder:
             for unified in _messages(message, field, is_new, decided if is_last else []):
                 # The page keeps a message that was refused, and posts it ever after. So one that
                 # is blank or has an unreadable file is refused only when it is new.
-                if unified != _BLANK or is_new:
+                follows_result = bool(history) and history[-1]["role"] == "tool"
+                if unified != _BLANK or (is_new and not follows_result):
                     history.append(unified)
                     self._sources.append(field)
         if not history:
@@ -92,8 +97,14 @@ class Decoder:
         return history
 
 
+def _user_in(data: JsonObject) -> object:
+    """Find the end user. An application may post its whole record of one, with an `id`."""
+    user = data.get("user")
+    return user.get("id", user) if isinstance(user, dict) else user
+
+
 def _tool(name: str, tool: object) -> object:
-    """One of a map by name, as assistant-ui sends it. The SDK's own tools say `inputSchema`."""
+    """Decode one tool of a map by name, as assistant-ui sends it. The SDK says `inputSchema`."""
     if not isinstance(tool, dict):
         return tool
     known = {key: tool[key] for key in _TOOL_KEYS if key in tool}
@@ -150,7 +161,7 @@ def _answer(message: UIMessage, field: FieldPath, decided: list[UIPart]) -> Iter
 def _step(
     parts: list[UIPart], kept: reasoning_state.Kept, decided: list[UIPart]
 ) -> Iterator[JsonObject]:
-    """The agent will answer the `decided` calls, so they get no result here."""
+    """Decode one step. The agent will answer the `decided` calls, so they get no result here."""
     text = _text(parts)
     if not (text or any(part.is_tool or part.type in ("reasoning", "file") for part in parts)):
         return
@@ -188,7 +199,7 @@ def _as_shown(call: UIPart) -> JsonObject:
 
 
 def _result(call: UIPart) -> JsonObject:
-    """Providers want a result for every call, also one that the user moved on from."""
+    """Make a call's result. Providers want one also for a call that the user moved on from."""
     result = {"role": "tool", "callId": call.tool_call_id}
     if call.failure is not None:
         return result | {"content": call.failure, "isError": True}

@@ -32,7 +32,10 @@ class Step(Tolerant):
 
 
 def keep(messages: Iterable[NewMessage]) -> dict[str, list[str]]:
-    """Steps without calls may have the same text, so each key holds a list."""
+    """Make the metadata for a message's steps.
+
+    Steps without calls may have the same text, so each key holds a list.
+    """
     kept: dict[str, list[JsonObject]] = {}
     step: JsonObject = {}
     for message in messages:
@@ -65,7 +68,7 @@ class Kept:
             raise invalid((*field, "metadata", KEY), why) from None
 
     def take(self, text: str, calls: Sequence[UIPart]) -> Step | None:
-        """A turn has all of its step's whole calls, and an agent's may have invalid ones too."""
+        """Find a step. It has all of the whole calls, and an agent's may have invalid ones too."""
         digest, ids = _digest(text), [call.tool_call_id for call in calls]
         alike = next(filter(None, (self._by_key.get(digest + first) for first in [*ids, ""])), None)
         if alike is None:

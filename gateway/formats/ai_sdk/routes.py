@@ -25,17 +25,18 @@ _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 class _Chat(Exchange):
     def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
         super().__init__(http, caller, posted)
-        self._decoder = Decoder(posted.data, http.query_params, from_token=bool(caller.grant))
+        self._decoder = Decoder(posted.data, http.query_params, caller)
         self._prologue = Prologue.of(self._decoder.chat, posted.data)
-        self._note = self._prologue.as_note()
+        self._format_record = self._prologue.as_note()
 
     def decode(self) -> JsonObject:
-        return self._decoder.decode()
+        return self._decoder.unified()
 
     def options(self) -> JobOptions:
+        options = JobOptions(keeps_turns=True, warnings=self._decoder.warnings())
         if chat_id := self._decoder.chat.id:
-            return JobOptions(chat_id=chat_id, format_record=self._note, keeps_turns=True)
-        return JobOptions(resumable=False, keeps_turns=True)  # nothing can resume it
+            return options._replace(chat_id=chat_id, format_record=self._format_record)
+        return options._replace(resumable=False)  # Without an id, nothing can resume it.
 
     def client_field(self, field: FieldPath) -> FieldPath:
         return self._decoder.client_field(field)

@@ -61,12 +61,12 @@ class UIPart(_Camel):
 
     @property
     def is_whole_call(self) -> bool:
-        """An invalid call has its raw text for input, or nothing."""
+        """Whether it is a valid call. An invalid one has its raw text for input, or nothing."""
         return self.is_tool and self.state != "input-streaming" and isinstance(self.input, dict)
 
     @property
     def is_decided(self) -> bool:
-        """The user has approved or denied it, and the gateway has yet to act on that."""
+        """Whether the user has approved or denied it, and the gateway has yet to act on that."""
         has_answer = self.state == "approval-responded" and self.approval.approved is not None
         return has_answer and self.is_whole_call
 
@@ -91,7 +91,7 @@ class UIPart(_Camel):
 
 
 def decided_calls(parts: list[UIPart]) -> list[UIPart]:
-    """Those of a message's last step. Any earlier ones, the conversation has left behind."""
+    """List the decided calls of a message's last step. Earlier ones have been left behind."""
     last_step = takewhile(lambda part: part.type not in STEP_BOUNDARIES, reversed(parts))
     return [part for part in last_step if part.is_decided][::-1]
 
@@ -108,7 +108,7 @@ class UIMessage(_Camel):
 
 
 class ChatRequest(_Camel):
-    """Any field of a request may stand beside these, such as `model`, `agent` or `tools`."""
+    """What `useChat` posts. Any field of a request may stand beside these, such as `model`."""
 
     id: str | None = Field(None, max_length=256, description="The chat's, to resume it by.")
     messages: ListOf[UIMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
@@ -117,7 +117,7 @@ class ChatRequest(_Camel):
 
     @property
     def continued_position(self) -> int | None:
-        """That of the message which the SDK will add the answer to, as after a tool's output."""
+        """The position of the message that the SDK will add the answer to, if there is one."""
         named = (at for at, m in enumerate(self.messages) if m.id and m.id == self.message_id)
         position = next(named, len(self.messages) - 1)
         is_answer = self.messages[position].role == "assistant"

@@ -1,21 +1,18 @@
-"""The unified request's fields under this format's names, for refusals and warnings."""
+"""The names of the unified request's fields in this format, for refusals and warnings."""
 
 import re
 
-from gateway.formats.chat_completions.schema import ChatCompletionRequest
-from gateway.formats.chat_completions.thinking import TEMPLATE_SWITCHES, wish_in
+from gateway.formats.chat_completions.schema import (
+    LOCAL_SAMPLING,
+    TEMPLATE_SWITCHES,
+    ChatCompletionRequest,
+)
+from gateway.formats.decoding import in_snake_case
 from gateway.model.errors import FieldPath, format_path
 from gateway.model.events import Done, RequestWarning
 
 _FIELDS = {
-    "toolChoice": "tool_choice",
-    "parallelToolCalls": "parallel_tool_calls",
-    "topP": "top_p",
-    "topK": "top_k",
-    "frequencyPenalty": "frequency_penalty",
-    "presencePenalty": "presence_penalty",
     "responseSchema": "response_format",
-    "providerOptions": "provider_options",
     "cache": "cache_control",
     **dict.fromkeys(("system", "content", "url", "mediaType", "filename"), "messages"),
 }
@@ -38,28 +35,31 @@ def client_field(field: FieldPath, body: ChatCompletionRequest) -> FieldPath:
         case ("tools", position, *rest) if rest:
             return "tools", position, "function", *rest
         case ("reasoning", *_):
-            return (wish_in(body).field,)
+            return (body.asked_reasoning.field,)
         case ("cache", *_):
             return ("cache_control",)
         case ("providerTools", *_):
             return ("web_search_options",)
         case ("maxTokens",):
             return (body.limit_field,)
-        case (str(key), *rest):
-            return _FIELDS.get(key, key), *rest
-    return field
+        case ("repeatPenalty",) if body.repeat_penalty is None:
+            return ("repetition_penalty",)
+        case (str(key), *rest) if key in _FIELDS:
+            return _FIELDS[key], *rest
+    return in_snake_case(field)
 
 
 def warnings(done: Done, body: ChatCompletionRequest) -> list[RequestWarning]:
-    """The ending's, and one for each hint that the unified request has no place for."""
+    """List the ending's warnings, and one for each hint that the unified request lacks."""
     found = [
         RequestWarning(
             field=format_path(client_field(_path(w["field"]), body)), message=w["message"]
         )
         for w in done.get("warnings", ())
     ]
-    if body.min_p:
-        found.append(RequestWarning(field="min_p", message=_LEFT_OUT))
+    found += (
+        RequestWarning(field=key, message=_LEFT_OUT) for key in LOCAL_SAMPLING if getattr(body, key)
+    )
     if any(key not in TEMPLATE_SWITCHES for key in body.chat_template_kwargs):
         message = f"all but the switch for thinking is {_LEFT_OUT}"
         found.append(RequestWarning(field="chat_template_kwargs", message=message))

@@ -9,7 +9,8 @@ from starlette.routing import Route
 from gateway.auth.callers import Caller
 from gateway.formats import errors
 from gateway.formats.base import Exchange, Format
-from gateway.formats.chat_completions import decoder, encoder, fields
+from gateway.formats.chat_completions import encoder
+from gateway.formats.chat_completions.decoder import Decoder
 from gateway.formats.chat_completions.schema import ChatCompletionRequest
 from gateway.formats.decoding import end_user
 from gateway.formats.encoding import early_failure
@@ -20,7 +21,6 @@ from gateway.http.sse import stream_response, wait_for_event
 from gateway.model.errors import FieldPath
 from gateway.model.event_kinds import EventTypes
 from gateway.model.events import Done, Event
-from gateway.model.request import parse
 from gateway.service.job_spec import JobOptions
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
@@ -34,20 +34,23 @@ _WHOLE: EventTypes = frozenset({"reasoning"})
 class _ChatCompletion(Exchange):
     def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
         super().__init__(http, caller, posted)
-        self._body = parse(ChatCompletionRequest, posted.data)
+        self._decoder = Decoder(posted.data)
+        self._body = self._decoder.body
 
     def decode(self) -> JsonObject:
         user = end_user(self.caller, self._body.user or self._body.safety_identifier)
-        return decoder.decode(self._body) | {"user": user}
+        return self._decoder.unified() | {"user": user}
 
     def options(self) -> JobOptions:
         event_types = _STREAMED if self._body.stream else _WHOLE
         if self._body.reasoning and self._body.reasoning.exclude:
             event_types -= {"reasoning"}
-        return JobOptions(event_types, resumable=False, keeps_turns=True)
+        return JobOptions(
+            event_types, resumable=False, keeps_turns=True, warnings=self._decoder.warnings()
+        )
 
     def client_field(self, field: FieldPath) -> FieldPath:
-        return fields.client_field(field, self._body)
+        return self._decoder.client_field(field)
 
     async def respond(self, log: Log) -> Response:
         return await (self._streamed if self._body.stream else self._whole)(log)

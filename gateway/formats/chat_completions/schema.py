@@ -1,35 +1,42 @@
 """A Chat Completions request, as far as the gateway can honour one."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from gateway.formats.decoding import Location, Tolerant, or_a_string
+from gateway.formats.decoding import CacheMarker, Location, OpenAIOptions, Tolerant, or_a_string
 from gateway.model.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
-from gateway.model.request import TokenCount
-from gateway.model.validation import ListOf, Model
+from gateway.model.request import Effort, TokenCount
+from gateway.model.validation import ListOf
 from gateway.util.jsonio import JsonObject
 
 # The values with which these parameters ask for nothing. No other can be honoured.
 _NEUTRAL: dict[str, object] = {
     "n": 1,
-    "logit_bias": {},
     "logprobs": False,
     "top_logprobs": 0,
     "modalities": ["text"],
 }
 
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+_OFF = {"effort": "none"}
 
-
-class CacheControl(Tolerant):
-    ttl: Literal["5m", "1h"] | None = None
+TEMPLATE_SWITCHES = ("enable_thinking", "thinking")  # Qwen's chat template, and DeepSeek's
+LOCAL_SAMPLING = (
+    "min_p",
+    "typical_p",
+    "tfs_z",
+    "repeat_last_n",
+    "mirostat",
+    "mirostat_eta",
+    "mirostat_tau",
+)
 
 
 class Markable(Tolerant):
-    """Can have Anthropic's cache marker, which OpenRouter and LiteLLM brought to this format."""
+    """What can have a cache marker: OpenAI's, or Anthropic's as OpenRouter and LiteLLM take it."""
 
-    cache_control: CacheControl | None = None
+    cache_control: CacheMarker | None = None
+    prompt_cache_breakpoint: CacheMarker | None = None
 
 
 class Text(Markable):
@@ -44,6 +51,7 @@ class RefusalText(Markable):
 
 class ImageUrl(Tolerant):
     url: str
+    detail: str = "auto"
 
 
 class Image(Markable):
@@ -78,11 +86,13 @@ _BOUNDED = Field(max_length=MAX_PARTS)
 
 class Instruction(Markable):
     role: Literal["system", "developer"]
+    name: str | None = None
     content: Annotated[ListOf[Text], _BOUNDED, or_a_string(list[Text])] = []
 
 
 class Question(Markable):
     role: Literal["user"]
+    name: str | None = None
     content: Annotated[ListOf[Part], _BOUNDED, or_a_string(list[Part])] = []
 
 
@@ -99,14 +109,21 @@ class FunctionCall(Tolerant):
     arguments: Any = Field("", description="JSON in a string, or the object itself.")
 
 
+class CustomCall(Tolerant):
+    name: str = ""
+    input: str = ""
+
+
 class Call(Markable):
-    id: str
-    function: FunctionCall
+    id: str = ""
+    function: FunctionCall = FunctionCall.model_construct()
+    custom: CustomCall | None = None
     extra_content: ExtraContent | None = None
 
 
 class Answer(Markable):
     role: Literal["assistant"]
+    name: str | None = None
     content: Annotated[ListOf[_Said], _BOUNDED, or_a_string(list[_Said])] = []
     refusal: str = ""
     reasoning_content: str = ""
@@ -124,7 +141,8 @@ class Answer(Markable):
 
 class Result(Markable):
     role: Literal["tool"]
-    tool_call_id: str
+    tool_call_id: str = ""
+    name: str = ""
     content: Annotated[ListOf[Part], _BOUNDED, or_a_string(list[Part])] = []
 
 
@@ -159,11 +177,12 @@ class UserLocation(Tolerant):
 
 
 class WebSearchOptions(Tolerant):
+    search_context_size: str = "medium"
     user_location: UserLocation | None = None
 
 
 class RouterReasoning(Tolerant):
-    """OpenRouter's."""
+    """OpenRouter's way to ask for thinking."""
 
     enabled: bool | None = None
     effort: Effort | None = None
@@ -172,14 +191,22 @@ class RouterReasoning(Tolerant):
 
 
 class Thinking(Tolerant):
-    """Anthropic's, which DeepSeek, Kimi and GLM also take."""
+    """Anthropic's way to ask for thinking, which DeepSeek, Kimi and GLM also take."""
 
     type: Literal["enabled", "adaptive", "disabled"] = "enabled"
     budget_tokens: TokenCount | None = None
 
 
-class ChatCompletionRequest(Model):
-    model: str = Field(description="`provider/model-id`, an alias or an agent.")
+class AskedReasoning(NamedTuple):
+    """How much thinking a request asks for, in the unified form, and by which parameter."""
+
+    field: str
+    reasoning: JsonObject | None
+
+
+class ChatCompletionRequest(OpenAIOptions):
+    """The body of `POST /v1/chat/completions`."""
+
     messages: ListOf[
         Annotated[Instruction | Question | Answer | Result, Field(discriminator="role")]
     ] = Field(min_length=1, max_length=MAX_MESSAGES)
@@ -187,7 +214,6 @@ class ChatCompletionRequest(Model):
     stream_options: StreamOptions | None = None
     tools: ListOf[FunctionTool] = Field([], max_length=MAX_TOOLS)
     tool_choice: str | JsonObject | None = None
-    parallel_tool_calls: bool | None = None
     response_format: ResponseFormat | None = None
     reasoning_effort: Effort | None = None
     reasoning: RouterReasoning | None = None
@@ -195,35 +221,35 @@ class ChatCompletionRequest(Model):
     chat_template_kwargs: JsonObject = Field({}, description="Its switch for thinking is read.")
     max_completion_tokens: TokenCount | None = None
     max_tokens: TokenCount | None = None
-    temperature: float | None = None
-    top_p: float | None = None
     top_k: float | None = None
-    min_p: float | None = Field(None, description="Left out, with a warning.")
     seed: Any = Field(None, description="An integer.")
     frequency_penalty: float | None = None
     presence_penalty: float | None = None
+    repeat_penalty: float | None = None
+    repetition_penalty: float | None = Field(None, description="The same as `repeat_penalty`.")
+    logit_bias: JsonObject | None = None
     verbosity: str | None = None
-    cache_control: CacheControl | None = None
+    cache_control: CacheMarker | None = None
     web_search_options: WebSearchOptions | None = None
-    user: Any = Field(None, description="The end user.")
-    safety_identifier: Any = Field(None, description="The end user, if there is no `user`.")
     stop: Any = Field(None, description="A string, or a list of them.")
-    provider_options: JsonObject | None = Field(None, description="As `providerOptions`.")
+
+    # The sampling options of local servers, which Open WebUI sends. Left out, with a warning.
+    min_p: Any = None
+    typical_p: Any = None
+    tfs_z: Any = None
+    repeat_last_n: Any = None
+    mirostat: Any = None
+    mirostat_eta: Any = None
+    mirostat_tau: Any = None
 
     # Accepted, because they do not change the answer.
-    metadata: Any = None
     prediction: Any = None
-    prompt_cache_key: Any = None
-    prompt_cache_options: Any = None
-    prompt_cache_retention: Any = None
-    service_tier: Any = None
     store: Any = None
 
     # Refused, unless they have their neutral value.
     audio: Any = None
     function_call: Any = None
     functions: Any = None
-    logit_bias: Any = None
     logprobs: Any = None
     modalities: Any = None
     moderation: Any = None
@@ -257,7 +283,7 @@ class ChatCompletionRequest(Model):
 
     @property
     def wants_one_call(self) -> bool:
-        """Frameworks force one call to get a structured answer, and would drop a second unseen."""
+        """Whether it forces one call, as frameworks do that would drop a second unseen."""
         return self.parallel_tool_calls is False and isinstance(self.tool_choice, dict)
 
     @property
@@ -265,3 +291,36 @@ class ChatCompletionRequest(Model):
         """The spelling of the token limit that counts: with both, that of the lower."""
         older, newer = self.max_tokens, self.max_completion_tokens
         return "max_tokens" if older and not (newer and newer <= older) else "max_completion_tokens"
+
+    @property
+    def asked_reasoning(self) -> AskedReasoning:
+        """Read the four ways to ask for thinking, each of which comes from another host.
+
+        A client may pair a switch with an effort. Off counts first, then an amount, then on.
+        """
+        asked = []
+        if self.reasoning_effort:
+            asked.append(AskedReasoning("reasoning_effort", {"effort": self.reasoning_effort}))
+        if routers := self.reasoning:
+            amount = {"effort": routers.effort} if routers.effort else _budget(routers.max_tokens)
+            if amount or routers.enabled is not None:
+                asked.append(
+                    AskedReasoning("reasoning", _OFF if routers.enabled is False else amount)
+                )
+        if thinking := self.thinking:
+            is_off = thinking.type == "disabled"
+            asked.append(
+                AskedReasoning("thinking", _OFF if is_off else _budget(thinking.budget_tokens))
+            )
+        for key in TEMPLATE_SWITCHES:
+            if isinstance(is_on := self.chat_template_kwargs.get(key), bool):
+                asked.append(AskedReasoning("chat_template_kwargs", {} if is_on else _OFF))
+        return min(
+            asked,
+            key=lambda each: (each.reasoning != _OFF, not each.reasoning),
+            default=AskedReasoning("reasoning_effort", None),
+        )
+
+
+def _budget(tokens: int | None) -> JsonObject:
+    return {"budgetTokens": tokens} if tokens else {}

@@ -1,15 +1,17 @@
-"""From a Messages request to the unified one, and to the `Passthrough` that Claude is sent."""
+"""Decoding a Messages request to the unified one, and to the `Passthrough` that Claude is sent."""
 
 import re
-from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
-from pydantic.alias_generators import to_snake
-
-from gateway.formats.messages import reasoning_state, schema
+from gateway.formats import decoding
+from gateway.formats.history import repaired
+from gateway.formats.messages import schema
 from gateway.formats.messages.history import History, cache_of
 from gateway.model.errors import FieldPath, invalid
-from gateway.model.passthrough import Passthrough
-from gateway.model.request import parse
+from gateway.model.passthrough import Passthrough, WrittenMessage, digest_of_message
+from gateway.model.request import Request, parse
+from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 _FIELDS: dict[str, FieldPath] = {
@@ -23,15 +25,23 @@ _FIELDS: dict[str, FieldPath] = {
 }
 _CHOICES = {"auto": "auto", "none": "none", "any": "required"}
 _PROVIDER_TOOL = re.compile(r"(web_search|web_fetch|code_execution)_\d+")
+_USER_WITH_SESSION = re.compile(
+    r"user_(?P<device>\w{64})_account_(?P<account>[\w-]{36})?_session_.*"
+)
 _TRANSLATED = schema.MessagesRequest.model_fields.keys() - {"cache_control"}
 # Fields that only Anthropic's API takes, and without which another provider's answer is wrong.
 _ESSENTIAL = ("mcp_servers", "container", "compaction")
 # Those without which the answer is the same, so that leaving them out needs no warning.
-_INERT = {"metadata", "cache_control", "service_tier", "diagnostics"}
+_INERT = {"metadata", "cache_control", "diagnostics"}
+# The values of `service_tier`, `speed` and `inference_geo` that ask for nothing.
+_DEFAULTS = ("auto", "standard_only", "standard", "global")
 
 
-class Decoder:
+class Decoder(decoding.Decoder):
+    """Decodes one Messages request."""
+
     def __init__(self, posted: JsonObject) -> None:
+        super().__init__()
         self.body = body = parse(schema.MessagesRequest, posted)
         self._posted = posted
         self._other_fields = {
@@ -39,7 +49,10 @@ class Decoder:
             for key, value in posted.items()
             if key not in _TRANSLATED and value is not None
         }
-        self._history = History(body)
+        self._history = History(body, posted)
+        self._entries = repaired(self._history.entries, partial(self.warn, "messages"))
+        if body.max_tokens == 0:
+            self.warn("maxTokens", "sent as 1, since providers stream no answer of 0 tokens")
         self._own_tools = {at: t for at, t in enumerate(body.tools) if t.type == "custom"}
         self._built_in = [tool for tool in body.tools if tool.type != "custom"]
         choice = body.tool_choice
@@ -63,7 +76,8 @@ class Decoder:
         """Whether the unified request lacks a field or a tool that may affect the answer."""
         has_other_tools = any(not _PROVIDER_TOOL.match(tool.type) for tool in self._built_in)
         has_options = any(turn.clear_at or turn.output_config for turn in self.body.messages)
-        return has_other_tools or has_options or not _INERT.issuperset(self._other_fields)
+        asked = {key for key, value in self._other_fields.items() if value not in _DEFAULTS}
+        return has_other_tools or has_options or not _INERT.issuperset(asked)
 
     @property
     def _resumes(self) -> bool:
@@ -72,8 +86,21 @@ class Decoder:
 
     @property
     def user_id(self) -> object:
+        """The end user. Claude Code names one together with a conversation, which is left out."""
+        user = self._metadata.get("user_id")
+        if not isinstance(user, str):
+            return user
+        with suppress(ValueError):
+            match jsonio.loads(user):
+                case {"device_id": str(device), **others}:
+                    return others.get("account_uuid") or device
+        older_form = _USER_WITH_SESSION.fullmatch(user)
+        return (older_form["account"] or older_form["device"]) if older_form else user
+
+    @property
+    def _metadata(self) -> JsonObject:
         metadata = self._posted.get("metadata")
-        return metadata.get("user_id") if isinstance(metadata, dict) else None
+        return metadata if isinstance(metadata, dict) else {}
 
     def unified(self) -> JsonObject:
         body, choice = self.body, self.body.tool_choice
@@ -81,7 +108,7 @@ class Decoder:
         one_at_a_time = choice and choice.disable_parallel_tool_use
         return {
             "model": body.model,
-            "messages": self._history.messages,
+            "messages": [entry.message for entry in self._entries],
             "tools": list(map(_tool, self._own_tools.values())) or None,
             "providerTools": self._provider_tools() or None,
             "toolChoice": self._tool_choice(),
@@ -95,18 +122,30 @@ class Decoder:
             "responseSchema": output_format and output_format.definition,
             "cache": cache_of(body.cache_control),
             "providerOptions": body.provider_options,
+            "metadata": self.labels({k: v for k, v in self._metadata.items() if k != "user_id"}),
         }
 
-    def passthrough(self, betas: Sequence[str]) -> Passthrough:
-        posted = self._posted
+    def passthrough(self, request: Request, betas: list[str]) -> Passthrough:
+        """Gather what was written beyond `request`, which is the validated form of `unified`."""
+        posted, other_fields = self._posted, dict(self._other_fields)
+        # Of the metadata only the user is Anthropic's. The rest are labels for the gateway.
+        other_fields["metadata"] = {k: v for k, v in self._metadata.items() if k == "user_id"}
         return Passthrough(
-            system=_as_blocks(posted.get("system") or []),
-            messages=_turns(posted["messages"]),
+            messages=[
+                WrittenMessage(
+                    digest=digest_of_message(message),
+                    written=entry.written,
+                    is_essential=entry.is_essential,
+                )
+                for entry, message in zip(self._entries, request.messages, strict=True)
+                if entry.written
+            ],
+            attribution=self._history.attribution,
             tools=posted.get("tools") or [],
             tool_choice=posted.get("tool_choice"),
             thinking=posted.get("thinking"),
             output_config=posted.get("output_config") or {},
-            other_fields=self._other_fields,
+            other_fields=other_fields,
             betas=betas,
             resumes=self._resumes,
             essential=self.essential,
@@ -117,8 +156,8 @@ class Decoder:
         match field:
             case ("passthrough", *written):
                 return tuple(written)
-            case ("messages", int(position), *_) if position < len(self._history.places):
-                return self._history.places[position]
+            case ("messages", int(position), *_) if position < len(self._entries):
+                return self._entries[position].place
             case ("tools", int(position), *rest) if position < len(self._own_tools):
                 keys = ["input_schema" if key == "parameters" else key for key in rest]
                 return "tools", list(self._own_tools)[position], *keys
@@ -126,9 +165,7 @@ class Decoder:
                 return "output_config", "effort"
             case (str(key), *_) if key in _FIELDS:
                 return _FIELDS[key]
-            case (str(key), *rest):
-                return to_snake(key), *rest
-        return field
+        return decoding.in_snake_case(field)
 
     def _is_forced(self, tool: schema.ToolDefinition) -> bool:
         match self.body.tool_choice:
@@ -181,21 +218,3 @@ def _reasoning(thinking: schema.ThinkingConfig | None, effort: str | None) -> Js
         return {"effort": "none"}
     budget = thinking.budget_tokens
     return {"budgetTokens": budget} if budget else {"effort": effort}
-
-
-def _as_blocks(content: str | list[JsonObject]) -> list[JsonObject]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def _turns(messages: list[JsonObject]) -> list[JsonObject]:
-    """With the assistant's neighbouring messages as one turn, as in the unified history."""
-    turns: list[JsonObject] = []
-    for message in messages:
-        blocks = _as_blocks(message.get("content") or [])
-        if message["role"] != "assistant":
-            turns.append(message | {"content": blocks})
-            continue
-        if not turns or turns[-1]["role"] != "assistant":
-            turns.append({"role": "assistant", "content": []})
-        turns[-1]["content"] += reasoning_state.without_marked(blocks)
-    return turns

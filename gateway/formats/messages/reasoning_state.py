@@ -20,7 +20,7 @@ def signature_for(blocks: JsonObject) -> str:
 
 
 def blocks_in(signature: str, field: FieldPath) -> object:
-    """None if the signature is not ours, or carries nothing."""
+    """Read the blocks in a signature. None if it is not ours, or carries nothing."""
     if signature == MARK or not signature.startswith(MARK):
         return None
     try:

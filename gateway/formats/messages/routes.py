@@ -1,8 +1,6 @@
 """`POST /v1/messages`. Its clients cannot resume, so one that leaves cancels the answer."""
 
 import re
-from functools import partial
-from typing import Self
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
@@ -27,11 +25,11 @@ from gateway.http.responses import EVENT_STREAM, json_response
 from gateway.http.sse import stream_response
 from gateway.model.errors import Code, FieldPath, GatewayError, refused
 from gateway.model.event_kinds import EventTypes
-from gateway.model.events import Event, RequestWarning
-from gateway.service.job_spec import JobOptions, JobSpec
+from gateway.model.events import Event
+from gateway.model.request import Request
+from gateway.service.job_spec import JobOptions
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
-from gateway.util.offload import offload_if_large
 
 # For a whole answer, the log needs only what its ending does not repeat.
 _WHOLE: EventTypes = frozenset({"reasoning", "provider-tool", "passthrough", "recovered"})
@@ -44,46 +42,45 @@ class _Message(Exchange):
         super().__init__(http, caller, posted)
         self._decoder = Decoder(posted.data)
         self._body = self._decoder.body
+        is_for_agent = is_agent(self._body.model.strip(), config_of(http))
+        # A token and an agent may not use `providerOptions`, so neither gets a passthrough.
+        self._gets_passthrough = not (caller.grant or is_for_agent)
         self._input_tokens = 0
-        self._warnings: list[RequestWarning] = []
-        if self._body.max_tokens == 0:
-            self._warn("maxTokens", "sent as 1, since providers stream no answer of 0 tokens")
-
-    @classmethod
-    async def read(cls, http: HttpRequest) -> tuple[Self, JobSpec]:
-        """Also estimate the input, since context meters read it from `message_start`."""
-        exchange, spec = await super().read(http)
-        estimate = partial(token_estimates.input_tokens, spec.request)
-        exchange._input_tokens = await offload_if_large(spec.options.request_bytes, estimate)
-        return exchange, spec
 
     def decode(self) -> JsonObject:
-        """A token and an agent may not use `providerOptions`, so neither gets a `passthrough`."""
-        http, decoder, name = self.http, self._decoder, self._body.model.strip()
-        config, caller = config_of(http), self.caller
-        grant, unified = caller.grant, decoder.unified()
-        unified["user"] = end_user(caller, decoder.user_id)
-        if not (grant or is_agent(name, config)):
-            betas = _BETA.findall(",".join(http.headers.getlist("anthropic-beta")))
-            return unified | {"passthrough": decoder.passthrough(betas)}
+        unified = self._decoder.unified()
+        unified["user"] = end_user(self.caller, self._decoder.user_id)
+        if not self._gets_passthrough:
+            self._restrict(unified)
+        return unified
+
+    def complete(self, request: Request) -> Request:
+        # Context meters read the input's size from `message_start`, before a provider has told it.
+        self._input_tokens = token_estimates.input_tokens(request)
+        if not self._gets_passthrough:
+            return request
+        betas = _BETA.findall(",".join(self.http.headers.getlist("anthropic-beta")))
+        return request.model_copy(update={"passthrough": self._decoder.passthrough(request, betas)})
+
+    def _restrict(self, unified: JsonObject) -> None:
+        """Refuse, or leave out with a warning, what a token or an agent cannot use."""
+        decoder, grant = self._decoder, self.caller.grant
         code, who = (Code.FORBIDDEN, "a token") if grant else (Code.UNSUPPORTED, "an agent")
         if decoder.essential:
             raise refused(code, decoder.essential, f"{who} cannot use this; leave it out")
         if decoder.has_extras:
-            self._warn("model", f"fields and tools that {who} cannot use were left out")
+            decoder.warn("model", f"fields and tools that {who} cannot use were left out")
         if grant and (offered := unified["providerTools"]):
             kept = [t for t in offered if grant.may_ask_for(t["type"]) or not t["optional"]]
             unified["providerTools"] = kept or None
             if kept != offered:
-                self._warn("tools", "those that this token does not grant were left out")
-        return unified
-
-    def _warn(self, field: str, message: str) -> None:
-        self._warnings.append(RequestWarning(field=field, message=message))
+                decoder.warn("tools", "those that this token does not grant were left out")
 
     def options(self) -> JobOptions:
         event_types = _STREAMED if self._body.stream else _WHOLE
-        return JobOptions(event_types, resumable=False, keeps_turns=True, warnings=self._warnings)
+        return JobOptions(
+            event_types, resumable=False, keeps_turns=True, warnings=self._decoder.warnings()
+        )
 
     def client_field(self, field: FieldPath) -> FieldPath:
         return self._decoder.client_field(field)

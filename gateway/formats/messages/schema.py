@@ -32,11 +32,16 @@ class BlockSource(Tolerant):
     content: "Blocks" = []
 
 
+class Switch(Tolerant):
+    enabled: bool = False
+
+
 class MediaBlock(_Cacheable):
     type: Literal["image", "document"]
     source: BlockSource
     title: str | None = None
     context: str = ""
+    citations: Switch = Switch.model_construct()
 
 
 class SearchResultBlock(_Cacheable):
@@ -55,14 +60,14 @@ class ThinkingBlock(_Cacheable):
 
 class ToolUseBlock(_Cacheable):
     type: Literal["tool_use"]
-    id: str = Field(min_length=1)
+    id: str = ""
     name: str = Field(min_length=1)
     input: JsonObject = {}
 
 
 class ToolResultBlock(_Cacheable):
     type: Literal["tool_result"]
-    tool_use_id: str
+    tool_use_id: str = ""
     content: "Blocks" = []
     is_error: bool = False
 

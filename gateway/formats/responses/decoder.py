@@ -1,8 +1,10 @@
-"""From a Responses request to the unified one, and from its fields back to this format's."""
+"""Decoding a Responses request to the unified one, and naming its fields in this format."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gateway.formats import decoding
+from gateway.formats.history import has_results, repaired
 from gateway.formats.responses.history import History, Located
 from gateway.formats.responses.schema import ResponsesRequest, TextFormat, Thinking
 from gateway.formats.responses.tools import Toolset
@@ -10,82 +12,83 @@ from gateway.model.errors import FieldPath, invalid
 from gateway.model.events import RequestWarning
 from gateway.util.jsonio import JsonObject
 
-_MAX_NAMED = 10
 _FIELDS: dict[str, FieldPath] = {
     "system": ("instructions",),
-    "toolChoice": ("tool_choice",),
-    "parallelToolCalls": ("parallel_tool_calls",),
     "providerTools": ("tools",),
     "maxTokens": ("max_output_tokens",),
-    "topP": ("top_p",),
     "verbosity": ("text", "verbosity"),
     "responseSchema": ("text", "format"),
-    "providerOptions": ("provider_options",),
+    "reasoningMode": ("reasoning", "mode"),
+    "reasoningContext": ("reasoning", "context"),
     **dict.fromkeys(("messages", "content", "url", "mediaType", "filename"), ("input",)),
 }
 
 
 def spelled(field: FieldPath) -> FieldPath:
-    """As far as that can be said without the request."""
-    return _FIELDS.get(str(field[0]), field) if field else field
+    """Name a unified field in this format, as far as that can be done without the request."""
+    return _FIELDS.get(str(field[0]), decoding.in_snake_case(field)) if field else field
 
 
-class Decoder:
+class Decoder(decoding.Decoder):
+    """Decodes one Responses request."""
+
     def __init__(self, body: ResponsesRequest, items: Sequence[Located]) -> None:
         """`items` are the whole input, with nothing in it that is only referred to."""
+        super().__init__()
         self._body = body
         self.tools = Toolset(body.max_tool_calls)
         self.tools.add(body.tools, ("tools",))
         self._history = History(items, self.tools)
         self._choice = self.tools.choose(body.tool_choice)
-        if not self._history.fields:
+        self._entries = repaired(self._history.entries(), partial(self.warn, "messages"))
+        if not self._entries:
             raise invalid("input", "should be some text, or a list with at least one message")
+        self.warn_left_out("tools", self.tools.left_out)
+        self.warn_left_out("messages", self._history.left_out)
 
     def unified(self) -> JsonObject:
         body, functions = self._body, list(self.tools.functions.values())
-        return {
-            "model": body.model,
+        thinking, text_format = body.reasoning or Thinking(), body.text.format
+        if thinking.experimental:
+            self.warn_left_out("reasoning", ["`experimental`"])
+        effort = thinking.effort
+        for update in self._history.updates:
+            effort = (update.reasoning and update.reasoning.effort) or effort
+            text_format = update.text.format if update.text else text_format
+        thinks = effort or thinking.summary or thinking.generate_summary
+        shared = body.shared_fields(
+            has_tools=bool(functions),
+            has_results=has_results(self._entries),
+            has_breakpoints=self._history.has_breakpoints,
+        )
+        return shared | {
             "system": body.instructions or None,
-            "messages": self._history.messages(),
+            "messages": [entry.message for entry in self._entries],
             "tools": functions or None,
             "providerTools": list(self.tools.provider_tools.values()) or None,
             "toolChoice": self._choice,
-            "parallelToolCalls": body.parallel_tool_calls if functions else None,
-            "reasoning": _reasoning(body.reasoning),
+            "reasoning": {"effort": effort} if thinks else None,
+            "reasoningMode": thinking.mode,
+            "reasoningContext": thinking.context,
             "maxTokens": body.max_output_tokens,
-            "temperature": body.temperature,
-            "topP": body.top_p,
             "verbosity": body.text.verbosity,
-            "responseSchema": _response_schema(body.text.format),
+            "responseSchema": _response_schema(text_format),
             "background": body.background or None,
-            "providerOptions": body.provider_options,
+            "metadata": self.labels(body.metadata),
         }
 
-    def warnings(self, keys_left_out: Sequence[str]) -> list[RequestWarning]:
-        """`field` labels a metric, so a key that the client chose goes in the message."""
-        left_out = {
-            "tools": self.tools.left_out,
-            "request": [f"`{key[:80]}`" for key in keys_left_out],
-        }
-        return [
-            RequestWarning(field=field, message=f"left out: {', '.join(what[:_MAX_NAMED])}")
-            for field, what in left_out.items()
-            if what
-        ]
+    def warnings(self, keys_left_out: Sequence[str] = ()) -> list[RequestWarning]:
+        """What was repaired or left out, including these keys of the request."""
+        self.warn_left_out("request", [f"`{key[:80]}`" for key in keys_left_out])
+        return super().warnings()
 
     def client_field(self, field: FieldPath) -> FieldPath:
         match field:
-            case ("messages", int(position), "callId"):
-                return (*self._history.fields[position], "call_id")
-            case ("messages", int(position), *_) if position < len(self._history.fields):
-                return self._history.fields[position]
+            case ("messages", int(position), *_) if position < len(self._entries):
+                return self._entries[position].place
             case ("tools", int(position), *rest) if position < len(self.tools.functions):
                 return (*self.tools.fields[list(self.tools.functions)[position]], *rest)
         return spelled(field)
-
-
-def _reasoning(wanted: Thinking | None) -> JsonObject | None:
-    return {"effort": wanted.effort} if wanted and (wanted.effort or wanted.summary) else None
 
 
 def _response_schema(wanted: TextFormat | None) -> JsonObject | None:

@@ -34,7 +34,7 @@ def items_to_add(turn: Turn, output: Iterable[JsonObject]) -> list[JsonObject]:
 
 
 def blocks_for(turn: Turn, contents: Iterable[str]) -> JsonObject | None:
-    """Blocks are replayed in place of a turn, so an edited one must go without them.
+    """Find a turn's blocks. They are sent in place of it, so an edited turn gets none.
 
     Content that is not ours, as in a conversation that began at OpenAI itself, is ignored.
     """

@@ -1,13 +1,13 @@
 """A Responses request, as far as the gateway can honour one.
 
-Items and tools are checked one by one as they are decoded, since some come from the shelf.
+Items and tools are checked one by one as they are decoded, since some come from the store.
 """
 
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
-from gateway.formats.decoding import Location, Tolerant, or_a_string
+from gateway.formats.decoding import CacheMarker, Location, OpenAIOptions, Tolerant, or_a_string
 from gateway.model.errors import FieldPath, GatewayError
 from gateway.model.limits import MAX_MESSAGES, MAX_PARTS, MAX_TOOLS
 from gateway.model.request import TokenCount, parse
@@ -35,6 +35,8 @@ class Part(Tolerant):
         "refusal",
         "input_image",
         "input_file",
+        "input_audio",
+        "encrypted_content",
     ]
     text: str = ""
     refusal: str = ""
@@ -42,11 +44,15 @@ class Part(Tolerant):
     file_url: str = ""
     file_data: str = ""
     filename: str = ""
+    audio_url: str = ""
+    encrypted_content: str = ""
+    detail: str = "auto"
+    prompt_cache_breakpoint: CacheMarker | None = None
     file_id: None = None
 
     @property
     def is_media(self) -> bool:
-        return self.type in ("input_image", "input_file")
+        return self.type in ("input_image", "input_file", "input_audio")
 
     @field_validator("file_id", mode="before")
     @classmethod
@@ -60,6 +66,15 @@ Parts = Annotated[ListOf[Part], Field(max_length=MAX_PARTS), or_a_string(list[Pa
 class Message(Tolerant):
     role: Literal["system", "developer", "user", "assistant"]
     content: Parts = []
+    phase: str | None = None
+
+
+class AgentMessage(Tolerant):
+    """What one of Codex's agents says to another."""
+
+    author: str = ""
+    recipient: str = ""
+    content: Parts = []
 
 
 class Reasoning(Tolerant):
@@ -69,9 +84,9 @@ class Reasoning(Tolerant):
 
 
 class Call(Tolerant):
-    """Of a function, a custom tool or the search for tools."""
+    """A call of a function, a custom tool or the search for tools."""
 
-    call_id: str = Field(min_length=1)
+    call_id: str = ""
     name: str = ""
     namespace: str = ""
     arguments: Any = None
@@ -79,7 +94,8 @@ class Call(Tolerant):
 
 
 class Result(Tolerant):
-    call_id: str
+    call_id: str = ""
+    name: str = ""
     output: Parts = []
 
 
@@ -113,6 +129,7 @@ class WebSearch(Tolerant):
     filters: Filters = Filters.model_construct()
     user_location: Location | None = None
     external_web_access: bool = True
+    search_context_size: str = "medium"
 
 
 class TextFormat(Tolerant):
@@ -131,12 +148,34 @@ class Text(Tolerant):
 class Thinking(Tolerant):
     effort: str | None = None
     summary: str | None = None
+    generate_summary: str | None = Field(None, exclude=True)
+    mode: str | None = Field(None, exclude=True)
+    context: str | None = Field(None, exclude=True)
+    experimental: Any = Field(None, exclude=True, description="Left out, with a warning.")
 
 
-class ResponsesRequest(Tolerant):
-    """Clients add keys with every release, so an unknown one is a warning and not a refusal."""
+class ToolUpdate(Tolerant):
+    """A change to the tools that the model may call from here on."""
 
-    model: str = Field(description="`provider/model-id`, an alias or an agent.")
+    add: ListOf[JsonObject] = Field([], max_length=MAX_TOOLS)
+    remove: ListOf[JsonObject] = Field([], max_length=MAX_TOOLS)
+    replace: ListOf[JsonObject] | None = Field(None, max_length=MAX_TOOLS)
+
+
+class ConfigurationUpdate(Tolerant):
+    """An item that changes settings for the rest of the conversation."""
+
+    reasoning: Thinking | None = None
+    text: Text | None = None
+    tools: ToolUpdate | None = None
+
+
+class ResponsesRequest(OpenAIOptions, Tolerant):
+    """The body of `POST /v1/responses`.
+
+    Clients add keys with every release, so an unknown one is a warning and not a refusal.
+    """
+
     input: ListOf[JsonObject] = Field([], max_length=MAX_MESSAGES)
     instructions: str | None = None
     previous_response_id: str | None = None
@@ -145,25 +184,14 @@ class ResponsesRequest(Tolerant):
     store: bool = True
     tools: ListOf[JsonObject] = Field([], max_length=MAX_TOOLS)
     tool_choice: Any = None
-    parallel_tool_calls: bool | None = None
     max_tool_calls: TokenCount | None = None
     text: Text = Text.model_construct()
     reasoning: Thinking | None = None
     max_output_tokens: TokenCount | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    user: Any = Field(None, description="The end user.")
-    safety_identifier: Any = Field(None, description="The end user, if there is no `user`.")
-    metadata: JsonObject = {}
-    provider_options: JsonObject | None = Field(None, description="As `providerOptions`.")
 
     # Accepted, because they do not change the answer.
     client_metadata: Any = None
     include: Any = None
-    prompt_cache_key: Any = None
-    prompt_cache_options: Any = None
-    prompt_cache_retention: Any = None
-    service_tier: Any = None
     stream_options: Any = None
 
     # Refused.
@@ -189,7 +217,7 @@ class ResponsesRequest(Tolerant):
 
 
 def left_out(posted: JsonObject) -> list[str]:
-    """The other keys, unless they ask for nothing, as `truncation: "disabled"` does."""
+    """List the keys that are not read, unless their value asks for nothing."""
     known = keys_of(ResponsesRequest)
     return [
         key for key, value in posted.items() if key not in known and value and value != "disabled"

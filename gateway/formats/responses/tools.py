@@ -46,18 +46,30 @@ def function_name(namespace: str, name: str) -> str:
 
 
 class Toolset:
+    """The tools of one request, as its fields and its items add and remove them."""
+
     def __init__(self, max_uses: int | None) -> None:
         self.functions: dict[str, JsonObject] = {}
         self.fields: dict[str, FieldPath] = {}
         self.origins: dict[str, Origin] = {}
-        """Of the functions that were not plain functions."""
+        """What each function was, if it was not a plain function."""
         self.provider_tools: dict[str, JsonObject] = {}
         self.left_out: list[str] = []
         self._max_uses = max_uses
 
     def add(self, tools: Iterable[JsonObject], field: FieldPath, within: str = "") -> list[str]:
-        """Gives the names of the functions."""
+        """Add tools, and return the names of the functions among them."""
         return [name for at, t in enumerate(tools) for name in self._add(t, (*field, at), within)]
+
+    def update(self, update: schema.ToolUpdate, field: FieldPath) -> None:
+        if update.replace is not None:
+            self._narrow([])
+            self.add(update.replace, (*field, "replace"))
+        for tool in update.remove:
+            name = str(tool.get("name"))
+            self.functions.pop(function_name(str(tool.get("namespace") or ""), name), None)
+            self.provider_tools.pop(_provider_name(str(tool.get("type"))), None)
+        self.add(update.add, (*field, "add"))
 
     def choose(self, choice: Any) -> str | JsonObject | None:
         """The unified `toolChoice`. It may also narrow the tools, or make one of them a must."""
@@ -140,6 +152,8 @@ class Toolset:
         if not search.external_web_access:  # every other provider's search is live
             self.left_out.append("a search without `external_web_access`")
             return
+        if search.search_context_size != "medium":
+            self.left_out.append("a search's `search_context_size`")
         location = search.user_location and search.user_location.model_dump(exclude_none=True)
         self.provider_tools["web_search"] = {
             "type": "web_search",
@@ -162,5 +176,5 @@ class Toolset:
 
 
 def _provider_name(kind: str) -> str:
-    """Search has several spellings, such as `web_search_preview`."""
+    """Give a tool's unified name. Search has several, such as `web_search_preview`."""
     return "web_search" if kind.startswith("web_search") else _RUN_BY_PROVIDER.get(kind, "")

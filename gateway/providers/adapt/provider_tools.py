@@ -1,4 +1,4 @@
-"""Fitting `providerTools` to what a model offers.
+"""Adapting `providerTools` to what a model offers.
 
 A tool or a list of domains that cannot be honoured is `unsupported`, unless the tool is `optional`.
 A cap on uses and the user's location are hints.
@@ -21,7 +21,7 @@ HINTS = ("max_uses", "user_location")
 
 
 def adapt_provider_tools(draft: Draft, offers: Offers) -> None:
-    fitted = []
+    adapted = []
     for position, tool in enumerate(draft.request.provider_tools):
         if lack := what_is_lacking(tool, offers):
             if not tool.optional:
@@ -32,12 +32,12 @@ def adapt_provider_tools(draft: Draft, offers: Offers) -> None:
         for hint in left_out:
             reason = f"since this model's {tool.type} does not take it"
             draft.warn("providerTools", f"`{to_camel(hint)}` was left out, {reason}")
-        fitted.append(tool.model_copy(update=dict.fromkeys(left_out)))
-    draft.change(provider_tools=fitted)
+        adapted.append(tool.model_copy(update=dict.fromkeys(left_out)))
+    draft.change(provider_tools=adapted)
 
 
 def approximate_location(tool: ProviderTool) -> JsonObject | None:
-    """The form that Anthropic, OpenAI and OpenRouter share."""
+    """The user's location, in the form that Anthropic, OpenAI and OpenRouter share."""
     place = tool.user_location.model_dump(exclude_none=True) if tool.user_location else None
     return {"type": "approximate", **place} if place else None
 

@@ -1,4 +1,4 @@
-"""Adapt, warn or refuse: the one place where a request is fitted to a model's profile.
+"""Adapting a request's options and tools to a model's profile.
 
 A hint becomes the nearest form that the model takes, or is left out, with a warning. What changes
 the meaning of a request and cannot be honoured is `unsupported`. Where the two conflict, the hint
@@ -12,7 +12,7 @@ from collections.abc import Container
 from pydantic.alias_generators import to_camel
 
 from gateway.model.errors import unsupported
-from gateway.model.request import NamedTool, Tool, portable_name
+from gateway.model.request import NamedTool, PromptCacheOptions, Tool, portable_name
 from gateway.providers.adapt import schemas
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.thinking import adapt_thinking, will_think
@@ -28,7 +28,17 @@ PLAIN_HINTS = (
     "presence_penalty",
     "verbosity",
     "parallel_tool_calls",
+    "repeat_penalty",
+    "service_tier",
+    "reasoning_mode",
+    "reasoning_context",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+    "prompt_cache_options",
 )
+"""The hints that have one hashable value, and are either sent as they are or left out."""
+HINTS = (*PLAIN_HINTS, "logit_bias")
+
 # What every model does anyway. Many clients send these in each request.
 _NEUTRAL = {
     "temperature": 1,
@@ -36,6 +46,11 @@ _NEUTRAL = {
     "frequency_penalty": 0,
     "presence_penalty": 0,
     "parallel_tool_calls": True,
+    "repeat_penalty": 1,
+    "service_tier": "default",
+    "reasoning_mode": "standard",
+    "reasoning_context": "auto",
+    "prompt_cache_options": PromptCacheOptions(),
 }
 _ANSWER_IN_JSON = "Answer with one JSON object and nothing else, without a code fence."
 _ANSWER_BY_SCHEMA = "Answer with JSON and nothing else, without a code fence. It must fit: "
@@ -44,21 +59,22 @@ _ANSWER_BY_SCHEMA = "Answer with JSON and nothing else, without a code fence. It
 def adapt_request(draft: Draft) -> None:
     request, profile = draft.request, draft.profile
     if request.stop and not profile.takes_stop:
-        raise unsupported("stop", "this model has no stop sequences; leave it out")
+        draft.gateway_stop = request.stop
+        draft.change(stop=[])
     if request.forces_a_tool and profile.forced_tool == "never":
         raise unsupported("toolChoice", 'this model cannot be made to call; use "auto" or "none"')
-    _fit_output_limit(draft)
+    _adapt_output_limit(draft)
     adapt_thinking(draft)
-    _fit_plain_hints(draft)
+    _adapt_hints(draft)
     rewriter = schemas.Rewriter()
     if request.tools:
-        _fit_tools(draft, rewriter)
+        _adapt_tools(draft, rewriter)
     if request.response_schema is not None:
-        _fit_answer_format(draft, request.response_schema, rewriter)
+        _adapt_answer_format(draft, request.response_schema, rewriter)
 
 
 def sendable_name(name: str, allowed: re.Pattern[str], taken: Container[str]) -> str:
-    """MCP servers put dots in names, and a model can make up any name for a call."""
+    """Give a tool a name that the model takes. MCP servers use dots, and models make names up."""
     if allowed.fullmatch(name):
         return name
     plain = portable_name(name)
@@ -71,7 +87,7 @@ def _unique_name(name: str) -> str:
     return f"_{portable_name(name)[:54]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def _fit_output_limit(draft: Draft) -> None:
+def _adapt_output_limit(draft: Draft) -> None:
     asked, profile = draft.request.max_tokens, draft.profile
     if asked is None:
         return
@@ -81,15 +97,16 @@ def _fit_output_limit(draft: Draft) -> None:
         draft.warn("maxTokens", f"sent as {limit}, the nearest that this model takes")
 
 
-def _fit_plain_hints(draft: Draft) -> None:
+def _adapt_hints(draft: Draft) -> None:
     profile = draft.profile
     if draft.request.parallel_tool_calls is not None and not draft.request.tools:
         draft.change(parallel_tool_calls=None)
-    for hint in PLAIN_HINTS:
+    for hint in HINTS:
         value = getattr(draft.request, hint)
         if value is not None and (reason := _why_not(hint, draft)):
             draft.change(**{hint: None})
-            if value != _NEUTRAL.get(hint):
+            # A cache key only routes a request, and coding agents send one to every model.
+            if value != _NEUTRAL.get(hint) and hint != "prompt_cache_key":
                 draft.warn(to_camel(hint), f"left out, since {reason}")
     if (draft.request.temperature or 0) > profile.max_temperature:
         draft.change(temperature=profile.max_temperature)
@@ -102,13 +119,16 @@ def _why_not(hint: str, draft: Draft) -> str | None:
         return "this model does not take it"
     if hint in profile.not_while_thinking and will_think(request, profile):
         return "this model does not take it while it thinks"
+    tiers = profile.service_tiers
+    if hint == "service_tier" and tiers and request.service_tier not in tiers:
+        return "this provider has no such tier"
     has_both = hint == "top_p" and request.temperature is not None
     if has_both and not profile.takes_temperature_with_top_p:
         return "this model does not take it beside a temperature"
     return None
 
 
-def _fit_tools(draft: Draft, rewriter: schemas.Rewriter) -> None:
+def _adapt_tools(draft: Draft, rewriter: schemas.Rewriter) -> None:
     taken = {tool.name for tool in draft.request.tools}
     providers_own = {tool.type for tool in draft.request.provider_tools}
     tools = []
@@ -135,11 +155,12 @@ def _tool_schema(draft: Draft, tool: Tool, rewriter: schemas.Rewriter) -> tuple[
     """The schema to send, and whether it is strict."""
     profile, schema = draft.profile, tool.parameters
     try:
+        schema = rewriter.with_readable_patterns(schema, profile.patterns)
         if not profile.takes_choice_at_root:
             schema = rewriter.with_object_at_root(schema)
         if not profile.takes_references:
             schema = rewriter.without_references(schema)
-    except schemas.UnfitError as error:
+    except schemas.SchemaError as error:
         raise unsupported(
             "tools", f"a schema cannot be rewritten for this model: {error}"
         ) from None
@@ -152,7 +173,7 @@ def _tool_schema(draft: Draft, tool: Tool, rewriter: schemas.Rewriter) -> tuple[
         try:
             closed = {"additionalProperties": False} | schema
             schema = rewriter.in_subset(closed, profile.schema_subset)
-        except schemas.UnfitError as error:
+        except schemas.SchemaError as error:
             draft.warn("tools", f"`strict` was left out for a schema, since {error}")
             strict = False
     for note in rewriter.take_notes():
@@ -160,7 +181,7 @@ def _tool_schema(draft: Draft, tool: Tool, rewriter: schemas.Rewriter) -> tuple[
     return schema, strict
 
 
-def _fit_answer_format(draft: Draft, schema: JsonObject, rewriter: schemas.Rewriter) -> None:
+def _adapt_answer_format(draft: Draft, schema: JsonObject, rewriter: schemas.Rewriter) -> None:
     profile = draft.profile
     is_barred = bool(draft.request.tools) and not profile.takes_format_with_tools
     if schemas.is_any_object(schema):
@@ -174,16 +195,17 @@ def _fit_answer_format(draft: Draft, schema: JsonObject, rewriter: schemas.Rewri
         advice = 'use a tool, or {"type": "object"} for any JSON'
         raise unsupported("responseSchema", f"this model cannot follow one; {advice}")
     elif profile.schema_subset:
-        _fit_answer_schema(draft, schema, rewriter)
+        _adapt_answer_schema(draft, schema, rewriter)
 
 
-def _fit_answer_schema(draft: Draft, schema: JsonObject, rewriter: schemas.Rewriter) -> None:
+def _adapt_answer_schema(draft: Draft, schema: JsonObject, rewriter: schemas.Rewriter) -> None:
     try:
         if draft.profile.schema_subset == "claude":
             draft.change(response_schema=rewriter.in_subset(schema, "claude"))
         else:  # OpenAI takes a schema outside its subset too, as a guide
-            draft.change(response_schema=rewriter.with_object_at_root(schema))
-    except schemas.UnfitError as error:
+            readable = rewriter.with_readable_patterns(schema, draft.profile.patterns)
+            draft.change(response_schema=rewriter.with_object_at_root(readable))
+    except schemas.SchemaError as error:
         draft.request_in_words = _ANSWER_BY_SCHEMA + jsonio.dumps(schema).decode()
         _ask_only_in_words(draft, str(error))
     for note in rewriter.take_notes():

@@ -1,5 +1,6 @@
-"""JSON Schemas as Zod, Pydantic and MCP servers write them, in the forms that models take."""
+"""Rewriting JSON Schemas, as Zod, Pydantic and MCP servers write them, for what models take."""
 
+import re
 from collections.abc import Callable
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
@@ -18,7 +19,12 @@ _MAX_DEPTH = 50
 _CHOICES = ("anyOf", "oneOf", "allOf")
 _DEFINITIONS = ("$defs", "definitions")
 _BY_NAME = frozenset({"properties", "patternProperties", *_DEFINITIONS})
-_NESTED = frozenset({"items", "prefixItems", "additionalProperties", "not", *_CHOICES})
+_NESTED = frozenset(
+    {
+        *("items", "prefixItems", "contains", "additionalProperties", "propertyNames"),
+        *("not", "if", "then", "else", *_CHOICES),
+    }
+)
 _IN_BOTH_SUBSETS = {
     *("type", "title", "description", "enum", "const", "default", "format", "$ref", "anyOf"),
     *("properties", "required", "additionalProperties", "items", *_DEFINITIONS),
@@ -29,12 +35,14 @@ _KEYWORDS = {
     "openai": _IN_BOTH_SUBSETS | _BOUNDS | {"pattern", "minItems", "maxItems"},
 }
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+# What JavaScript reads and OpenAI does not: Unicode classes, named groups and a few escapes.
+_NOT_PORTABLE = re.compile(r"\\[pPu]\{|\(\?<[A-Za-z_$]|\\k<|\\c[A-Za-z]|\[\^\]")
 
 Subset = Literal["claude", "openai"]
 
 
-class UnfitError(Exception):
-    """Says why a schema has no such form."""
+class SchemaError(Exception):
+    """A schema cannot be given the form that a model takes. The message says why."""
 
 
 def is_any_object(schema: JsonObject) -> bool:
@@ -43,10 +51,10 @@ def is_any_object(schema: JsonObject) -> bool:
 
 
 class Rewriter:
-    """For the schemas of one request. It changes none of them in place."""
+    """Rewrites the schemas of one request, within one allowance. It changes none in place."""
 
     def __init__(self) -> None:
-        self._memory_limiter = _ALLOWANCE
+        self._allowance = _ALLOWANCE
         self._notes: dict[str, None] = {}
 
     def take_notes(self) -> list[str]:
@@ -55,7 +63,7 @@ class Rewriter:
         return list(notes)
 
     def with_object_at_root(self, schema: JsonObject) -> JsonObject:
-        """A choice between objects becomes one object with the properties of all."""
+        """Turn a choice between objects into one object with the properties of all."""
         if "$ref" in schema:
             schema = self._followed(schema, schema)
         for keyword in _CHOICES:
@@ -67,10 +75,37 @@ class Rewriter:
                     self._notes["a choice at a schema's root was moved to its description"] = None
         return schema
 
+    def with_readable_patterns(self, schema: JsonObject, readable: str) -> JsonObject:
+        """Move to descriptions the regular expressions that a profile's `patterns` rules out."""
+        if readable == "any" or b'"pattern' not in jsonio.dumps(schema):
+            return schema
+
+        def rewrite(node: JsonObject, depth: int) -> JsonObject:
+            self._spend(0, depth)
+            used = {
+                "pattern": [node["pattern"]] if isinstance(node.get("pattern"), str) else [],
+                "patternProperties": list(_objects(node.get("patternProperties"))),
+            }
+            if unreadable := [
+                keyword
+                for keyword, patterns in used.items()
+                if any(readable == "none" or _NOT_PORTABLE.search(each) for each in patterns)
+            ]:
+                self._notes["a pattern that this model cannot read was moved to a description"] = (
+                    None
+                )
+                node = _described(node, unreadable)
+                if "patternProperties" in unreadable:  # Those properties must stay allowed.
+                    node.pop("additionalProperties", None)
+            return _with_children(node, lambda child: rewrite(child, depth + 1))
+
+        return rewrite(schema, 0)
+
     def without_references(self, schema: JsonObject) -> JsonObject:
+        """Write out each `$ref` in its place."""
         if b'"$ref"' not in (text := jsonio.dumps(schema)):
             return schema
-        floor = max(0, self._memory_limiter - _MAX_GROWTH * len(text))
+        floor = max(0, self._allowance - _MAX_GROWTH * len(text))
 
         def expand(node: JsonObject, within: tuple[str, ...], depth: int) -> JsonObject:
             self._spend(_COST_OF_A_SUBSCHEMA, depth, floor)
@@ -86,7 +121,7 @@ class Rewriter:
         return expand(schema, ("#",), 0)
 
     def in_subset(self, schema: JsonObject, subset: Subset) -> JsonObject:
-        """With closed objects, and with the keywords that `subset` lacks in descriptions."""
+        """Close the schema's objects, and move the keywords that `subset` lacks to descriptions."""
         refers_to: dict[str, set[str]] = {}
         notes: dict[str, None] = {}  # they count only if the whole schema has such a form
 
@@ -118,12 +153,12 @@ class Rewriter:
             try:
                 TopologicalSorter(refers_to).prepare()
             except CycleError:
-                raise UnfitError("it is recursive") from None
+                raise SchemaError("it is recursive") from None
         self._notes |= notes
         return narrowed
 
     def _followed(self, root: JsonObject, node: object) -> JsonObject:
-        """`node`, with the target of its `$ref` in place of that."""
+        """Return `node` with its `$ref` replaced by what that points to."""
         self._spend(_COST_OF_A_SUBSCHEMA)
         if not isinstance(node, dict):
             return {}
@@ -134,9 +169,9 @@ class Rewriter:
         return target | {key: value for key, value in node.items() if key != "$ref"}
 
     def _spend(self, cost: int, depth: int = 0, floor: int = 0) -> None:
-        self._memory_limiter -= cost
-        if self._memory_limiter < floor or depth > _MAX_DEPTH:
-            raise UnfitError("it is too large or too deep, with each `$ref` written out")
+        self._allowance -= cost
+        if self._allowance < floor or depth > _MAX_DEPTH:
+            raise SchemaError("it is too large or too deep, with each `$ref` written out")
 
 
 def _is_about_an_object(branch: JsonObject) -> bool:
@@ -156,7 +191,7 @@ def _required(schema: JsonObject) -> list[str]:
 
 
 def _with_children(node: JsonObject, change: Callable[[JsonObject], JsonObject]) -> JsonObject:
-    """Only subschemas are changed: a property may be named `$ref`, and an `enum` holds data."""
+    """Change each subschema, and nothing else: an `enum` holds data, and a name may be `$ref`."""
 
     def changed(value: Any) -> Any:
         return change(value) if isinstance(value, dict) else value
@@ -191,15 +226,15 @@ def _closed(node: JsonObject, subset: Subset) -> JsonObject:
     if "oneOf" in node and "anyOf" not in node:
         node["anyOf"] = node.pop("oneOf")
     if node.keys().isdisjoint(("type", "$ref", "enum", "const", "properties", *_CHOICES)):
-        raise UnfitError("it has a value of any type")
+        raise SchemaError("it has a value of any type")
     kind = node.get("type")
     if "properties" not in node and "object" not in (kind if isinstance(kind, list) else [kind]):
         return node
     properties, others = _objects(node.get("properties")), node.get("additionalProperties")
     if others is not False and (not properties or (isinstance(others, dict) and others)):
-        raise UnfitError("it has an object with keys of any name")  # closed, it would stay empty
+        raise SchemaError("it has an object with keys of any name")  # closed, it would stay empty
     if subset == "openai" and properties.keys() - _required(node):
-        raise UnfitError("it has an optional property")
+        raise SchemaError("it has an optional property")
     return node | {"additionalProperties": False}
 
 
@@ -223,5 +258,5 @@ def _look_up(schema: JsonObject, reference: str) -> JsonObject:
         else:
             node = node.get(key) if isinstance(node, dict) else None
     if not isinstance(node, dict):
-        raise UnfitError("it has a `$ref` to something outside itself")
+        raise SchemaError("it has a `$ref` to something outside itself")
     return node

@@ -1,4 +1,4 @@
-"""A request's `reasoning`, in the nearest form that a model takes."""
+"""Adapting a request's `reasoning` to the nearest form that a model takes."""
 
 from typing import get_args
 
@@ -27,11 +27,11 @@ def will_think(request: Request, profile: Profile) -> bool:
 
 def adapt_thinking(draft: Draft) -> None:
     asked = draft.request.reasoning
-    if (fitted := _fitted(draft, asked)) is not asked:
-        draft.change(reasoning=fitted)
+    if (adapted := _adapted(draft, asked)) is not asked:
+        draft.change(reasoning=adapted)
 
 
-def _fitted(draft: Draft, asked: Reasoning | None) -> Reasoning | None:
+def _adapted(draft: Draft, asked: Reasoning | None) -> Reasoning | None:
     request, profile = draft.request, draft.profile
     if will_think(request, profile):
         if request.tools and not profile.takes_tools_while_thinking:
@@ -79,7 +79,7 @@ def _as_effort(draft: Draft, asked: Reasoning) -> Reasoning:
 
 
 def _nearest(wanted: Effort, levels: list[Effort]) -> Effort:
-    """Of two as near, the higher."""
+    """The level nearest to `wanted`. Of two that are as near, it is the higher."""
     place = EFFORTS.index(wanted)
     return min(levels, key=lambda level: abs(EFFORTS.index(level) - place - 0.1))
 

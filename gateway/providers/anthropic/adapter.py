@@ -1,28 +1,28 @@
-"""Requests to Anthropic's Messages API."""
+"""The adapter for Anthropic's Messages API."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.model.errors import unsupported
 from gateway.model.messages import MediaPart
-from gateway.model.request import Request, Tool
-from gateway.providers.adapt.caching import SYSTEM, TOOLS, with_cache_control
+from gateway.model.request import ProviderTool, Request, Tool
+from gateway.providers.adapt.caching import SYSTEM, TOOLS, with_markers
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.history import (
-    EMPTY,
     Conversation,
-    Exchange,
     PastTurn,
     UserTurn,
     alternate,
-    text_of,
 )
-from gateway.providers.adapt.provider_tools import Offers
-from gateway.providers.anthropic import provider_tools
-from gateway.providers.anthropic.blocks import CONTAINER, answered_ids, sendable
+from gateway.providers.adapt.provider_tools import DOMAINS, HINTS, Offers, approximate_location
+from gateway.providers.anthropic.blocks import answered_ids, sendable
+from gateway.providers.anthropic.content import container_in, part_block, result_block, turn_blocks
 from gateway.providers.anthropic.parser import AnthropicParser
 from gateway.providers.anthropic.passthrough_parser import PassthroughParser
-from gateway.providers.anthropic.passthrough_request import beta_header, laid_over, profile_for
+from gateway.providers.anthropic.passthrough_request import (
+    beta_header,
+    passthrough_body,
+    profile_for,
+)
 from gateway.providers.anthropic.settings import AnthropicSettings
 from gateway.providers.base import Adapter, drop_empty
 from gateway.providers.parsing.parser import Parser
@@ -31,11 +31,23 @@ from gateway.providers.profiles.profile import Profile
 from gateway.util.json_shapes import shape
 from gateway.util.jsonio import JsonObject
 
-_BINARY_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
 _INLINE_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
+_OFFERS: Offers = {
+    "web_search": (*DOMAINS, *HINTS),
+    "web_fetch": (*DOMAINS, "max_uses"),
+    "code_execution": (),
+}
+# Every Claude takes these. The later web tools pass their results through code, and cite none.
+_VERSIONS = {
+    "web_search": "web_search_20250305",
+    "web_fetch": "web_fetch_20250910",
+    "code_execution": "code_execution_20250825",
+}
 
 
 class AnthropicAdapter(Adapter[AnthropicSettings]):
+    """Writes requests for Anthropic, and for the hosts that speak its format."""
+
     settings_type = AnthropicSettings
     parser = AnthropicParser
     default_base_url = "https://api.anthropic.com"
@@ -59,12 +71,10 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         return f"{self.base_url.removesuffix('/v1')}/v1/messages"
 
     def endpoint(self, draft: Draft) -> tuple[str, type[Parser[Any]]]:
-        return self.url(
-            draft.model
-        ), PassthroughParser if draft.request.passthrough else self.parser
+        return self.url(draft.model), PassthroughParser if draft.passthrough else self.parser
 
     def headers(self, draft: Draft) -> dict[str, str]:
-        passthrough = draft.request.passthrough
+        passthrough = draft.passthrough
         return beta_header(passthrough, self.settings.headers) if passthrough else {}
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
@@ -75,42 +85,58 @@ class AnthropicAdapter(Adapter[AnthropicSettings]):
         profile, style = super().profile(model), self.settings.reasoning_style
         return claude.in_style(profile, style) if style else profile
 
-    def draft(self, request: Request, model: str, profile: Profile) -> Draft:
-        if request.passthrough:
-            profile = profile_for(request.passthrough, profile)
-        return super().draft(request, model, profile)
+    def adapt(self, draft: Draft) -> None:
+        if draft.passthrough:
+            draft.profile = profile_for(draft.passthrough, draft.profile)
+        super().adapt(draft)
+
+    def output_limit(self, draft: Draft) -> int:
+        return claude.output_limit(draft, self.settings.default_max_tokens)
+
+    def check_media(self, part: MediaPart) -> None:
+        part_block(part)
 
     def offers(self, draft: Draft) -> Offers:
-        return provider_tools.OFFERS
+        return _OFFERS
 
     def body(self, draft: Draft) -> JsonObject:
-        request, conversation = draft.request, self.conversation(draft)
-        extras = claude.thinking_fields(draft)
+        options = self._options(draft)
+        if draft.passthrough:
+            is_claude = "claude" in self.known_as(draft.model).lower()
+            origin = self.origin(draft.model)
+            return passthrough_body(options, draft.passthrough, draft, origin, is_claude=is_claude)
+        conversation = self.conversation(draft)
+        with_markers(options.get("tools", []), conversation.markers.get(TOOLS))
+        last = conversation.turns[-1]
+        return options | drop_empty(
+            system=_system(conversation),
+            messages=alternate(_turns(conversation), "content"),
+            container=container_in(last.blocks) if isinstance(last, PastTurn) else None,
+        )
+
+    def _options(self, draft: Draft) -> JsonObject:
+        """All of the body but the conversation."""
+        request, extras = draft.request, claude.thinking_fields(draft)
         if request.response_schema is not None:
             output_format = {"type": "json_schema", "schema": request.response_schema}
             extras.setdefault("output_config", {})["format"] = output_format
         eager = self.settings.eager_tool_streaming
         eager &= "eager_input_streaming" not in draft.profile.unknown_fields
         tools = [_tool(tool, eager=eager) for tool in request.tools]
-        tools += (provider_tools.declaration(tool, request) for tool in request.provider_tools)
-        body = drop_empty(
+        tools += (_provider_tool(tool, request) for tool in request.provider_tools)
+        return drop_empty(
             model=draft.model,
             stream=True,
-            max_tokens=claude.output_limit(draft, self.settings.default_max_tokens),
-            system=_system(conversation),
-            messages=alternate(_turns(conversation), "content"),
-            tools=with_cache_control(tools, conversation.markers.get(TOOLS)),
+            max_tokens=draft.output_limit,
+            tools=tools,
             tool_choice=claude.tool_choice(request),
             temperature=request.temperature,
             top_p=request.top_p,
             top_k=request.top_k,
             stop_sequences=request.stop,
-            container=_container(conversation),
+            service_tier=request.service_tier and "standard_only",  # The only one to ask for.
             **extras,
         )
-        if request.passthrough:
-            return laid_over(body, request.passthrough, draft, self.origin(draft.model))
-        return body
 
     @staticmethod
     def is_inline(block: JsonObject) -> bool:
@@ -128,16 +154,24 @@ def _tool(tool: Tool, *, eager: bool) -> JsonObject:
     )
 
 
+def _provider_tool(tool: ProviderTool, request: Request) -> JsonObject:
+    # A fetched page is cited only if asked, and citations are refused beside a schema.
+    cites = tool.type == "web_fetch" and request.response_schema is None
+    return drop_empty(
+        type=_VERSIONS.get(tool.type, tool.type),
+        name=tool.type,
+        allowed_domains=tool.allowed_domains,
+        blocked_domains=tool.blocked_domains,
+        max_uses=tool.max_uses,
+        user_location=approximate_location(tool),
+        citations={"enabled": True} if cites else None,
+    )
+
+
 def _system(conversation: Conversation) -> str | list[JsonObject]:
     if markers := conversation.markers.get(SYSTEM):
-        return with_cache_control(list(map(_part, conversation.system_parts)), markers)
+        return with_markers(list(map(part_block, conversation.system_parts)), markers)
     return conversation.system
-
-
-def _container(conversation: Conversation) -> object:
-    last = conversation.turns[-1]
-    blocks = last.blocks if isinstance(last, PastTurn) else ()
-    return next((block.get("id") for block in blocks if block.get("type") == CONTAINER), None)
 
 
 def _turns(conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]:
@@ -147,47 +181,12 @@ def _turns(conversation: Conversation) -> Iterator[tuple[str, list[JsonObject]]]
     for position, turn in enumerate(turns):
         markers = conversation.markers.get(position)
         if isinstance(turn, UserTurn):
-            yield "user", with_cache_control(list(map(_part, turn.parts)), markers)
+            yield "user", with_markers(list(map(part_block, turn.parts)), markers)
             continue
         blocks = sendable(turn.blocks, answered if position < last_question else None)
-        blocks = blocks or _rebuilt(turn)
+        blocks = blocks or turn_blocks(turn.text, turn.exchanges)
         if markers:
-            with_cache_control(blocks[-1:], markers)
+            with_markers(blocks[-1:], markers)
         yield "assistant", blocks
         if turn.exchanges:
-            yield "user", with_cache_control(list(map(_result, turn.exchanges)), markers, 1)
-
-
-def _result(e: Exchange) -> JsonObject:
-    text = e.result if e.result.strip() else ""
-    content: object = text or (EMPTY if e.failed else None)  # an error must say something
-    if e.images:
-        content = list(map(_part, e.result_parts))
-    return drop_empty(
-        type="tool_result", tool_use_id=e.id, content=content, is_error=e.failed or None
-    )
-
-
-def _rebuilt(turn: PastTurn) -> list[JsonObject]:
-    text = [{"type": "text", "text": turn.text}] if turn.text else []
-    calls = (
-        {"type": "tool_use", "id": e.id, "name": e.name, "input": e.input} for e in turn.exchanges
-    )
-    return [*text, *calls]
-
-
-def _part(part: str | MediaPart) -> JsonObject:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    if part.data is None:
-        source = {"type": "url", "url": part.as_url}
-    elif part.media_type in _BINARY_TYPES:
-        source = {"type": "base64", "media_type": part.media_type, "data": part.data}
-    elif part.media_type.startswith("text/"):
-        source = {"type": "text", "media_type": "text/plain", "data": text_of(part)}
-    else:
-        raise unsupported(
-            "mediaType",
-            f"Anthropic reads JPEG, PNG, GIF, WebP, PDF and text, not {part.media_type}",
-        )
-    return {"type": "image" if part.is_image else "document", "source": source}
+            yield "user", with_markers(list(map(result_block, turn.exchanges)), markers, 1)

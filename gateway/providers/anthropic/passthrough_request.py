@@ -1,126 +1,190 @@
-"""A client's own Messages request, laid over the body that was fitted to the model.
+"""The body of a Messages request that goes to Anthropic's API as its client wrote it.
 
-Content, tools and unknown fields go as they were written. The fitted body still decides the hints
-that a model may refuse, and holds whatever an alias adds.
+Content, tools and unknown fields go as they were written. The adapted request still decides the
+hints that a model may reject, and which messages are sent: one that the gateway has changed or
+added is built from its unified form.
 """
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 
-from gateway.model.messages import AssistantMessage
-from gateway.model.passthrough import Passthrough
+from gateway.model.messages import (
+    AssistantMessage,
+    Cache,
+    Message,
+    SystemMessage,
+    TextPart,
+    ToolMessage,
+    UserMessage,
+)
+from gateway.model.passthrough import Passthrough, WrittenMessage, digest_of_message
+from gateway.providers.adapt.caching import cache_control
 from gateway.providers.adapt.draft import Draft
-from gateway.providers.adapt.history import CONTINUE, alternate, open_blocks
+from gateway.providers.adapt.history import (
+    CONTINUE,
+    START,
+    Exchange,
+    alternate,
+    open_blocks,
+    tagged_as_system,
+)
 from gateway.providers.anthropic.blocks import sendable
+from gateway.providers.anthropic.content import container_in, part_block, result_block, turn_blocks
 from gateway.providers.base import drop_empty
 from gateway.providers.profiles.profile import Profile
 from gateway.util.jsonio import JsonObject
 
 _THINKING = ("thinking", "redacted_thinking")
-_DEPTH = ("type", "budget_tokens")  # the keys of `thinking` that are fitted to the model
+_DEPTH = ("type", "budget_tokens")  # the keys of `thinking` that are adapted to the model
 _CALL_ID_KEYS = {"tool_use": "id", "tool_result": "tool_use_id"}
 _NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 _BUDGET_MODEL_WITH_EFFORT = re.compile(r"opus-4[.-]5")
 
 
 def beta_header(passthrough: Passthrough, configured: Mapping[str, str]) -> dict[str, str]:
-    """The client's betas beside the operator's."""
+    """The header that names the client's betas beside the operator's."""
     values = (value for name, value in configured.items() if name.lower() == "anthropic-beta")
     betas = [*(beta.strip() for value in values for beta in value.split(",")), *passthrough.betas]
     return {"anthropic-beta": ",".join(dict.fromkeys(betas))} if betas else {}
 
 
 def profile_for(passthrough: Passthrough, profile: Profile) -> Profile:
-    """To Claude an effort alone does not turn thinking on, so it rules out no other hint."""
+    """Adjust a profile for an effort without `thinking`, which does not make Claude think."""
     if not _has_effort_alone(passthrough) or profile.thinks_by_default:
         return profile
     forced_tool = "always" if profile.forced_tool == "without thinking" else profile.forced_tool
     return replace(profile, not_while_thinking=frozenset(), forced_tool=forced_tool)
 
 
-def laid_over(
-    fitted: JsonObject, passthrough: Passthrough, draft: Draft, origin: str
+def passthrough_body(
+    adapted: JsonObject, passthrough: Passthrough, draft: Draft, origin: str, *, is_claude: bool
 ) -> JsonObject:
+    """Combine what the client wrote with `adapted`, the body's options as the model takes them."""
     request = draft.request
-    _take_back_warnings(draft)
-    added = [_text(request.system)] if request.system else []
-    system = _sendable([*added, *passthrough.system], draft)
-    messages = _messages(passthrough, draft, origin)
-    if draft.request_in_words:
-        _say_in_first_question(draft.request_in_words, messages)
-    is_prefill = messages and not passthrough.resumes and _is_prefill(messages[-1])
-    if is_prefill and not draft.profile.takes_prefill:
-        draft.warn("messages", "a request to continue was added, since this model takes no prefill")
-        messages.append({"role": "user", "content": [_text(CONTINUE)]})
-    tools = _tools(fitted.get("tools", []), passthrough, draft)
-    body = fitted | passthrough.other_fields
+    history = list(_history(passthrough, draft, origin))
+    leading = list(takewhile(_is_plain_system, history))
+    # Any other model would read Claude Code's line as a prompt whose start never stays the same.
+    added = [passthrough.attribution if is_claude else "", request.system or ""]
+    system = [*map(part_block, added), *(b for message in leading for b in message["content"])]
+    messages = _messages(history[len(leading) :], passthrough, draft)
+    tools = _tools(adapted.get("tools", []), passthrough, draft)
+    body = adapted | {"container": _container(request.history, origin)} | passthrough.other_fields
     body |= {
-        "system": system,
-        "messages": messages or fitted["messages"],
+        "system": _sendable(system, draft),
+        "messages": messages,
         "tools": tools,
-        "tool_choice": _tool_choice(fitted, passthrough) if tools else None,
-        "thinking": _thinking(fitted.get("thinking"), passthrough, draft),
-        "output_config": _output_config(fitted.get("output_config", {}), passthrough, draft),
+        "tool_choice": _tool_choice(adapted, passthrough) if tools else None,
+        "thinking": _thinking(adapted.get("thinking"), passthrough, draft),
+        "output_config": _output_config(adapted.get("output_config", {}), passthrough, draft),
     }
     blocks = (*system, *tools, *(block for message in messages for block in message["content"]))
     if draft.profile.cache is None:
         body.pop("cache_control", None)
+        if request.cache or request.has_cache_markers:
+            draft.warn("cache", "left out, since this model has no cache to ask for")
     elif request.cache and not any(block.get("cache_control") for block in blocks):
-        ttl = "1h" if (request.cache.ttl_seconds or 0) > 300 else None
-        body.setdefault("cache_control", drop_empty(type="ephemeral", ttl=ttl))  # an alias asked
+        body = cache_control(request.cache) | body  # An alias may have asked for it.
     return drop_empty(**body)
 
 
-def _take_back_warnings(draft: Draft) -> None:
-    """Those about the fitted messages and their cache markers, which are not sent."""
-    void = ("messages", "cache") if draft.profile.cache else ("messages",)
-    draft.warnings[:] = [warning for warning in draft.warnings if warning["field"] not in void]
+def _history(passthrough: Passthrough, draft: Draft, origin: str) -> Iterator[JsonObject]:
+    """Each message of the request in Anthropic's form: as it was written, if it is unchanged."""
+    unused: defaultdict[str, deque[WrittenMessage]] = defaultdict(deque)
+    for each in passthrough.messages:
+        unused[each.digest].append(each)
+    for position, message in enumerate(draft.request.history):
+        forms = unused[digest_of_message(message)]
+        written = forms.popleft().written if forms else None
+        # Blocks that the gateway kept or carried have the thinking that the written turn lacks.
+        if isinstance(message, AssistantMessage) and (message.tool_calls or not written):
+            turn = _marked(sendable(_own_blocks(message, position, origin), None), message.cache)
+            written = {"role": "assistant", "content": turn} if turn else written
+        yield written or _rebuilt(message)
+    if any(each.is_essential for forms in unused.values() for each in forms):
+        reason = "since the gateway had to change its message"
+        draft.warn("messages", f"a block that only Anthropic reads was left out, {reason}")
 
 
-def _messages(passthrough: Passthrough, draft: Draft, origin: str) -> list[JsonObject]:
+def _own_blocks(message: Message, position: int, origin: str) -> list[JsonObject]:
+    blocks = message.blocks if isinstance(message, AssistantMessage) else None
+    return open_blocks(blocks, position) if blocks and blocks.origin == origin else []
+
+
+def _container(history: list[Message], origin: str) -> object:
+    """The container of a kept turn whose calls the request answers."""
+    for position in reversed(range(len(history))):
+        if not isinstance(history[position], ToolMessage):
+            return container_in(_own_blocks(history[position], position, origin))
+    return None
+
+
+def _rebuilt(message: Message) -> JsonObject:
+    """Write a message that has no written form."""
+    match message:
+        case UserMessage(content=list(parts)):
+            blocks = [
+                block
+                for part in parts
+                for block in _marked(
+                    [part_block(part.text if isinstance(part, TextPart) else part)], part.cache
+                )
+            ]
+            return {"role": "user", "content": blocks}
+        case UserMessage():
+            return {"role": "user", "content": list(map(part_block, message.parts))}
+        case SystemMessage():
+            role, blocks = "system", [part_block(message.content)]
+        case AssistantMessage():
+            calls = [Exchange(call.id, call.name, call.input, {}) for call in message.tool_calls]
+            role, blocks = "assistant", turn_blocks(message.content, calls)
+        case ToolMessage():
+            result = Exchange(
+                message.call_id, "", {}, {}, message.text, message.is_error, message.media
+            )
+            role, blocks = "user", [result_block(result)]
+    return {"role": role, "content": _marked(blocks, message.cache)}
+
+
+def _marked(blocks: list[JsonObject], cache: Cache | None) -> list[JsonObject]:
+    return [*blocks[:-1], blocks[-1] | cache_control(cache)] if cache and blocks else blocks
+
+
+def _is_plain_system(message: JsonObject) -> bool:
+    is_text = all(block["type"] == "text" for block in message["content"])
+    return message["role"] == "system" and message.keys() == {"role", "content"} and is_text
+
+
+def _messages(
+    history: Iterable[JsonObject], passthrough: Passthrough, draft: Draft
+) -> list[JsonObject]:
     messages: list[JsonObject] = []
     run: list[tuple[str, list[JsonObject]]] = []
-    turns = _replayable(draft, origin)
-    for message in passthrough.messages:
-        role, blocks = message["role"], message["content"]
-        if role == "assistant" and not any(block["type"] in _THINKING for block in blocks):
-            ids = frozenset(block["id"] for block in blocks if block["type"] == "tool_use")
-            if replayed := turns.get(ids):
-                blocks = _with_marker_of(blocks, replayed)
-        if role != "system":
-            run.append((role, _sendable(blocks, draft)))
-        elif message.keys() == {"role", "content"} and all(b["type"] == "text" for b in blocks):
-            # Older models refuse this role among the messages, and Sonnet 5 ignores it.
-            said = _sendable(blocks, draft)
-            run.append(("user", [b | _text(f"<system>\n{b['text']}\n</system>") for b in said]))
+    for message in history:
+        if message["role"] != "system":
+            run.append((message["role"], _sendable(message["content"], draft)))
+        elif _is_plain_system(message):
+            # Older models reject this role among the messages, and Sonnet 5 ignores it.
+            said = _sendable(message["content"], draft)
+            run.append(("user", [b | part_block(tagged_as_system(b["text"])) for b in said]))
         else:
             messages += [*alternate(run, "content"), message]
             run = []
-    return messages + alternate(run, "content")
+    messages = messages + alternate(run, "content") or [_question(START)]
+    first_question = next((message for message in messages if message["role"] == "user"), None)
+    if draft.request_in_words and first_question:
+        first_question["content"].append(part_block(draft.request_in_words))
+    may_prefill = draft.profile.takes_prefill or passthrough.resumes
+    if _is_prefill(messages[-1]) and not may_prefill:
+        draft.warn("messages", "a request to continue was added, since this model takes no prefill")
+        messages.append(_question(CONTINUE))
+    return messages
 
 
-def _say_in_first_question(words: str, messages: list[JsonObject]) -> None:
-    for at, message in enumerate(messages):
-        if message["role"] == "user":
-            messages[at] = message | {"content": [*message["content"], _text(words)]}
-            return
-
-
-def _replayable(draft: Draft, origin: str) -> dict[frozenset[str], list[JsonObject]]:
-    """By the ids of a turn's calls, the blocks that the gateway carried or restored for it."""
-    turns = {}
-    for position, message in enumerate(draft.request.messages):
-        if isinstance(message, AssistantMessage) and message.tool_calls:
-            blocks, ids = message.blocks, frozenset(call.id for call in message.tool_calls)
-            if blocks and blocks.origin == origin:
-                turns[ids] = sendable(open_blocks(blocks, position), None)
-    return turns
-
-
-def _with_marker_of(written: list[JsonObject], replayed: list[JsonObject]) -> list[JsonObject]:
-    marker = written[-1].get("cache_control") if written else None
-    return [*replayed[:-1], replayed[-1] | drop_empty(cache_control=marker)]
+def _question(text: str) -> JsonObject:
+    return {"role": "user", "content": [part_block(text)]}
 
 
 def _sendable(blocks: list[JsonObject], draft: Draft) -> list[JsonObject]:
@@ -142,8 +206,8 @@ def _sendable(blocks: list[JsonObject], draft: Draft) -> list[JsonObject]:
     return kept
 
 
-def _tools(fitted: list[JsonObject], passthrough: Passthrough, draft: Draft) -> list[JsonObject]:
-    by_name = {tool.get("name"): tool for tool in fitted}
+def _tools(adapted: list[JsonObject], passthrough: Passthrough, draft: Draft) -> list[JsonObject]:
+    by_name = {tool.get("name"): tool for tool in adapted}
     tools = []
     for written in passthrough.tools:
         name = written.get("name")
@@ -160,38 +224,38 @@ def _tools(fitted: list[JsonObject], passthrough: Passthrough, draft: Draft) -> 
     return _sendable([*tools, *by_name.values()], draft)
 
 
-def _tool_choice(fitted: JsonObject, passthrough: Passthrough) -> JsonObject | None:
-    """The unified request cannot force one of Anthropic's own tools."""
-    ours, written = fitted.get("tool_choice"), passthrough.tool_choice
+def _tool_choice(adapted: JsonObject, passthrough: Passthrough) -> JsonObject | None:
+    """The adapted choice, unless the client forces one of Anthropic's own tools."""
+    ours, written = adapted.get("tool_choice"), passthrough.tool_choice
     return ours if ours and (not written or written["type"] == ours["type"]) else written
 
 
 def _thinking(
-    fitted: JsonObject | None, passthrough: Passthrough, draft: Draft
+    adapted: JsonObject | None, passthrough: Passthrough, draft: Draft
 ) -> JsonObject | None:
     written = passthrough.thinking
     if written is None:
-        return None if _has_effort_alone(passthrough) else fitted
-    if fitted is None or fitted["type"] not in ("adaptive", "enabled"):
-        return fitted
-    depth = {key: value for key, value in fitted.items() if key in _DEPTH}
+        return None if _has_effort_alone(passthrough) else adapted
+    if adapted is None or adapted["type"] not in ("adaptive", "enabled"):
+        return adapted
+    depth = {key: value for key, value in adapted.items() if key in _DEPTH}
     not_sent = {*_DEPTH, *draft.profile.unknown_fields}
     return depth | drop_empty(
         **{key: value for key, value in written.items() if key not in not_sent}
     )
 
 
-def _output_config(fitted: JsonObject, passthrough: Passthrough, draft: Draft) -> JsonObject:
-    """Claude takes an effort beside any form of thinking, which the unified request does not."""
+def _output_config(adapted: JsonObject, passthrough: Passthrough, draft: Draft) -> JsonObject:
+    """Merge the two configurations. Claude takes an effort beside any form of thinking."""
     written, profile = passthrough.output_config, draft.profile
     takes_effort = profile.thinking in ("adaptive", "between_tools")
     takes_effort |= bool(_BUDGET_MODEL_WITH_EFFORT.search(draft.model))
     config = {key: value for key, value in written.items() if key not in ("effort", "format")}
     if takes_effort and written.get("effort") in profile.efforts:
         config["effort"] = written["effort"]
-    elif _has_effort_alone(passthrough) and "effort" not in fitted:
+    elif _has_effort_alone(passthrough) and "effort" not in adapted:
         draft.warn("reasoning", "the effort was left out, since this model takes none")
-    return config | fitted
+    return config | adapted
 
 
 def _has_effort_alone(passthrough: Passthrough) -> bool:
@@ -199,10 +263,6 @@ def _has_effort_alone(passthrough: Passthrough) -> bool:
 
 
 def _is_prefill(last: JsonObject) -> bool:
-    """Every Claude goes on with a turn that paused for a server tool or a compaction."""
+    """Whether it is a prefill, and not a turn that paused for a server tool or a compaction."""
     kinds = {block["type"] for block in last["content"]}
     return last["role"] == "assistant" and kinds <= {"text", *_THINKING}
-
-
-def _text(text: str) -> JsonObject:
-    return {"type": "text", "text": text}

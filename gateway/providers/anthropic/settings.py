@@ -17,6 +17,7 @@ FAMILIES = {
     pattern: replace(
         profile,
         tool_names=re.compile(r"[A-Za-z0-9_-]{1,128}"),
+        service_tiers=("default",),
         text_files=frozenset({"text/plain", "text/markdown", "text/csv", "text/html"}),
     )
     for pattern, profile in claude.FAMILIES.items()
@@ -24,6 +25,8 @@ FAMILIES = {
 
 
 class AnthropicSettings(ProviderSettings):
+    """The section of a provider that speaks Anthropic's format."""
+
     key_variable: ClassVar[str | None] = "ANTHROPIC_API_KEY"
     vendor_hosts = r"api\.anthropic\.com"
 

@@ -1,4 +1,4 @@
-"""Requests to Bedrock's ConverseStream API."""
+"""The adapter for Bedrock's ConverseStream API."""
 
 import asyncio
 import itertools
@@ -23,11 +23,11 @@ from gateway.providers.adapt.history import (
 )
 from gateway.providers.adapt.provider_tools import Offers
 from gateway.providers.base import Adapter, drop_empty
-from gateway.providers.bedrock import profiles, regions
+from gateway.providers.bedrock import profiles
 from gateway.providers.bedrock.artifacts import SYSTEM_TOOLS
 from gateway.providers.bedrock.non_streaming import WholeAnswerParser
 from gateway.providers.bedrock.parser import BedrockParser
-from gateway.providers.bedrock.settings import BedrockSettings
+from gateway.providers.bedrock.settings import BedrockSettings, domain_of
 from gateway.providers.bedrock.sigv4 import Signer
 from gateway.providers.parsing.parser import Parser
 from gateway.providers.profiles import claude
@@ -52,6 +52,8 @@ _FORMATS = {
 
 
 class BedrockAdapter(Adapter[BedrockSettings]):
+    """Writes requests for any vendor's model on Bedrock."""
+
     settings_type = BedrockSettings
     parser = BedrockParser
     request_id_header = "x-amzn-requestid"
@@ -67,7 +69,7 @@ class BedrockAdapter(Adapter[BedrockSettings]):
 
     def vendor_url(self) -> str:
         region = self.settings.region or ""
-        return f"https://bedrock-runtime.{region}.{regions.domain_of(region)}"
+        return f"https://bedrock-runtime.{region}.{domain_of(region)}"
 
     def origin(self, model: str) -> str:
         # One vendor's models refuse another's reasoning blocks.
@@ -90,6 +92,16 @@ class BedrockAdapter(Adapter[BedrockSettings]):
         if self.settings.api_key:
             return await super().credentials(url, body)
         return await asyncio.to_thread(self._signer.sign, url, body)
+
+    def output_limit(self, draft: Draft) -> int | None:
+        """Without a limit, Bedrock cuts Claude off far below what it can write."""
+        reasoning = draft.request.reasoning
+        if draft.profile.max_output_tokens or (reasoning and reasoning.budget_tokens):
+            return claude.output_limit(draft, claude.DEFAULT_MAX_TOKENS)
+        return draft.request.max_tokens
+
+    def check_media(self, part: MediaPart) -> None:
+        _part(part, itertools.count())
 
     def offers(self, draft: Draft) -> Offers:
         has_them = _HAS_SYSTEM_TOOLS.search(self.known_as(draft.model))
@@ -132,12 +144,13 @@ class BedrockAdapter(Adapter[BedrockSettings]):
             messages=alternate(turns, "content"),
             toolConfig=specs and drop_empty(tools=specs, toolChoice=choice),
             inferenceConfig=drop_empty(
-                maxTokens=_output_limit(draft),
+                maxTokens=draft.output_limit,
                 temperature=request.temperature,
                 topP=request.top_p,
                 stopSequences=request.stop,
             ),
             outputConfig=_output_config(request.response_schema),
+            serviceTier=drop_empty(type=request.service_tier),
             additionalModelRequestFields=extras,
         )
 
@@ -155,18 +168,10 @@ class BedrockAdapter(Adapter[BedrockSettings]):
         return vendor == "anthropic" or (vendor is None and said_so)
 
 
-def _output_limit(draft: Draft) -> int | None:
-    """Left to itself, Bedrock cuts Claude off far below what the model can write."""
-    reasoning = draft.request.reasoning
-    if draft.profile.max_output_tokens or (reasoning and reasoning.budget_tokens):
-        return claude.output_limit(draft, claude.DEFAULT_MAX_TOKENS)
-    return draft.request.max_tokens
-
-
 def _with_cache_points(
     blocks: list[JsonObject], markers: dict[int, Lifetime] | None, first_part: int = 0
 ) -> list[JsonObject]:
-    """`blocks` are a turn's from `first_part` on."""
+    """Add a cache point after each marked block. `blocks` are a turn's from `first_part` on."""
     if not markers:
         return blocks
     marked = []
@@ -236,7 +241,7 @@ def _turns(
 
 
 def _without_system_tools(blocks: list[JsonObject]) -> list[JsonObject]:
-    """Converse refuses these too in a request that has no tools."""
+    """Drop the uses of Bedrock's own tools, which Converse rejects in a request without tools."""
     return [block for block in blocks if not block.keys() & {"toolUse", "toolResult"}]
 
 
@@ -271,7 +276,11 @@ def _part(part: str | MediaPart, document_numbers: Iterator[int]) -> JsonObject:
     if part.url and not part.url.startswith("s3://"):
         raise unsupported("url", "Bedrock fetches only from s3://; send the bytes inline")
     source = {"s3Location": {"uri": part.url}} if part.url else {"bytes": part.data}
-    media = {"format": _FORMATS[part.media_type], "source": source}
+    media: JsonObject = {"format": _FORMATS[part.media_type], "source": source}
     if part.is_image:
         return {"image": media}
+    if part.citations:
+        media["citations"] = {"enabled": True}
+        if part.data and part.media_type.startswith("text/"):  # Only plain text and PDF are cited.
+            media |= {"format": "txt", "source": {"text": part.text}}
     return {"document": media | {"name": f"document {next(document_numbers)}"}}

@@ -1,4 +1,4 @@
-"""Bedrock hosts many vendors' models, and each is asked in its own way."""
+"""The profiles of the models on Bedrock, where each vendor's are asked in their own way."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from gateway.util.jsonio import JsonObject
 
 _VENDOR = re.compile(r"(?:^|/)(?:(?:[a-z]{2}|us-gov|apac|global)\.)?([a-z]+)\.[^/]+$")
 _TEXT_FILES = frozenset({"text/plain", "text/markdown", "text/csv", "text/html"})
+_TIERS = ("default", "flex", "priority", "reserved")
 # The betas that need no field of their own, each with its models. Bedrock refuses unknown ones.
 _BETAS = {
     "interleaved-thinking-2025-05-14": r"claude-(sonnet|opus)-4(?![.-][78]\b)",
@@ -22,7 +23,8 @@ _OTHER = Profile(
     thinking="reasoning_effort",
     efforts=("none", *LOW_TO_HIGH),
     default_effort="high",  # DeepSeek and GLM reason at no other
-    hints=frozenset({"temperature", "top_p", "strict"}),
+    hints=frozenset({"temperature", "top_p", "strict", "service_tier"}),
+    service_tiers=_TIERS,
     max_temperature=1,
     schema_subset="claude",
     has_json_mode=False,
@@ -36,7 +38,7 @@ _NOVA = replace(
     thinking="nova",
     efforts=LOW_TO_HIGH,
     default_effort="medium",
-    hints=frozenset({"temperature", "top_p", "top_k"}),
+    hints=frozenset({"temperature", "top_p", "top_k", "service_tier"}),
     cache="markers",
     takes_references=False,
 )
@@ -46,12 +48,12 @@ _GPT = replace(
     efforts=("none", *LOW_TO_HIGH, "xhigh", "max"),
     default_effort="medium",
     thinks_by_default=True,
-    hints=frozenset(),
+    hints=frozenset({"service_tier"}),
     cache="automatic",
     text_files=frozenset(),
 )
 _CLAUDE = {
-    pattern: replace(profile, text_files=_TEXT_FILES)
+    pattern: replace(profile, text_files=_TEXT_FILES, service_tiers=_TIERS)
     for pattern, profile in claude.FAMILIES.items()
 }
 
@@ -68,12 +70,18 @@ FAMILIES = {
     r"qwen3-coder": replace(_NO_STOP, thinking=None),
     r"qwen\.": replace(_NO_STOP, thinking="qwen", default_effort="medium"),
     r"deepseek\.r1": replace(_OTHER, thinking=None, thinks_by_default=True),
-    r"deepseek\.v3\.2": replace(_NO_STOP, efforts=("none", "high"), takes_references=False),
-    r"glm-5\.3": replace(_NO_STOP, efforts=("low", "high", "max"), thinks_by_default=True),
+    r"deepseek\.v(3\.[2-9]|[4-9])": replace(
+        _NO_STOP, efforts=("none", "high"), takes_references=False
+    ),
+    r"glm-(5\.[3-9]|[6-9])": replace(
+        _NO_STOP, efforts=("low", "high", "max"), thinks_by_default=True
+    ),
     r"zai\.": replace(_NO_STOP, efforts=("none", "high")),
     # Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after others.
     r"moonshot(ai)?\.": replace(_NO_STOP, call_ids=re.compile(r"[A-Za-z0-9_.:-]{1,64}")),
-    r"devstral|magistral|ministral-3|mistral-large-3|voxtral": replace(_MISTRAL, takes_stop=False),
+    r"devstral|magistral|ministral-3|mistral-large-[3-9]|voxtral": replace(
+        _MISTRAL, takes_stop=False
+    ),
     r"mistral\.": _MISTRAL,
     r"meta\.": _PLAIN,
     r"writer\.": replace(_PLAIN, unknown_fields=frozenset({"status"})),
@@ -84,7 +92,7 @@ FAMILIES = {
 
 
 def vendor_of(model: str) -> str | None:
-    """`anthropic` for `us.anthropic.claude-...`, bare or at the end of an ARN."""
+    """The vendor in a model's id or ARN, such as `anthropic` in `us.anthropic.claude-...`."""
     found = _VENDOR.search(model)
     return found[1] if found else None
 
@@ -94,7 +102,7 @@ def betas_for(model: str, asked: Sequence[str]) -> list[str]:
 
 
 def in_style(profile: Profile, style: str, vendor: str | None) -> Profile:
-    """As the operator's `reasoning_style` has it."""
+    """Return the profile with the form of thinking that the operator's `reasoning_style` names."""
     if style in claude.STYLES:
         return claude.in_style(profile, style)
     return replace(

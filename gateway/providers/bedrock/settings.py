@@ -1,5 +1,6 @@
 """The keys of a provider of type `bedrock`."""
 
+import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Annotated, Self
@@ -7,7 +8,6 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from gateway.model.config_fields import one_of
-from gateway.providers.bedrock import regions
 from gateway.providers.bedrock.profiles import FAMILIES
 from gateway.providers.profiles.profile import Families
 from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
@@ -18,6 +18,8 @@ _STYLES = ("adaptive", "budget", "reasoning", "reasoning_effort", "nova", "qwen"
 
 
 class BedrockSettings(ProviderSettings):
+    """The section of Bedrock in one region."""
+
     key_variable = "AWS_BEARER_TOKEN_BEDROCK"
     vendor_hosts = r"bedrock-runtime\.[\w-]+\.amazonaws\.com"
 
@@ -36,7 +38,7 @@ class BedrockSettings(ProviderSettings):
     def usual_keys(cls, section: JsonObject, env: Mapping[str, str]) -> JsonObject:
         region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
         if not region and "region" not in section:
-            region = regions.configured_region(env)
+            region = _configured_region(env)
         found = {
             "region": region,
             "base_url": env.get(_ENDPOINT_VARIABLE),
@@ -51,3 +53,29 @@ class BedrockSettings(ProviderSettings):
         if not self.api_key and not find_spec("botocore"):
             raise ValueError("SigV4 needs the `bedrock` extra; install it, or set api_key_env")
         return self
+
+
+def _configured_region(env: Mapping[str, str]) -> str | None:
+    """The region of the profile in AWS's own configuration file, if botocore is installed."""
+    if not find_spec("botocore"):
+        return None
+    from botocore.configloader import load_config
+    from botocore.exceptions import BotoCoreError
+
+    try:
+        profiles = load_config(env.get("AWS_CONFIG_FILE", "~/.aws/config"))["profiles"]
+    except BotoCoreError:
+        return None
+    region: str | None = profiles.get(env.get("AWS_PROFILE", "default"), {}).get("region")
+    return region
+
+
+def domain_of(region: str) -> str:
+    """A region's domain. China and the sovereign clouds have their own, which botocore knows."""
+    if find_spec("botocore"):
+        from botocore.loaders import create_loader
+
+        for partition in create_loader().load_data("partitions")["partitions"]:
+            if re.match(partition["regionRegex"], region):
+                return str(partition["outputs"]["dnsSuffix"])
+    return "amazonaws.com"

@@ -11,6 +11,8 @@ _REREAD_SECONDS = 300
 
 
 class Signer:
+    """Signs requests to Bedrock in one region."""
+
     def __init__(self, region: str | None) -> None:
         self._region = region
         self._credentials: Any = None
@@ -18,7 +20,7 @@ class Signer:
         self._resolving = threading.Lock()
 
     def sign(self, url: str, body: bytes) -> dict[str, str]:
-        """Blocks while credentials are fetched or refreshed, so call it from a thread."""
+        """Give a request's signed headers. This may block to fetch credentials, so use a thread."""
         from botocore.auth import SigV4Auth  # the `bedrock` extra
         from botocore.awsrequest import AWSRequest
         from botocore.credentials import RefreshableCredentials

@@ -1,4 +1,4 @@
-"""Requests to the Gemini API and to Vertex AI."""
+"""The adapter for the Gemini API and Vertex AI."""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,12 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from gateway.model.messages import MediaPart
-from gateway.model.request import NamedTool, Reasoning, Request, Tool
+from gateway.model.request import NamedTool, ProviderToolName, Reasoning, Request, Tool
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.history import Conversation, PastTurn, UserTurn, alternate
 from gateway.providers.adapt.provider_tools import Offers
 from gateway.providers.adapt.schemas import is_any_object
 from gateway.providers.base import Adapter, drop_empty
-from gateway.providers.gemini import provider_tools
 from gateway.providers.gemini.oauth import GoogleCredentials
 from gateway.providers.gemini.parser import GeminiParser
 from gateway.providers.gemini.profiles import BUDGETS
@@ -30,9 +29,16 @@ _VERTEX_NAME = re.compile(
 )
 _VERSION = re.compile(r"(?:/(v1(?:alpha|beta)?\d?))?(?:/models)?$")
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_PROVIDER_TOOLS = {
+    "web_search": "googleSearch",
+    "web_fetch": "urlContext",
+    "code_execution": "codeExecution",
+}
 
 
 class GeminiAdapter(Adapter[GeminiSettings]):
+    """Writes requests for Gemini, at either of Google's two APIs."""
+
     settings_type = GeminiSettings
     parser = GeminiParser
     default_base_url = "https://generativelanguage.googleapis.com"
@@ -65,7 +71,7 @@ class GeminiAdapter(Adapter[GeminiSettings]):
         return f"{self.base_url}/{version}/{name}:streamGenerateContent?alt=sse"
 
     def _resource_name(self, model: str) -> str:
-        """A model's id may be any of the forms that Google's SDK takes, but no other path."""
+        """The model's path. Its id may have any form that Google's SDK takes, but no other."""
         settings = self.settings
         forms = _VERTEX_NAME if settings.on_vertex else _GEMINI_NAME
         name = quote(model, safe="@/")
@@ -100,12 +106,12 @@ class GeminiAdapter(Adapter[GeminiSettings]):
 
     def offers(self, draft: Draft) -> Offers:
         model = self.known_as(draft.model).lower()
-        return provider_tools.offers(model, draft.request, on_vertex=self.settings.on_vertex)
+        return _offers(model, draft.request, on_vertex=self.settings.on_vertex)
 
     def body(self, draft: Draft) -> JsonObject:
         request, conversation = draft.request, self.conversation(draft)
         generation = drop_empty(
-            maxOutputTokens=request.max_tokens,
+            maxOutputTokens=draft.output_limit,
             temperature=request.temperature,
             topP=request.top_p,
             stopSequences=request.stop,
@@ -114,14 +120,14 @@ class GeminiAdapter(Adapter[GeminiSettings]):
             frequencyPenalty=request.frequency_penalty,
             presencePenalty=request.presence_penalty,
             thinkingConfig=request.reasoning and _thinking(request.reasoning, draft.profile),
-            responseModalities=["TEXT", "IMAGE"] if provider_tools.draws(request) else None,
+            responseModalities=["TEXT", "IMAGE"] if _draws(request) else None,
         )
         if request.response_schema is not None:
             generation["responseMimeType"] = "application/json"
             if not is_any_object(request.response_schema):
                 generation["responseJsonSchema"] = request.response_schema
         functions = list(map(_tool, request.tools))
-        built_in = provider_tools.declarations(request)
+        built_in = _provider_tools(request)
         contents = self._contents(conversation)
         has_uses = any("toolCall" in part for content in contents for part in content["parts"])
         shows_uses = bool(built_in or has_uses) and self._can_show_uses(draft.model)
@@ -141,13 +147,11 @@ class GeminiAdapter(Adapter[GeminiSettings]):
         return block.keys() <= {"text", "thought", "thoughtSignature", "functionCall"}
 
     def _can_show_uses(self, model: str) -> bool:
-        """As parts of the turn, which built-in tools need in order to stand beside functions."""
-        return not self.settings.on_vertex and provider_tools.mixes_tools(
-            self.known_as(model).lower()
-        )
+        """Whether built-in tools' uses can be parts of the turn, as they must beside functions."""
+        return not self.settings.on_vertex and _mixes_tools(self.known_as(model).lower())
 
     def _contents(self, conversation: Conversation) -> list[JsonObject]:
-        """Results are the user's too, but are refused in one turn with anything else."""
+        """The turns. Results are the user's too, but are rejected in one turn with other parts."""
         contents = alternate(self._turns(conversation), "parts")
         return [c | {"role": "user"} if c["role"] == "results" else c for c in contents]
 
@@ -182,13 +186,13 @@ def _thinking(reasoning: Reasoning, profile: Profile) -> JsonObject:
 
 
 def _with_first_call_signed(parts: list[JsonObject]) -> list[JsonObject]:
-    """Newer models insist on it, also for a call by an older Gemini that signs nothing."""
+    """Sign a turn's first call if it is not. Newer models insist, and older ones sign nothing."""
     first = next((part for part in parts if "functionCall" in part), None)
     return [{"thoughtSignature": _NO_SIGNATURE} | p if p is first else p for p in parts]
 
 
 def _results(turn: PastTurn, parts: list[JsonObject]) -> Iterator[JsonObject]:
-    """In call order, each with the id that its call has upstream, if it has one."""
+    """The results in call order, each with the id that its call has upstream, if it has one."""
     calls = (call for part in parts if isinstance(call := part.get("functionCall"), dict))
     for e in turn.exchanges:
         response = {"error" if e.failed else "output": e.result}
@@ -222,3 +226,35 @@ def _part(part: str | MediaPart) -> JsonObject:
     if part.url:
         return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
     return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+
+
+def _mixes_tools(model: str) -> bool:
+    """Whether built-in tools may stand beside functions or a schema, as from version 3."""
+    return not re.search(r"gemini-[12]\b", model)
+
+
+def _offers(model: str, request: Request, *, on_vertex: bool) -> Offers:
+    offered: dict[ProviderToolName, tuple[str, ...]] = {}
+    is_alone = not request.tools and request.response_schema is None
+    search = ("blocked_domains",) if on_vertex else ()
+    if "image" in model:
+        offered["image_generation"] = ()
+        if _mixes_tools(model):
+            offered["web_search"] = search
+    elif "gemma" not in model and (is_alone or _mixes_tools(model)):
+        offered = {"web_search": search, "web_fetch": (), "code_execution": ()}
+    return offered
+
+
+def _provider_tools(request: Request) -> list[JsonObject]:
+    if request.tool_choice == "none":  # which Gemini applies to functions only
+        return []
+    tools = (tool for tool in request.provider_tools if tool.type in _PROVIDER_TOOLS)
+    return [
+        {_PROVIDER_TOOLS[tool.type]: drop_empty(excludeDomains=tool.blocked_domains)}
+        for tool in tools
+    ]
+
+
+def _draws(request: Request) -> bool:
+    return any(tool.type == "image_generation" for tool in request.provider_tools)

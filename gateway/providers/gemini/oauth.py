@@ -9,6 +9,8 @@ _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
 class GoogleCredentials:
+    """Fetches an access token, and refreshes it when it has expired."""
+
     def __init__(self) -> None:
         self._credentials: Any = None
         self._refreshing = asyncio.Lock()

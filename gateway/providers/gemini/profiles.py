@@ -1,4 +1,4 @@
-"""Gemini's families."""
+"""The profiles of Gemini's and Gemma's families."""
 
 import re
 from dataclasses import replace
@@ -47,6 +47,6 @@ FAMILIES = {
         _UNKNOWN, efforts=(*LOW_TO_HIGH, "xhigh"), takes_prefill=False
     ),
     r"gemini-[3-9]": replace(_UNKNOWN, takes_prefill=False),
-    r"gemma-4": replace(_UNKNOWN.without("strict"), efforts=("minimal", "high"), budgets=None),
+    r"gemma-[4-9]": replace(_UNKNOWN.without("strict"), efforts=("minimal", "high"), budgets=None),
     ANY: _UNKNOWN,
 }

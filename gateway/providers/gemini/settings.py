@@ -14,6 +14,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class GeminiSettings(ProviderSettings):
+    """The section of the Gemini API or of a Vertex AI project."""
+
     key_variable = "GEMINI_API_KEY"
     vendor_hosts = r"generativelanguage\.googleapis\.com"
 

@@ -1,8 +1,9 @@
-"""Requests to Ollama's own chat API."""
+"""The adapter for Ollama's own chat API."""
 
 from collections.abc import Iterator
 
 from gateway.model.errors import unsupported
+from gateway.model.messages import MediaPart
 from gateway.model.request import Tool
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.history import Conversation, PastTurn, UserTurn
@@ -15,6 +16,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class OllamaAdapter(Adapter[OllamaSettings]):
+    """Writes requests for Ollama."""
+
     settings_type = OllamaSettings
     parser = OllamaParser
     blocks_hold_calls = False
@@ -27,6 +30,9 @@ class OllamaAdapter(Adapter[OllamaSettings]):
     def url(self, model: str) -> str:
         return f"{self.base_url}/api/chat"
 
+    def check_media(self, part: MediaPart) -> None:
+        _user(UserTurn([part]))
+
     def body(self, draft: Draft) -> JsonObject:
         request = draft.request
         body = drop_empty(
@@ -36,13 +42,14 @@ class OllamaAdapter(Adapter[OllamaSettings]):
             messages=list(_messages(self.conversation(draft))),
             tools=None if request.tool_choice == "none" else list(map(_tool, request.tools)),
             options=drop_empty(
-                num_predict=request.max_tokens,
+                num_predict=draft.output_limit,
                 temperature=request.temperature,
                 top_p=request.top_p,
                 top_k=request.top_k,
                 seed=request.seed,
                 frequency_penalty=request.frequency_penalty,
                 presence_penalty=request.presence_penalty,
+                repeat_penalty=request.repeat_penalty,
                 stop=request.stop,
             ),
         )

@@ -18,9 +18,10 @@ from gateway.util.jsonio import JsonObject
 _UNKNOWN = Profile(
     thinking="think",
     efforts=("none", *LOW_TO_HIGH, "max"),
-    hints=SAMPLING | PENALTIES | {"seed"},
+    hints=SAMPLING | PENALTIES | {"seed", "repeat_penalty"},
     cache="automatic",
     forced_tool="never",
+    prefill="unsure",
     tool_names=re.compile(r"[!-~]{1,128}"),
     takes_references=False,  # Ollama drops a `$ref` without a word
 )
@@ -35,6 +36,8 @@ _OLLAMA_PORT = 11434
 
 
 class OllamaSettings(ProviderSettings):
+    """The section of an Ollama server."""
+
     @property
     def families(self) -> Families:
         return FAMILIES
@@ -48,7 +51,7 @@ class OllamaSettings(ProviderSettings):
 
 
 def _ollama_url(host: str) -> str:
-    """Ollama's variable may leave out the scheme, the host or the port."""
+    """Make a URL of Ollama's variable, which may leave out the scheme, the host or the port."""
     if "://" in host:
         return host
     address = host.partition("/")[0]

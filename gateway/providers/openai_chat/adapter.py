@@ -1,12 +1,13 @@
-"""Requests to Chat Completions, at OpenAI or any compatible server."""
+"""The adapter for Chat Completions, at OpenAI or any compatible server."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from gateway.model.errors import unsupported
 from gateway.model.messages import MediaPart
 from gateway.model.request import NamedTool, Tool
-from gateway.providers.adapt.caching import SYSTEM, TOOLS, Lifetime, with_cache_control
+from gateway.providers.adapt.caching import SYSTEM, TOOLS, Lifetime, with_markers
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.history import CALL_EXTRAS, Conversation, Exchange, PastTurn, UserTurn
 from gateway.providers.adapt.provider_tools import Offers
@@ -16,7 +17,12 @@ from gateway.providers.openai_chat.dialects import THINKING_FORMS
 from gateway.providers.openai_chat.parser import ChatParser
 from gateway.providers.openai_chat.provider_tools import OwnTools, own_tools_of
 from gateway.providers.openai_chat.settings import ChatSettings
-from gateway.providers.openai_common import OpenAIAdapter, inline_file, schema_format
+from gateway.providers.openai_common import (
+    OpenAIAdapter,
+    inline_file,
+    schema_format,
+    shared_options,
+)
 from gateway.providers.profiles.profile import Profile
 from gateway.util import jsonio
 from gateway.util.json_shapes import shape
@@ -26,6 +32,8 @@ _INLINE_BLOCKS = ("reasoning_content", "reasoning", "reasoning_text", "thinking"
 
 
 class ChatAdapter(OpenAIAdapter[ChatSettings]):
+    """Writes Chat Completions requests, in the dialect of the provider's host."""
+
     settings_type = ChatSettings
     parser = ChatParser
     blocks_hold_calls = False
@@ -42,6 +50,14 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
     def url(self, model: str) -> str:
         return f"{self.base_url}/chat/completions"
 
+    def profile(self, model: str) -> Profile:
+        profile = super().profile(model)
+        has_prefill = self.base_url.endswith(self._dialect.prefill_path)
+        return profile if has_prefill else replace(profile, prefill=None)
+
+    def check_media(self, part: MediaPart) -> None:
+        self._part(part)
+
     def offers(self, draft: Draft) -> Offers:
         own = self._own_tools(draft)
         return own.offers if own else {}
@@ -57,19 +73,19 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
             stream=True,
             stream_options=None if "stream_options" in refused else {"include_usage": True},
             messages=list(self._messages(conversation, profile)),
-            tools=with_cache_control(tools, conversation.markers.get(TOOLS)),
-            parallel_tool_calls=request.parallel_tool_calls,
-            temperature=request.temperature,
-            top_p=request.top_p,
+            tools=with_markers(tools, conversation.markers.get(TOOLS)),
             top_k=request.top_k,
             frequency_penalty=request.frequency_penalty,
             presence_penalty=request.presence_penalty,
             verbosity=request.verbosity,
             stop=request.stop,
+            logit_bias=request.logit_bias,
             response_format=_response_format(request.response_schema),
+            **shared_options(request),
             **{
+                dialect.repeat_penalty_field: request.repeat_penalty,
                 dialect.seed_field: request.seed,
-                self.settings.max_tokens_field or limit: request.max_tokens,
+                self.settings.max_tokens_field or limit: draft.output_limit,
             },
         )
         if request.tools and (choice := request.tool_choice):
@@ -80,6 +96,9 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
             body |= fields | drop_empty(tools=[*body.get("tools", ()), *fields.get("tools", ())])
         if request.reasoning:
             body |= THINKING_FORMS[profile.thinking](request.reasoning)
+        if draft.prefill:
+            body["messages"][-1] |= dialect.prefill_message_fields
+            body |= dialect.prefill_fields
         return body
 
     @staticmethod
@@ -95,24 +114,20 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
         return own_tools_of(self.known_as(draft.model), self._dialect.tools)
 
     def _messages(self, conversation: Conversation, profile: Profile) -> Iterator[JsonObject]:
-        messages = self._each_message(conversation, profile)
-        user_turns = conversation.turns[::2]
-        if all(isinstance(turn, UserTurn) for turn in user_turns):  # so they alternate already
-            return messages
-        return _alternating(messages)
+        return _alternating(self._each_message(conversation, profile))
 
     def _each_message(self, conversation: Conversation, profile: Profile) -> Iterator[JsonObject]:
         if markers := conversation.markers.get(SYSTEM):
             parts = list(map(_text, conversation.system_parts))
-            yield {"role": "system", "content": with_cache_control(parts, markers)}
+            yield {"role": "system", "content": with_markers(parts, markers)}
         elif conversation.system_parts:
             yield {"role": "system", "content": conversation.system}
         for position, turn in enumerate(conversation.turns):
             markers = conversation.markers.get(position)
             if isinstance(turn, UserTurn):
                 text = None if markers else turn.plain_text  # some templates take only a string
-                content = text or with_cache_control(list(map(self._part, turn.parts)), markers)
-                yield {"role": "user", "content": content}
+                content = text or with_markers(list(map(self._part, turn.parts)), markers)
+                yield {"role": turn.role, "content": content} | drop_empty(name=turn.name)
                 continue
             yield _marked(self._assistant(turn, profile), markers, 0)
             for part, e in enumerate(turn.exchanges, 1):
@@ -121,6 +136,8 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
 
     def _assistant(self, turn: PastTurn, profile: Profile) -> JsonObject:
         message: JsonObject = {"role": "assistant", "content": turn.text or None}
+        if turn.name:
+            message["name"] = turn.name
         if profile.needs_reasoning_back:
             message["reasoning_content"] = ""
         if turn.reasoning and not turn.blocks and self._dialect.reasoning_field:
@@ -154,7 +171,10 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
         if isinstance(part, str):
             return _text(part)
         if part.is_image:
-            return {"type": "image_url", "image_url": {"url": part.as_url}}
+            return {
+                "type": "image_url",
+                "image_url": drop_empty(url=part.as_url, detail=part.detail),
+            }
         if part.media_type.startswith("audio/"):
             return _audio(part, self._dialect.audio_formats)
         if self._dialect.files is None:
@@ -167,14 +187,14 @@ class ChatAdapter(OpenAIAdapter[ChatSettings]):
 
 
 def _alternating(messages: Iterator[JsonObject]) -> Iterator[JsonObject]:
-    """Some chat templates refuse two of the assistant's messages in a row."""
-    for is_assistant, run in groupby(messages, lambda message: message["role"] == "assistant"):
+    """Join neighbouring messages of one assistant, which some chat templates reject."""
+    for (role, _), run in groupby(messages, lambda message: (message["role"], message.get("name"))):
         neighbours = list(run)
-        yield from _as_one(neighbours) if is_assistant and len(neighbours) > 1 else neighbours
+        yield from _as_one(neighbours) if role == "assistant" and neighbours[1:] else neighbours
 
 
 def _as_one(turns: list[JsonObject]) -> list[JsonObject]:
-    """Only the last can have calls. Signed thinking in a list of parts must stay as it is."""
+    """Join turns, of which only the last can have calls. Signed thinking must stay as it is."""
     texts = [turn["content"] or "" for turn in turns]
     if not all(isinstance(text, str) for text in texts):
         return turns
@@ -183,7 +203,7 @@ def _as_one(turns: list[JsonObject]) -> list[JsonObject]:
 
 def _marked(message: JsonObject, markers: dict[int, Lifetime] | None, part: int) -> JsonObject:
     if markers and part in markers and isinstance(text := message["content"], str) and text:
-        message["content"] = with_cache_control([_text(text)], markers, part)
+        message["content"] = with_markers([_text(text)], markers, part)
     return message
 
 

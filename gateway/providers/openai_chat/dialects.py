@@ -13,6 +13,7 @@ from gateway.providers.profiles import gpt
 from gateway.providers.profiles.profile import (
     ANY,
     LOW_TO_HIGH,
+    OPENAI_HINTS,
     PENALTIES,
     SAMPLING,
     TOOL_SWITCHES,
@@ -50,14 +51,20 @@ _GENERIC = Profile(
     thinking="effort",
     efforts=EFFORTS,
     default_effort="medium",
-    hints=SAMPLING | PENALTIES | TOOL_SWITCHES | {"seed", "verbosity"},
+    hints=SAMPLING
+    | PENALTIES
+    | TOOL_SWITCHES
+    | {"seed", "verbosity", "logit_bias", "repeat_penalty"},
     cache="automatic",
     # Kimi's ids, such as `functions.f:0`, are part of its prompt. It botches calls after others.
     call_ids=re.compile(r"[!-~]{1,40}|functions\.[!-~]{1,200}"),
 )
-_HOSTED = replace(_GENERIC.without("top_k", "verbosity"), default_effort=None)
+_HOSTED = replace(
+    _GENERIC.without("top_k", "verbosity", "logit_bias", "repeat_penalty"), default_effort=None
+)
 _OPENAI = replace(
-    _GENERIC.without("top_k"),
+    _GENERIC.without("top_k", "repeat_penalty").with_hints(*OPENAI_HINTS, "name"),
+    patterns="portable",
     schema_subset="openai",
     efforts=EFFORTS[:-1],
     call_ids=re.compile("[!-~]{1,40}"),
@@ -69,37 +76,61 @@ _DEEPSEEK = replace(
     thinks_by_default=True,
     forced_tool="without thinking",
     takes_schema=False,
+    prefill="continues",
     needs_reasoning_back=True,
 )
-_GROQ = replace(_HOSTED, thinking="parsed")
-_KIMI = replace(_HOSTED, thinking="thinking", efforts=("none",), needs_reasoning_back=True)
+_GROQ = replace(
+    _HOSTED.with_hints("name", "service_tier"), thinking="parsed", service_tiers=("flex",)
+)
+_KIMI = replace(
+    _HOSTED, thinking="thinking", efforts=("none",), needs_reasoning_back=True, prefill="continues"
+)
 _MISTRAL = replace(
-    _HOSTED,
+    _HOSTED.with_hints("prompt_cache_key"),
     efforts=("none", "high"),
     default_effort="high",
     max_temperature=1.5,
     call_ids=re.compile(r"[A-Za-z0-9]{9}"),
     takes_prefill=False,
+    prefill="echoes",
     needs_reply_to_results=True,
     unknown_fields=frozenset({"stream_options"}),
 )
-_OPENROUTER = replace(_GENERIC, thinking="openrouter", default_effort=None, budgets=range(1, 2**31))
+_OPENROUTER = replace(
+    _GENERIC.with_hints("name", "detail", "service_tier", "prompt_cache_key"),
+    thinking="openrouter",
+    default_effort=None,
+    budgets=range(1, 2**31),
+)
 _OPENROUTER_MARKED = replace(_OPENROUTER, cache="markers")
-_VLLM = replace(_GENERIC.without("verbosity"), thinking="template", default_effort=None)
+_VLLM = replace(
+    _GENERIC.without("verbosity"), thinking="template", default_effort=None, prefill="continues"
+)
+_XAI = _HOSTED.with_hints("name", "detail")
 
 
 def _gpt_oss(host: Profile) -> Profile:
-    return replace(host, efforts=LOW_TO_HIGH, thinks_by_default=True, takes_references=False)
+    return replace(
+        host, efforts=LOW_TO_HIGH, thinks_by_default=True, takes_references=False, prefill=None
+    )
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """One host's models, and its names for the fields in which hosts differ."""
+
     families: Families
     domains: tuple[str, ...] = ()
     max_tokens_field: str = "max_tokens"
     seed_field: str = "seed"
+    repeat_penalty_field: str = "repeat_penalty"
+    prefill_fields: JsonObject = field(default_factory=dict)
+    prefill_message_fields: JsonObject = field(default_factory=dict)
+    """These two ask the model to go on from the last message: in the body, and in that message."""
+    prefill_path: str = ""
+    """How the `base_url` must end for that."""
     reasoning_field: str | None = "reasoning_content"
-    """For an earlier turn's reasoning that comes without blocks."""
+    """The field for an earlier turn's reasoning that comes without blocks."""
     files: Literal["file", "document_url"] | None = "file"
     takes_file_urls: bool = False
     audio_formats: tuple[str, ...] | None = None
@@ -117,7 +148,7 @@ _OPENAI_DIALECT = Dialect(
     audio_formats=("wav", "mp3"),
 )
 DIALECTS = {
-    "generic": Dialect({r"gpt-oss": _gpt_oss(_GENERIC), ANY: _GENERIC}),
+    "generic": Dialect({r"gpt-oss": _gpt_oss(_GENERIC), ANY: replace(_GENERIC, prefill="unsure")}),
     "openai": _OPENAI_DIALECT,
     "azure": replace(_OPENAI_DIALECT, domains=("azure.com",), files=None),
     "deepseek": Dialect(
@@ -127,13 +158,15 @@ DIALECTS = {
             ANY: _DEEPSEEK,
         },
         ("deepseek.com",),
+        prefill_message_fields={"prefix": True},
+        prefill_path="/beta",
         audio_formats=("wav", "mp3"),
         files=None,
     ),
     "groq": Dialect(
         {
             r"gpt-oss": _gpt_oss(_GROQ),
-            r"qwen3": replace(_GROQ, efforts=("none",), thinks_by_default=True),
+            r"qwen[3-9]": replace(_GROQ, efforts=("none",), thinks_by_default=True),
             r"llama-?[34]|gemma|kimi-k2-instruct|compound": replace(_GROQ, thinking=None),
             ANY: _GROQ,
         },
@@ -150,19 +183,21 @@ DIALECTS = {
                 thinks_by_default=True,
                 forced_tool="without thinking",
             ),
-            r"kimi-k3|thinking": replace(_KIMI, thinking=None, thinks_by_default=True),
+            r"kimi-k[3-9]|thinking": replace(_KIMI, thinking=None, thinks_by_default=True),
             ANY: _KIMI,
         },
         ("moonshot.ai", "moonshot.cn"),
+        prefill_message_fields={"partial": True},
     ),
     "mistral": Dialect(
         {
-            r"mistral-large-4": replace(_MISTRAL, efforts=LOW_TO_HIGH, thinks_by_default=True),
+            r"mistral-large-[4-9]": replace(_MISTRAL, efforts=LOW_TO_HIGH, thinks_by_default=True),
             r"codestral|devstral|ministral|pixtral|nemo": replace(_MISTRAL, thinking=None),
             ANY: _MISTRAL,
         },
         ("mistral.ai",),
         seed_field="random_seed",
+        prefill_message_fields={"prefix": True},
         reasoning_field=None,
         files="document_url",
         takes_file_urls=True,
@@ -174,19 +209,26 @@ DIALECTS = {
                 caches_for_an_hour=True,
                 forced_tool="without thinking",
                 trims_prefill=True,
-                binds_thinking_to_prefix=True,
             ),
-            r"google/gemini|qwen/": _OPENROUTER_MARKED,
+            r"google/gemini": replace(_OPENROUTER_MARKED, also_caches_unasked=True),
+            r"qwen/": _OPENROUTER_MARKED,
+            r"openai/": replace(_OPENROUTER, patterns="portable", takes_later_system=True),
             ANY: _OPENROUTER,
         },
         ("openrouter.ai",),
         tools=provider_tools.OPENROUTER,
         reasoning_field="reasoning",
+        repeat_penalty_field="repetition_penalty",
         takes_file_urls=True,
     ),
-    "vllm": Dialect({r"gpt-oss": _gpt_oss(_VLLM), ANY: _VLLM}, files=None),
+    "vllm": Dialect(
+        {r"gpt-oss": _gpt_oss(_VLLM), ANY: _VLLM},
+        files=None,
+        repeat_penalty_field="repetition_penalty",
+        prefill_fields={"continue_final_message": True, "add_generation_prompt": False},
+    ),
     "xai": Dialect(
-        {**gpt.grok_families(_HOSTED), ANY: _HOSTED},
+        {**gpt.grok_families(_XAI), ANY: _XAI},
         ("x.ai",),
         files=None,
         audio_formats=("wav", "mp3"),

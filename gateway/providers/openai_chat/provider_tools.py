@@ -11,6 +11,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class OwnTools(NamedTuple):
+    """The tools that a host runs for one family of models, and how to ask for them."""
+
     offers: Offers
     fields: Callable[[list[ProviderTool]], JsonObject]
     """What asks for them. Its `tools` stand beside the client's."""

@@ -21,6 +21,8 @@ _WELL_KNOWN_HOSTS = {
 
 
 class ChatSettings(OpenAISettings):
+    """The section of a provider that speaks Chat Completions."""
+
     dialect: Annotated[str, one_of(*DIALECTS)] | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
 

@@ -1,15 +1,21 @@
-"""Requests to OpenAI's Responses API."""
+"""The adapter for OpenAI's Responses API."""
 
 from collections.abc import Iterator
 
 from gateway.model.messages import MediaPart
 from gateway.model.request import NamedTool, Tool
+from gateway.providers.adapt.caching import SYSTEM, with_markers
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.history import Conversation, PastTurn, UserTurn
 from gateway.providers.adapt.provider_tools import Offers
 from gateway.providers.adapt.schemas import is_any_object
 from gateway.providers.base import drop_empty
-from gateway.providers.openai_common import OpenAIAdapter, inline_file, schema_format
+from gateway.providers.openai_common import (
+    OpenAIAdapter,
+    inline_file,
+    schema_format,
+    shared_options,
+)
 from gateway.providers.openai_responses import provider_tools
 from gateway.providers.openai_responses.items import carries_its_reasoning, without_images
 from gateway.providers.openai_responses.parser import ResponsesParser
@@ -21,6 +27,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
+    """Writes requests for OpenAI, and for the hosts that speak its Responses format."""
+
     settings_type = ResponsesSettings
     parser = ResponsesParser
     block_fields = shape(
@@ -50,10 +58,8 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
             input=list(_items(self.conversation(draft))),
             tools=[*map(_tool, request.tools), *provider_tools.declarations(vendor, request)],
             max_tool_calls=provider_tools.max_calls(request),
-            max_output_tokens=request.max_tokens,
-            temperature=request.temperature,
-            top_p=request.top_p,
-            parallel_tool_calls=request.parallel_tool_calls,
+            max_output_tokens=draft.output_limit,
+            **shared_options(request),
         )
         if "tools" in body and (choice := request.tool_choice):
             named = isinstance(choice, NamedTool) and {"type": "function", "name": choice.name}
@@ -67,6 +73,8 @@ class ResponsesAdapter(OpenAIAdapter[ResponsesSettings]):
                 draft.warn("reasoning", "not shown, since the provider refused to summarise it")
             # OpenAI sends this unasked, and refuses the asking for a model that cannot reason.
             include.append("reasoning.encrypted_content")
+        if modes := drop_empty(mode=request.reasoning_mode, context=request.reasoning_context):
+            body["reasoning"] = body.get("reasoning", {}) | modes
         text = drop_empty(format=_format(request.response_schema), verbosity=request.verbosity)
         return body | drop_empty(text=text, include=include)
 
@@ -106,20 +114,30 @@ def _tool(tool: Tool) -> JsonObject:
 
 
 def _items(conversation: Conversation) -> Iterator[JsonObject]:
-    if conversation.system:  # a leading message is cached better than `instructions`
+    # A leading message is cached better than `instructions`.
+    if markers := conversation.markers.get(SYSTEM):
+        parts = list(map(_part, conversation.system_parts))
+        yield {"role": "system", "content": with_markers(parts, markers)}
+    elif conversation.system:
         yield {"role": "system", "content": conversation.system}
-    for turn in conversation.turns:
+    for position, turn in enumerate(conversation.turns):
+        markers = conversation.markers.get(position, {})
         if isinstance(turn, UserTurn):
-            yield {"role": "user", "content": turn.plain_text or list(map(_part, turn.parts))}
+            text = None if markers else turn.plain_text
+            content = text or with_markers(list(map(_part, turn.parts)), markers)
+            yield {"role": turn.role, "content": content}
             continue
         yield from _sendable(turn.blocks) or _rebuilt(turn)
-        for e in turn.exchanges:
-            output = list(map(_part, e.result_parts)) if e.images else e.result_text
+        for part, e in enumerate(turn.exchanges, 1):
+            output: str | list[JsonObject] = e.result_text
+            if e.images or part in markers:
+                output = list(map(_part, e.result_parts if e.images else [e.result_text]))
+                with_markers(output[-1:], markers, part)
             yield {"type": "function_call_output", "call_id": e.id, "output": output}
 
 
 def _sendable(items: list[JsonObject]) -> list[JsonObject]:
-    """A browser token's unsealed annotation has lost its `file_id`, and is refused without it."""
+    """Drop what OpenAI rejects, such as a token's unsealed annotation without its `file_id`."""
     for item in items:
         for content in objects(item.get("content")):
             if annotations := objects(content.get("annotations")):
@@ -129,7 +147,7 @@ def _sendable(items: list[JsonObject]) -> list[JsonObject]:
 
 def _rebuilt(turn: PastTurn) -> Iterator[JsonObject]:
     if turn.text:
-        yield {"role": "assistant", "content": turn.text}
+        yield {"role": "assistant", "content": turn.text} | drop_empty(phase=turn.phase)
     for e in turn.exchanges:
         arguments = jsonio.dumps(e.input).decode()
         yield {"type": "function_call", "call_id": e.id, "name": e.name, "arguments": arguments}
@@ -139,5 +157,6 @@ def _part(part: str | MediaPart) -> JsonObject:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
     if part.is_image:
-        return {"type": "input_image", "image_url": part.as_url, "detail": "auto"}
-    return {"type": "input_file"} | ({"file_url": part.url} if part.url else inline_file(part))
+        return {"type": "input_image", "image_url": part.as_url, "detail": part.detail or "auto"}
+    source = {"file_url": part.url} if part.url else inline_file(part)
+    return drop_empty(type="input_file", detail=part.detail) | source

@@ -53,7 +53,7 @@ def declarations(vendor: Vendor, request: Request) -> list[JsonObject]:
 
 
 def details(vendor: Vendor, request: Request) -> list[str]:
-    """For the request's `include`."""
+    """What the request's `include` must name, for the tools' results to be sent."""
     names = (tool.type for tool in request.provider_tools if vendor == "openai")
     return [_DETAILS[name] for name in names if name in _DETAILS]
 

@@ -7,7 +7,13 @@ from gateway.model.config_fields import one_of
 from gateway.providers.adapt.thinking import EFFORTS
 from gateway.providers.openai_common import OpenAISettings
 from gateway.providers.profiles import gpt
-from gateway.providers.profiles.profile import TOOL_SWITCHES, Families, Profile
+from gateway.providers.profiles.profile import (
+    OPENAI_HINTS,
+    REASONING_HINTS,
+    TOOL_SWITCHES,
+    Families,
+    Profile,
+)
 from gateway.providers.settings import section_if_set
 from gateway.util.jsonio import JsonObject
 
@@ -15,10 +21,14 @@ _UNKNOWN = Profile(
     thinking="effort",
     efforts=EFFORTS,
     default_effort="medium",
-    hints=TOOL_SWITCHES | {"temperature", "top_p", "verbosity"},
+    hints=TOOL_SWITCHES
+    | OPENAI_HINTS
+    | REASONING_HINTS
+    | {"temperature", "top_p", "verbosity", "phase"},
     min_output_tokens=16,
     takes_stop=False,
     cache="automatic",
+    patterns="portable",
     schema_subset="openai",
     takes_images_in_results=True,
 )
@@ -27,6 +37,8 @@ FAMILIES = {**gpt.grok_families(_UNKNOWN), **gpt.families(_UNKNOWN, on_chat=Fals
 
 
 class ResponsesSettings(OpenAISettings):
+    """The section of a provider that speaks the Responses API."""
+
     dialect: Annotated[str, one_of("openai", "azure")] | None = None
 
     @property

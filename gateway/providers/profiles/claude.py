@@ -20,7 +20,7 @@ UNKNOWN = Profile(
     efforts=("none", *LOW_TO_HIGH, "xhigh", "max"),
     budgets=BUDGETS,
     budget_is_below_limit=True,
-    hints=SAMPLING | TOOL_SWITCHES,
+    hints=SAMPLING | TOOL_SWITCHES | {"citations", "service_tier"},
     not_while_thinking=SAMPLING,
     max_temperature=1,
     cache="markers",
@@ -30,7 +30,6 @@ UNKNOWN = Profile(
     has_json_mode=False,
     takes_images_in_results=True,
     trims_prefill=True,
-    binds_thinking_to_prefix=True,
 )
 _V4_5 = replace(
     UNKNOWN,
@@ -38,6 +37,7 @@ _V4_5 = replace(
     other_thinking="adaptive",
     takes_temperature_with_top_p=False,
     max_output_tokens=64_000,
+    prefill="continues",
 )
 _V4 = replace(_V4_5.without("strict"), takes_temperature_with_top_p=True, takes_schema=False)
 _V4_6 = replace(
@@ -63,19 +63,20 @@ FAMILIES = {
     r"claude-opus-4[.-]1\b": replace(_V4_5, max_output_tokens=32_000),
     r"claude-\w+-4[.-]5": _V4_5,
     r"claude-\w+-4[.-]6": _V4_6,
-    r"claude-\w+-4[.-][78]": _V4_7,
-    rf"claude-(opus|sonnet)-5{_END}|claude-haiku-5": _V5,
-    r"claude-sonnet-5[.-]5": replace(_V5, thinking="between_tools", forced_tool="never"),
-    r"claude-(opus-5[.-]5|(fable|mythos)-5[.-][12]\b)": replace(
-        _ALWAYS_THINKS, forced_tool="never"
+    r"claude-\w+-4[.-][7-9]": _V4_7,
+    rf"claude-(opus|sonnet)-5{_END}|claude-haiku-[5-9]": _V5,
+    r"claude-sonnet-(5[.-][5-9]|[6-9])": replace(
+        _V5, thinking="between_tools", forced_tool="never"
     ),
-    r"claude-(fable|mythos|[a-z]+-[5-9])": _ALWAYS_THINKS,
+    rf"claude-(fable|mythos)-(5{_END}|preview)|claude-(opus|sonnet)-5[.-][0-4]\b": _ALWAYS_THINKS,
+    r"claude-(opus-[5-9]|fable|mythos)": replace(_ALWAYS_THINKS, forced_tool="never"),
+    r"claude-[a-z]+-[5-9]": _ALWAYS_THINKS,
     ANY: UNKNOWN,
 }
 
 
 def in_style(profile: Profile, style: str) -> Profile:
-    """As the operator's `reasoning_style` has it."""
+    """Return the profile with the form of thinking that the operator's `reasoning_style` names."""
     budgets = BUDGETS if style == "budget" else profile.budgets
     return replace(profile, thinking=style, other_thinking=None, budgets=budgets)
 
@@ -96,7 +97,7 @@ def thinking_fields(draft: Draft) -> JsonObject:
 
 
 def output_limit(draft: Draft, default: int) -> int:
-    """The request's, or else one that leaves room for an answer after the thinking."""
+    """The request's limit, or else one that leaves room for an answer after the thinking."""
     request = draft.request
     budget = request.reasoning and request.reasoning.budget_tokens
     wanted = max(default, budget + _ROOM_FOR_ANSWER) if budget else default

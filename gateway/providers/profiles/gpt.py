@@ -5,7 +5,9 @@ from dataclasses import replace
 from gateway.providers.profiles.profile import (
     ANY,
     LOW_TO_HIGH,
+    OPENAI_HINTS,
     PENALTIES,
+    REASONING_HINTS,
     SAMPLING,
     Families,
     Profile,
@@ -13,17 +15,26 @@ from gateway.providers.profiles.profile import (
 
 
 def families(unknown: Profile, *, on_chat: bool) -> Families:
-    """`unknown` has all that the wire can carry."""
-    plain = replace(unknown.without("verbosity"), thinking=None)
+    """Build the table for one wire, from the profile that has all that the wire can carry."""
+    gpt = replace(unknown.without("prompt_cache_options"), takes_later_system=True)
+    plain = replace(gpt.without("verbosity", *REASONING_HINTS), thinking=None)
     reasons = replace(
-        unknown, not_while_thinking=SAMPLING | PENALTIES, thinks_by_default=True, takes_stop=False
+        gpt.without("logit_bias"),
+        not_while_thinking=SAMPLING | PENALTIES,
+        thinks_by_default=True,
+        takes_stop=False,
     )
     opt_in = replace(reasons, efforts=("none", *LOW_TO_HIGH, "xhigh"), thinks_by_default=False)
-    newest = replace(reasons, takes_tools_while_thinking=not on_chat)
+    newest = replace(
+        reasons.with_hints("prompt_cache_options"), takes_tools_while_thinking=not on_chat
+    )
     levels = tuple(effort for effort in unknown.efforts if effort not in ("none", "minimal"))
     return {
         r"gpt-oss": replace(
-            unknown, efforts=LOW_TO_HIGH, thinks_by_default=True, takes_references=False
+            unknown.without(*OPENAI_HINTS, *REASONING_HINTS),
+            efforts=LOW_TO_HIGH,
+            thinks_by_default=True,
+            takes_references=False,
         ),
         r"^(ft:)?(chat)?gpt-4o": replace(plain, max_output_tokens=16_384),
         r"^(ft:)?gpt-4\.1": replace(plain, max_output_tokens=32_768),
@@ -31,23 +42,26 @@ def families(unknown: Profile, *, on_chat: bool) -> Families:
         r"^(o1(-\d|$)|o3-mini)": replace(
             reasons.without("verbosity"), efforts=LOW_TO_HIGH, takes_stop=unknown.takes_stop
         ),
-        r"^o[134]\b": replace(reasons.without("verbosity"), efforts=LOW_TO_HIGH),
+        r"^o[13-9]\b": replace(reasons.without("verbosity"), efforts=LOW_TO_HIGH),
         r"^gpt-5\.\d-chat": replace(reasons, efforts=("medium",)),
         r"^gpt-5-pro": replace(reasons, efforts=("high",)),
         r"^gpt-5\.\d-pro": replace(reasons, efforts=("medium", "high", "xhigh")),
         r"^gpt-5(\.1)?-codex": replace(reasons, efforts=LOW_TO_HIGH),
         r"^gpt-5(-|$)": replace(reasons, efforts=("minimal", *LOW_TO_HIGH)),
-        r"^gpt-5\.1": replace(opt_in, efforts=("none", *LOW_TO_HIGH)),
+        r"^gpt-5\.1(?!\d)": replace(opt_in, efforts=("none", *LOW_TO_HIGH)),
         r"^gpt-5\.[23]": opt_in,
         r"^gpt-5\.4": replace(opt_in, takes_tools_while_thinking=not on_chat),
         r"^gpt-5\.5": replace(opt_in, thinks_by_default=True),
-        r"^gpt-(5\.6|6-(sol|luna)|6\.1-terra)": replace(newest, efforts=("none", *levels)),
+        r"^gpt-(5\.([6-9]|1\d)|6-(sol|luna)|6\.1-terra)": replace(
+            newest, efforts=("none", *levels)
+        ),
         r"^gpt-[6-9]": replace(newest, efforts=levels),
         ANY: unknown,
     }
 
 
 def grok_families(unknown: Profile) -> Families:
+    unknown = unknown.without("prompt_cache_retention", "prompt_cache_options", *REASONING_HINTS)
     reasons = replace(
         unknown.without(*PENALTIES, "verbosity"), thinks_by_default=True, takes_stop=False
     )

@@ -1,7 +1,7 @@
-"""What a provider's refusal teaches about a model, where its profile is wrong or unknown.
+"""Profile overrides: what a provider's rejection shows about a model whose profile is wrong.
 
-A lesson is a change to the profile. The request is fitted again with it, so what is learned gives
-the same forms and warnings as what was in the table.
+An override is a change to the profile. The request is adapted again with it, so what is learned
+gives the same forms and warnings as what was in the table.
 """
 
 import re
@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gateway.providers.adapt.draft import Draft
-from gateway.providers.adapt.request import PLAIN_HINTS
+from gateway.providers.adapt.request import HINTS
 from gateway.providers.adapt.schemas import is_any_object
 from gateway.providers.adapt.thinking import EFFORTS
 from gateway.providers.profiles.profile import Profile
@@ -38,7 +38,11 @@ _INPUT = re.compile(r"\b(?<!at least )(\d{1,9}) (?:input tokens|in the messages|
 _LEAST_ROOM = 1024  # with less for its answer, a client does better to shorten its history
 _THINKING = re.compile(r"think|reasoning|effort")
 _THINKING_FORM = re.compile(r"adaptive|thinking\.type|budget|thinking.?level")
-_HINT_NAMES = {hint: hint.replace("_", "[_ ]?") for hint in PLAIN_HINTS} | {
+_HINT_NAMES = {hint: hint.replace("_", "[_ ]?") for hint in HINTS} | {
+    "reasoning_mode": r"reasoning\.mode",
+    "reasoning_context": r"reasoning\.context",
+    "repeat_penalty": r"rep(?:eat|etition)_penalty",
+    "prompt_cache_options": r"prompt_cache_(?:options|breakpoint)",
     "frequency_penalty": r"(?:frequency_?|\b)penalty",
     "presence_penalty": r"(?:presence_?|\b)penalty",
     "parallel_tool_calls": r"parallel_tool_(?:calls|use)",
@@ -54,6 +58,8 @@ _OWN_FIELDS = {
 
 
 class ProfileOverride(NamedTuple):
+    """A change to a profile, and the requests that it holds for."""
+
     change: Change
     lasts: bool = True
     """False if the request's own content may be the cause, so that it says nothing of others."""
@@ -61,22 +67,21 @@ class ProfileOverride(NamedTuple):
     """The request's field, if other values of it may still be taken."""
 
 
-def override_from_rejection(refusal: str, draft: Draft) -> ProfileOverride | None:
-    """`refusal` is the provider's message, with the parameter that it names."""
-    text = refusal.lower()
-    readers = _of_history, _of_own_field, _of_format, _of_limit, _of_hint, _of_thinking, _of_image
-    for read in readers:
+def override_from_rejection(rejection: str, draft: Draft) -> ProfileOverride | None:
+    """Find the override that a provider's message asks for, by the parameter that it names."""
+    text = rejection.lower()
+    for read in _of_history, _of_own_field, _of_format, _of_limit, _of_hint, _of_thinking, _of_rule:
         if override := read(text, draft):
             return override._replace(lasts=False) if _ABOUT_CONTENT.search(text) else override
-    return None
+    return _of_media(text)
 
 
-def override_from_overflow(refusal: str, draft: Draft) -> ProfileOverride | None:
-    """vLLM and OpenRouter refuse a `max_tokens` that does not fit in the context with the input."""
-    asked, window = draft.request.max_tokens, _WINDOW.search(refusal)
-    if not (asked and window and re.search(rf"\b{asked}\b", refusal)):
+def override_from_overflow(rejection: str, draft: Draft) -> ProfileOverride | None:
+    """Lower a `max_tokens` that does not fit beside the input, as vLLM and OpenRouter demand."""
+    asked, window = draft.request.max_tokens, _WINDOW.search(rejection)
+    if not (asked and window and re.search(rf"\b{asked}\b", rejection)):
         return None
-    counts = [int(count) for count in _INPUT.findall(refusal)]
+    counts = [int(count) for count in _INPUT.findall(rejection)]
     room = int(window[1]) - sum(counts) if counts else min(asked, int(window[1])) // 2
     return (
         ProfileOverride(_setting(max_output_tokens=room), lasts=False)
@@ -101,7 +106,9 @@ def _of_history(text: str, draft: Draft) -> ProfileOverride | None:
     if "reasoning_content" in text and _NOT_TAKEN.search(text):
         return ProfileOverride(_not_sending("reasoning_content"), lasts=False)
     if "prefill" in text and _NOT_TAKEN.search(text):
-        return ProfileOverride(_setting(takes_prefill=False))
+        return ProfileOverride(_setting(takes_prefill=False, prefill=None))
+    if draft.prefill and re.search(r"\bprefix\b|\bpartial\b|continue_final_message", text):
+        return ProfileOverride(_setting(prefill=None))
     if re.search(r"cache_control|cachepoint|prompt caching", text):
         return ProfileOverride(_setting(cache=None), lasts=False)
     return None
@@ -118,6 +125,9 @@ def _of_own_field(text: str, draft: Draft) -> ProfileOverride | None:
 
 def _of_format(text: str, draft: Draft) -> ProfileOverride | None:
     request = draft.request
+    is_about_a_pattern = re.search(r"\bregex", text) and re.search(r"schema|grammar", text)
+    if is_about_a_pattern and draft.profile.patterns != "none":
+        return ProfileOverride(_setting(patterns="none"), lasts=False)
     if re.search(r"strict|schema", text) and any(tool.strict for tool in request.tools):
         return ProfileOverride(lambda profile: profile.without("strict"), lasts=False)
     in_json_mode = request.response_schema is not None and is_any_object(request.response_schema)
@@ -145,9 +155,10 @@ def _of_hint(text: str, draft: Draft) -> ProfileOverride | None:
         return None
     hint = named[-1]  # of a temperature and `top_p` that exclude each other, the first stays
     for_any_value = _NOT_TAKEN.search(text) and not _ABOUT_A_VALUE.search(text) and len(named) == 1
-    return ProfileOverride(
-        lambda profile: profile.without(hint), only_for=None if for_any_value else hint
-    )
+    override = ProfileOverride(lambda profile: profile.without(hint))
+    if for_any_value:
+        return override
+    return override._replace(only_for=hint, lasts=hint != "logit_bias")  # A map is no cache key.
 
 
 def _of_thinking(text: str, draft: Draft) -> ProfileOverride | None:
@@ -180,7 +191,26 @@ def _of_thinking(text: str, draft: Draft) -> ProfileOverride | None:
     return ProfileOverride(change, lasts, only_for="reasoning")
 
 
-def _of_image(text: str, _: Draft) -> ProfileOverride | None:
-    """A client cannot take a made image out of a turn's blocks, so it would block the chat."""
-    is_about_one = re.search(r"image|\bvision|multi-?modal", text)
-    return ProfileOverride(_setting(takes_made_images=False), lasts=False) if is_about_one else None
+def _of_rule(text: str, draft: Draft) -> ProfileOverride | None:
+    """Read a rejection of stop sequences or of a forced tool, which are no mere hints."""
+    request, is_lacking = draft.request, bool(_NOT_TAKEN.search(text))
+    if request.stop and re.search(r"\bstop(?:_?sequences?)?\b", text):
+        # It may also be that this request has too many, or one that the provider cannot take.
+        lasts = is_lacking and not re.search(r"value|more than|up to|at most|whitespace", text)
+        return ProfileOverride(_setting(takes_stop=False), lasts)
+    if request.forces_a_tool and is_lacking and re.search(r"tool.?choice|forc\w+ tool", text):
+        return ProfileOverride(_setting(forced_tool="never"), lasts=False)
+    return None
+
+
+def _of_media(text: str) -> ProfileOverride | None:
+    """Leave out the history's images or files, if the provider's message is about those.
+
+    A client sends its history again with every turn, so one image would block the whole chat.
+    """
+    if re.search(r"image|\bvision|multi-?modal", text):
+        change = _setting(takes_made_images=False, takes_earlier_images=False)
+        return ProfileOverride(change, lasts=False)
+    if re.search(r"\b(?:pdf|document|file|audio)s?\b", text) and _NOT_TAKEN.search(text):
+        return ProfileOverride(_setting(takes_earlier_files=False), lasts=False)
+    return None

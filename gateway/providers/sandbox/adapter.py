@@ -3,16 +3,16 @@
 import httpx
 
 from gateway.model.errors import Code, refused, unsupported
-from gateway.model.request import Request
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.provider_tools import Offers
 from gateway.providers.anthropic.adapter import AnthropicAdapter
-from gateway.providers.profiles.profile import Profile
 from gateway.providers.sandbox.settings import SandboxSettings
 from gateway.providers.sandbox.transport import SandboxTransport
 
 
 class SandboxAdapter(AnthropicAdapter):
+    """Writes requests for the scripted models."""
+
     settings: SandboxSettings
     settings_type = SandboxSettings
     default_base_url = "http://sandbox.invalid"
@@ -27,11 +27,12 @@ class SandboxAdapter(AnthropicAdapter):
     def offers(self, draft: Draft) -> Offers:
         return {**super().offers(draft), "image_generation": ()}
 
-    def draft(self, request: Request, model: str, profile: Profile) -> Draft:
-        if reason := self.settings.why_no_model(model):
+    def adapt(self, draft: Draft) -> None:
+        request = draft.request
+        if reason := self.settings.why_no_model(draft.model):
             raise refused(Code.NOT_FOUND, "model", reason)
         if "sandbox" in request.provider_options:
             raise unsupported(("providerOptions", "sandbox"), "the sandbox has no options")
-        if request.reasoning and request.reasoning.effort == "none":  # a script's default
-            request = request.model_copy(update={"reasoning": None})
-        return super().draft(request, model, profile)
+        if request.reasoning and request.reasoning.effort == "none":  # A script's default.
+            draft.change(reasoning=None)
+        super().adapt(draft)

@@ -10,6 +10,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class Page(NamedTuple):
+    """A made-up web page, with the one sentence that it is cited for."""
+
     url: str
     title: str
     claim: str

@@ -1,7 +1,7 @@
 """A value that fits a JSON Schema, for the sandbox's tool calls and structured answers.
 
 It covers the keywords that tools commonly use, but for `pattern`. Every step is charged to one
-budget by the size of the schema that it reads, so no schema can choose how much work is done.
+allowance by the size of the schema that it reads, so no schema can choose how much work is done.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gateway.providers.sandbox.provider_tools import Page, use_tools
 from gateway.providers.sandbox.schema_examples import example
@@ -17,15 +17,32 @@ _BUILT_INTO_SEARCH = ({"name": "web_search"}, {"name": "image_generation"})
 
 @dataclass
 class Reply:
+    """One scripted answer."""
+
     thinking: str = ""
     text: str = ""
     call: JsonObject | None = None
     tool_blocks: list[JsonObject] = field(default_factory=list)  # these come before the text
     cited: list[Page] = field(default_factory=list)  # their claims follow it
+    continues: bool = False  # whether it is the rest of an answer that broke off
 
 
 def reply_to(request: JsonObject) -> Reply:
-    last_turn = request["messages"][-1]["content"] if request.get("messages") else []
+    """Script the answer to a request. After a prefill of its start, it is only the rest."""
+    *earlier, last = request["messages"]
+    if last["role"] != "assistant" or not earlier:
+        return _whole_reply(request)
+    begun = "".join(block.get("text", "") for block in last["content"])
+    reply = _whole_reply(request | {"messages": earlier})
+    if not (begun and reply.text.startswith(begun)):
+        return _whole_reply(request)
+    return Reply(
+        text=reply.text.removeprefix(begun), call=reply.call, cited=reply.cited, continues=True
+    )
+
+
+def _whole_reply(request: JsonObject) -> Reply:
+    last_turn = request["messages"][-1]["content"]
     prompt = " ".join(block.get("text", "") for block in last_turn).strip()
     results = [block for block in last_turn if block.get("type") == "tool_result"]
     if prompt:  # after a Stop, the user's next message shares a turn with the old results
@@ -33,6 +50,8 @@ def reply_to(request: JsonObject) -> Reply:
     tool = _choose_tool(request, prompt, answered=bool(results))
     if tool:
         reply = _call(tool)
+        if not results and (own_tools := _own_tools(request)):  # A model searches, and then calls.
+            reply = replace(_research(own_tools, prompt), call=reply.call)
     elif schema := request.get("output_config", {}).get("format"):
         text = jsonio.dumps(example(schema["schema"])).decode()
         reply = Reply("The answer has to fit a schema, so I will fill one in.", text)

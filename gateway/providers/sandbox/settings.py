@@ -25,11 +25,13 @@ _PROFILE = replace(
     takes_choice_at_root=True,
     schema_subset=None,
     has_json_mode=True,
-    binds_thinking_to_prefix=False,
+    prefill="continues",
 )
 
 
 class SandboxSettings(AnthropicSettings):
+    """The section of the scripted provider."""
+
     key_variable = None
     is_free = True
 

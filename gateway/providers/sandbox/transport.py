@@ -19,18 +19,20 @@ _TOKENS_BEFORE_CUT = 12  # of the answer, after any thinking
 
 
 class SandboxTransport(httpx.AsyncBaseTransport):
+    """Answers requests inside the process, as Anthropic's server would."""
+
     def __init__(self, tokens_per_second: int) -> None:
         self._pause_seconds = 1 / tokens_per_second
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         body = jsonio.loads(request.content)
         if body["model"] == "overloaded":
-            return _refusal(529, "overloaded_error", "the sandbox is overloaded, on purpose")
+            return _rejection(529, "overloaded_error", "the sandbox is overloaded, on purpose")
         try:
             reply = reply_to(body)
         except ValueError as error:
-            return _refusal(400, "invalid_request_error", f"a schema in the request is {error}")
-        events = _Writer(body).events(reply, input_tokens=len(request.content) // 4)
+            return _rejection(400, "invalid_request_error", f"a schema in the request is {error}")
+        events = _Writer(body, reply).events(input_tokens=len(request.content) // 4)
         headers = {"content-type": "text/event-stream"}
         return httpx.Response(200, headers=headers, content=self._paced(events))
 
@@ -43,26 +45,27 @@ class SandboxTransport(httpx.AsyncBaseTransport):
             yield b"event: %b\ndata: %b\n\n" % (event["type"].encode(), jsonio.dumps(event))
 
 
-def _refusal(status: int, kind: str, message: str) -> httpx.Response:
+def _rejection(status: int, kind: str, message: str) -> httpx.Response:
     return httpx.Response(
         status, json={"type": "error", "error": {"type": kind, "message": message}}
     )
 
 
 class _Writer:
-    """Counts each delta as a token, and stops where a real model would."""
+    """Writes a reply as events. It counts each delta as a token, and stops where a model would."""
 
-    def __init__(self, request: JsonObject) -> None:
-        self._cuts = request["model"] == "cut"
+    def __init__(self, request: JsonObject, reply: Reply) -> None:
+        self._reply = reply
+        self._cuts = request["model"] == "cut" and not reply.continues
         self._limit = request["max_tokens"]
         self._stops: list[str] = request.get("stop_sequences", [])
         self._tokens = self._index = 0
         self._stop_reason = "end_turn"
 
-    def events(self, reply: Reply, input_tokens: int) -> Iterator[JsonObject]:
+    def events(self, input_tokens: int) -> Iterator[JsonObject]:
         usage = {"input_tokens": input_tokens, "output_tokens": 0}
         yield {"type": "message_start", "message": {"role": "assistant", "usage": usage}}
-        for start, deltas in self._blocks(reply):
+        for start, deltas in self._blocks(self._reply):
             if self._stop_reason != "max_tokens":
                 yield from self._block(start, deltas)
         if not self._cuts:

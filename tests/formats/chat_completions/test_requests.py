@@ -149,7 +149,6 @@ def test_a_refusal_names_the_field_as_the_client_spelled_it(gateway, provider):
         "parallel_tool_calls": {"parallel_tool_calls": "no"},
         "top_p": {"top_p": 2},
         "max_tokens": {"max_tokens": 0},
-        "stop": {"model": "openai-responses/m", "stop": ["x"]},
         "tool_choice": {"model": "ollama/m", "tools": [WEATHER], "tool_choice": "required"},
         "tools[0].type": {"tools": [{"type": "custom"}]},
         "tools[0].function": {"tools": [{"type": "function"}]},
@@ -160,8 +159,6 @@ def test_a_refusal_names_the_field_as_the_client_spelled_it(gateway, provider):
         "messages[0].content[0].image_url.url": says(linked | {"image_url": {"url": "a.png"}}),
         "messages[0].content[0].file": says(endless),
         "messages[0].content[0].file.file_data": says({"type": "file", "file": {"file_id": "f"}}),
-        "messages[1].tool_call_id": {"messages": [QUESTION, results()[0]]},
-        "messages[1].tool_calls": {"messages": [QUESTION, called()]},
         "messages[1].extra_content.gateway.blocks.version": {
             "messages": [QUESTION, called(extra_content=future), results()[0]]
         },

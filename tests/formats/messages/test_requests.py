@@ -103,11 +103,6 @@ def test_what_was_adapted_is_told_under_this_formats_names(gateway):
         ({"messages": [turn("user", "Hi")]}, "messages[0].content[0]: should be a block"),
         ({"messages": [turn("user", {"type": "text"})]}, "messages[0].content[0].text: this field"),
         ({"messages": [turn("user", CALL)]}, "messages[0].content[0]: a tool_use block cannot"),
-        ({"system": "A", "messages": [USER, turn("user", RESULT)]}, "messages[1].content[0]: no"),
-        (
-            {"system": "A", "messages": [USER, turn("assistant", CALL)]},
-            "messages[1]: call 'call_1'",
-        ),
         (
             {"messages": [turn("assistant", {"type": "redacted_thinking", "data": "gateway:!"})]},
             "messages[0].content[0]: send it back as it came",

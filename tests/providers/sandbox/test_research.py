@@ -1,10 +1,7 @@
 import base64
 
-import pytest
-
 from tests.support.artifacts import cited_texts, tool_steps
 from tests.support.client import of_type, text_of
-from tests.test_docs import run_curl_examples
 
 
 def test_the_search_model_searches_cites_and_draws(sandbox):
@@ -59,11 +56,3 @@ def test_a_second_turn_follows_one_with_a_search_and_a_picture(sandbox):
     )
 
     assert of_type("provider-tool", events)[0]["input"] == {"query": "Porto?"}
-
-
-@pytest.mark.slow
-def test_the_manuals_example(sandbox):
-    output = run_curl_examples("docs/search.md", sandbox)
-
-    for kind in "provider-tool", "source", "citation", "file", "done":
-        assert f"event: {kind}\n" in output
