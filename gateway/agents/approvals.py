@@ -7,7 +7,7 @@ asks therefore puts a record of each call in the key-value store, which every re
       └────denied──────────────────▶ settled, with the denial
 
 Only one run can move a record from `open`, so a tool runs at most once, and any other run is given
-the settled result. A record that is lost approves nothing.
+the settled result. A record is pinned until it is settled, and one that is lost approves nothing.
 """
 
 import asyncio
@@ -24,10 +24,11 @@ from gateway.model.errors import GatewayError, invalid
 from gateway.model.events import WholeCall
 from gateway.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from gateway.model.request import Approval, Request
-from gateway.storage.key_value import KeyValueStore
+from gateway.storage.key_value import KeyValueStore, Scope
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
+_PREFIX, _FORMER_PREFIX = "approvals/", "approval:"
 _POLL_SECONDS = 0.2
 _SETTLING_SECONDS = 5  # after a tool's timeout, for its replica to store the result
 _UNKNOWN = Outcome(
@@ -73,7 +74,7 @@ def decisions_in(request: Request) -> list[Decision]:
 class _Record(NamedTuple):
     """One call's record, and the place where it was found."""
 
-    scope: str
+    scope: Scope
     name: str
     value: bytes
 
@@ -88,20 +89,24 @@ class Approvals:
 
     def __init__(self, key_values: KeyValueStore, caller: Caller, agent: str, run_id: str) -> None:
         self._key_values = key_values
-        # An end user never reaches what was asked of the key, with no user named.
-        self._scopes = [caller.scope] if caller.is_end_user else caller.scopes
+        self._scope = Scope(caller.scope, caller.key_name)
+        # The release dff10b0 kept a key's records together, whichever user a request named.
+        former = [caller.scope] if caller.grant else caller.scopes
+        self._places = [(self._scope, _PREFIX)]
+        self._places += [(Scope(name, caller.key_name), _FORMER_PREFIX) for name in former]
         self._agent = agent
         self._run_id = run_id
 
     async def ask(self, call: WholeCall, history: Sequence[Message], seconds: float) -> None:
         """Store the open record of a call that is about to be put to the client."""
         value = jsonio.dumps({"name": call["name"], "input": call["input"]})
-        await self._key_values.put(self._scopes[0], self._name(call, history), value, seconds)
+        name = _PREFIX + self._digest(call, history)
+        await self._key_values.put(self._scope, {name: value}, seconds, pinned=True)
 
     async def verified_call(self, decision: Decision, history: Sequence[Message]) -> WholeCall:
         """Give a decided call as the model wrote it. Refuse one that was not asked about."""
         call, approval, position = decision
-        if record := await self._find(self._name(call, history)):
+        if record := await self._find(self._digest(call, history)):
             asked = record.fields
             if asked["name"] != call["name"] or not _is_unchanged(asked["input"], call["input"]):
                 reason = "this call differs from the one that the model made; send it unchanged"
@@ -121,7 +126,8 @@ class Approvals:
     ) -> Outcome:
         """Give a decided call's one outcome. `perform` takes at most `seconds`, if it is called."""
         try:
-            claimed = await self._claim(decision, self._name(decision.call, history), seconds)
+            digest = self._digest(decision.call, history)
+            claimed = await self._claim(decision, digest, seconds + _SETTLING_SECONDS)
         except GatewayError:
             return _UNCHECKED
         if isinstance(claimed, Outcome):
@@ -134,10 +140,10 @@ class Approvals:
                 await self._move(claimed, outcome=list(outcome))
         return outcome
 
-    async def _claim(self, decision: Decision, name: str, seconds: float) -> _Record | Outcome:
+    async def _claim(self, decision: Decision, digest: str, seconds: float) -> _Record | Outcome:
         """Give the record as running if this run is to perform the call, or else the outcome."""
         denial = None if decision.approval.approved else _denial(decision.approval)
-        while record := await self._find(name):
+        while record := await self._find(digest):
             fields = record.fields
             # After a takeover the claim is still this run's, whose checkpoints tell if it began.
             is_ours = fields.get("runId") == self._run_id
@@ -150,9 +156,7 @@ class Approvals:
             elif denial:
                 if await self._move(record, outcome=list(denial)):
                     return denial
-            elif running := await self._move(
-                record, until=time.time() + seconds + _SETTLING_SECONDS
-            ):
+            elif running := await self._move(record, until=time.time() + seconds):
                 return running
         return denial or _EXPIRED
 
@@ -160,22 +164,21 @@ class Approvals:
         """Give a record its next state, unless another run has changed it first."""
         call = {key: value for key, value in record.fields.items() if key in ("name", "input")}
         value = jsonio.dumps(call | state | {"runId": self._run_id})
-        is_moved = await self._key_values.replace(*record, value)
+        is_moved = await self._key_values.replace(*record, value, pinned="outcome" not in state)
         return record._replace(value=value) if is_moved else None
 
-    async def _find(self, name: str) -> _Record | None:
-        for scope in self._scopes:
-            if value := await self._key_values.get(scope, name):
-                return _Record(scope, name, value)
+    async def _find(self, digest: str) -> _Record | None:
+        for scope, prefix in self._places:
+            if value := await self._key_values.get(scope, prefix + digest):
+                return _Record(scope, prefix + digest, value)
         return None
 
-    def _name(self, call: WholeCall, history: Sequence[Message]) -> str:
+    def _digest(self, call: WholeCall, history: Sequence[Message]) -> str:
         # Some providers number their calls from 0 in every conversation, so the id is not enough,
         # and nor is a last message such as "yes". A client may drop the oldest ones, though.
         questions = [message for message in history if isinstance(message, UserMessage)][-3:]
         words = ["".join(p for p in question.parts if isinstance(p, str)) for question in questions]
-        digest = hashlib.sha256(jsonio.dumps([self._agent, call["id"], words])).hexdigest()
-        return f"approval:{digest}"
+        return hashlib.sha256(jsonio.dumps([self._agent, call["id"], words])).hexdigest()
 
 
 def _denial(approval: Approval) -> Outcome:
