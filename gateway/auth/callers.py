@@ -3,16 +3,23 @@
 import hashlib
 import hmac
 import secrets
+import time
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from gateway.auth.browser_tokens import BrowserTokens, Grant, bad_credential
+from gateway.auth.jwks import JwtVerifier, user_grant
 from gateway.config.keys import KeySettings
 from gateway.config.schema import Config
 from gateway.model.config_fields import Secret
 from gateway.model.errors import Code, GatewayError
 from gateway.model.owner import DEFAULT_KEY, Owner
 
+SignedInUser = Callable[[], Awaitable[str]]
+"""Gives the subject whom the host application has signed in for a request, or refuses that."""
+
 _CAPABILITY_PREFIX = "cap_"
+_SIGNED_IN_SECONDS = 24 * 3600  # Such a grant serves one request, so it must only outlast that.
 _NO_SECRET = Secret("", "")
 _EVERYTHING = KeySettings.model_construct(key_list=_NO_SECRET, admin=True)
 _NOTHING = KeySettings.model_construct(key_list=_NO_SECRET, models=[], agents=[])
@@ -144,6 +151,7 @@ class Authenticator:
         }
         secret = config.auth.token_secret
         self._tokens = BrowserTokens(secret.value) if secret else None
+        self._token_secret = secret.value if secret else ""
 
     @property
     def tokens(self) -> BrowserTokens:
@@ -154,7 +162,13 @@ class Authenticator:
             raise GatewayError(Code.FORBIDDEN, message)
         return self._tokens
 
-    def authenticate(self, authorization: str | None, url_token: str | None) -> Caller:
+    async def authenticate(
+        self,
+        authorization: str | None,
+        url_token: str | None,
+        jwts: JwtVerifier,
+        signed_in_user: SignedInUser | None,
+    ) -> Caller:
         if not self._keys:
             return self.caller_for(LOCAL)
         scheme, _, bearer = (authorization or "").partition(" ")
@@ -162,11 +176,15 @@ class Authenticator:
         if bearer and (caller := self._callers.get(digest_of(bearer))):
             return caller
         token = url_token or bearer
-        if not token:
-            raise GatewayError(Code.UNAUTHORIZED, "send `Authorization: Bearer <key or token>`")
         if token.startswith(_CAPABILITY_PREFIX):
             return Caller("capability", DEFAULT_KEY, _NOTHING, capability=token)
-        return self._holder_of(token)
+        try:
+            return await self._holder_of(token, jwts)
+        except GatewayError as error:
+            # A credential that is none of ours may be the host application's.
+            if signed_in_user is None or error.code is not Code.UNAUTHORIZED:
+                raise
+        return self._signed_in(await signed_in_user())
 
     def caller_for(self, identity: Identity) -> Caller:
         """Give an identity the rights that its key has now."""
@@ -179,10 +197,21 @@ class Authenticator:
         former_scopes = self._former_scopes if key_name == DEFAULT_KEY and not grant else ()
         return Caller(credential_id, key_name, key, grant, subject, former_scopes=former_scopes)
 
-    def _holder_of(self, token: str) -> Caller:
-        if self._tokens is None:
-            raise bad_credential()
-        grant = self._tokens.verify(token)
+    def _signed_in(self, subject: str) -> Caller:
+        """Treat a user of the host application as the holder of a token of the default key."""
+        expires_at = int(time.time()) + _SIGNED_IN_SECONDS
+        grant = user_grant(DEFAULT_KEY, self._keys[DEFAULT_KEY], subject, subject, expires_at)
+        grant = grant._replace(restart=True, background=True)  # nobody could grant them otherwise
+        caller = self.caller_for(Identity("token", DEFAULT_KEY, grant, subject))
+        return caller._replace(credential_digest=digest_of(f"{self._token_secret}\n{subject}"))
+
+    async def _holder_of(self, token: str, jwts: JwtVerifier) -> Caller:
+        if not token:
+            raise GatewayError(Code.UNAUTHORIZED, "send `Authorization: Bearer <key or token>`")
+        if (grant := await jwts.verify(token, self._keys)) is None:
+            if self._tokens is None:
+                raise bad_credential()
+            grant = self._tokens.verify(token)
         subject = None if grant.subject == grant.token_id else grant.subject
         caller = self.caller_for(Identity("token", grant.key_name, grant, subject))
         return caller._replace(credential_digest=digest_of(token))

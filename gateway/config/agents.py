@@ -1,11 +1,13 @@
 """The `[agents.<name>]` and `[tools.<name>]` sections."""
 
+from collections.abc import Callable
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from gateway.config.presets import Preset
 from gateway.model.config_fields import (
@@ -26,9 +28,9 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _KINDS = ("url", "mcp_url", "mcp_command", "agent", "builtin")
 _MCP = ("mcp_url", "mcp_command")
 _ONLY_FOR = {
-    "description": ("url", "agent"),
-    "parameters": ("url", "agent"),
-    "idempotent": ("url", *_MCP),
+    "description": ("url", "agent", "function"),
+    "parameters": ("url", "agent", "function"),
+    "idempotent": ("url", *_MCP, "function"),
     "headers": ("url", "mcp_url"),
     "headers_env": ("url", "mcp_url"),
     "allow": _MCP,
@@ -70,6 +72,8 @@ class ToolSettings(Model):
     """The agent that answers each call, in a nested run."""
     builtin: Literal["word_count"] | None = None
     """A harmless tool that comes with the gateway, for trying an agent out."""
+    function: SkipJsonSchema[Callable[[Any], Any] | None] = Field(None, exclude=True)
+    """What performs the calls of a function that was given to `create_app`. No file can set it."""
 
     timeout_seconds: PositiveSeconds = 30
     """How many seconds one call may take; for an agent the default is 300."""
@@ -105,7 +109,7 @@ class ToolSettings(Model):
 
     @property
     def reaches_outside(self) -> bool:
-        return bool(self.url) or self.is_mcp
+        return bool(self.url or self.function) or self.is_mcp
 
     @property
     def all_headers(self) -> dict[str, str]:
@@ -139,13 +143,16 @@ class ToolSettings(Model):
     def _one_kind(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        kinds = [kind for kind in _KINDS if kind in data]
+        kinds = [kind for kind in ("function", *_KINDS) if kind in data]
+        if "function" in data and len(kinds) > 1:
+            raise ValueError(f"this names a function of the application; leave out {kinds[1]}")
         if len(kinds) != 1:
             cls._known_keys_only(data)  # type: ignore[operator]  # a misspelt kind says more
             raise ValueError(f"give exactly one of {', '.join(_KINDS)}")
         for key, its_kinds in _ONLY_FOR.items():
             if key in data and kinds[0] not in its_kinds:
-                raise ValueError(f"{key} applies only beside {' or '.join(its_kinds)}")
+                keys = (kind for kind in its_kinds if kind in _KINDS)
+                raise ValueError(f"{key} applies only beside {' or '.join(keys)}")
         return {"timeout_seconds": _AGENT_TIMEOUT_SECONDS} | data if "agent" in data else data
 
     @field_validator("needs_approval", "idempotent", mode="before")

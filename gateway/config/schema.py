@@ -1,15 +1,18 @@
 """The configuration, section by section."""
 
 import re
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
 from gateway.config.aliases import AliasName, AliasSettings, alias_name_for
 from gateway.config.billing import PriceSettings, UsageSettings
+from gateway.config.hooks import HookSettings
 from gateway.config.keys import KeySettings, check_distinct, keys_in
 from gateway.config.redis_url import check_redis_url
 from gateway.config.secret_files import with_files_read
@@ -45,6 +48,8 @@ class AuthSettings(Model):
     key_list: FromEnv | None = Field(None, alias="api_keys_env")
     token_secret: FromEnv | None = Field(None, alias="token_secret_env")
     allow_unauthenticated: bool = False
+    identify: SkipJsonSchema[Callable[[Any], Any] | None] = Field(None, exclude=True)
+    """The function that was given to `create_app`. Its users belong to the default key."""
     tokens_may_use_urls: bool = False
 
     @property
@@ -104,6 +109,8 @@ class Config(Model):
     models: dict[AliasName, AliasSettings] = {}
     agents: dict[Name, AgentSettings] = {}
     tools: dict[Name, ToolSettings] = {}
+    hooks: HookSettings = HookSettings.model_construct()
+    """The webhook that is told of each finished stream."""
     keys: dict[Name, KeySettings] = {}
     prices: dict[str, PriceSettings] | None = None
     usage: UsageSettings | None = None
@@ -111,14 +118,14 @@ class Config(Model):
     @property
     def all_keys(self) -> dict[str, KeySettings]:
         """With `auth`'s keys as one admin, unless `[keys.default]` gives them other terms."""
-        if self.auth.key_list is None:
+        if not (self.auth.key_list or self.auth.identify):
             return self.keys
         default = KeySettings.model_construct(key_list=self.auth.key_list, admin=True)
         return {DEFAULT_KEY: default} | self.keys
 
     @property
     def has_keys(self) -> bool:
-        return bool(self.auth.key_list or self.keys)
+        return bool(self.auth.key_list or self.auth.identify or self.keys)
 
     @property
     def counts_cost(self) -> bool:
@@ -172,6 +179,13 @@ class Config(Model):
             reason = f"this is the name of the keys in {usual.variable}; use those, or another name"
             raise FieldError(("keys", DEFAULT_KEY), reason)
         check_distinct(self.all_keys)
+        return self
+
+    @model_validator(mode="after")
+    def _keys_can_be_used(self) -> Self:
+        for name, key in self.keys.items():
+            if not (key.key_list or key.jwks_url or (name == DEFAULT_KEY and self.auth.identify)):
+                raise FieldError(("keys", name, "key_env"), "this field is required")
         return self
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ from gateway.util.jsonio import JsonObject
 # By the path of a table, in which `*` is any name: its secrets, without `_env` or `_file`.
 _SECRETS = {
     ("auth",): ("api_keys", "token_secret"),
+    ("hooks",): ("secret",),
     ("keys", "*"): ("key",),
     ("providers", "*"): ("api_key", "headers"),
     ("tools", "*"): ("headers", "secrets"),

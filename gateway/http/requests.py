@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from starlette.requests import Request as HttpRequest
 from gateway.auth.callers import Caller
 from gateway.auth.permissions import end_user
 from gateway.config.schema import Config
+from gateway.http.identify import signed_in_user
 from gateway.model.errors import Code, GatewayError, invalid
 from gateway.model.validation import unknown
 from gateway.service.load_shedding import Upload
@@ -61,7 +63,9 @@ async def caller_of(http: HttpRequest) -> Caller:
     # Anthropic's SDKs send their key in a header of its own.
     authorization = headers.get("authorization") or f"Bearer {headers.get('x-api-key', '')}"
     route = http.scope["route"].path
-    caller = await service_of(http).authenticate(authorization, query.get("token"), route)
+    config = config_of(http)
+    user = partial(signed_in_user, http, config) if config.auth.identify else None
+    caller = await service_of(http).authenticate(authorization, query.get("token"), route, user)
     if (name := caller.key.subject_header) and not caller.is_end_user:
         # Starlette reads a header as Latin-1, and clients write a user's name in UTF-8.
         named = headers.get(name, "").encode("latin-1").decode(errors="backslashreplace")

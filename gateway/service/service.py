@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asyncc
 from typing import Literal, NoReturn
 
 from gateway.auth.browser_tokens import MintedToken, TokenRequest
-from gateway.auth.callers import Caller
+from gateway.auth.callers import Caller, SignedInUser
+from gateway.auth.jwks import JwtVerifier
 from gateway.auth.permissions import check_mintable
 from gateway.billing.billing import Billing
 from gateway.config.reloading import taking_effect
@@ -37,6 +38,7 @@ class Service:
 
     def __init__(self, config: Config) -> None:
         self._observer = Observer()
+        self._jwts = JwtVerifier()
         self._store = store = _store(config)
         self._reloader = RuntimeReloader(self._runtime_of(config))
         self._manager = GenerationManager(store, self._observer)
@@ -89,11 +91,16 @@ class Service:
     # Callers.
 
     async def authenticate(
-        self, authorization: str | None, url_token: str | None, route: str
+        self,
+        authorization: str | None,
+        url_token: str | None,
+        route: str,
+        user: SignedInUser | None,
     ) -> Caller:
         """Say who holds a credential. `route` is for the log line about a bad one."""
+        authenticator = self._reloader.current.authenticator
         try:
-            return self._reloader.current.authenticator.authenticate(authorization, url_token)
+            return await authenticator.authenticate(authorization, url_token, self._jwts, user)
         except GatewayError as error:
             self._observer.credential_refused(route, error.reason)
             raise

@@ -6,13 +6,20 @@ from contextlib import contextmanager
 
 import structlog
 import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from tests.support.servers import eventually
 
 
+def around(llm, *routes):
+    """Make a host that has the gateway at `/llm`."""
+    return Starlette(routes=[Mount("/llm", llm), *routes], lifespan=llm.lifespan)
+
+
 @contextmanager
 def hosted(app):
-    """Gives its address."""
+    """Serve an application in a thread, and give its address."""
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

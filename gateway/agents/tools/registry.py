@@ -70,6 +70,9 @@ class ToolRegistry:
             self._connections.push_async_callback(endpoint.aclose)
             declaration = _declare(section, settings.description, settings.parameters)
             return AgentTool(declaration, settings, endpoint.post)
+        if settings.function:
+            declaration = _declare(section, settings.description, settings.parameters)
+            return AgentTool(declaration, settings, settings.function)
         if settings.agent:
             description = settings.description or self._agents[settings.agent].description
             declaration = _declare(section, description, settings.parameters or _PROMPT)
