@@ -8,6 +8,7 @@ from contextlib import aclosing, suppress
 
 import httpx
 
+from gateway.billing.token_estimates import output_bytes
 from gateway.model.config_fields import redact
 from gateway.model.errors import Code, GatewayError
 from gateway.model.event_kinds import KINDS
@@ -17,7 +18,10 @@ from gateway.model.messages import BLOCKS_VERSION
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import http_error
-from gateway.upstream.provider import Outgoing, Provider
+from gateway.providers.parsing.rewriter import Rewriter
+from gateway.upstream.joins import Join
+from gateway.upstream.provider import Outgoing
+from gateway.upstream.request_encoder import RequestEncoder
 from gateway.upstream.transport import NETWORK_ERRORS, chunks_of
 from gateway.upstream.watchdog import Watchdog
 from gateway.util import jsonio
@@ -29,6 +33,8 @@ _MAX_MESSAGE_LENGTH = 1000
 # A connection can be used again only once its body has been read to the end, which may come a
 # moment after the answer's last frame.
 _LINGER_SECONDS = 0.2
+_COUNT_SECONDS = 1
+_MAX_RESPONSES = 8  # Gemini gives a long answer in several
 _PARAMETER = re.compile(rb'"param": ?"([!#-~]{1,100})"')
 _MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI quotes a bad key as sk-ab***yz
 
@@ -37,10 +43,15 @@ class Attempt:
     """Sends one encoded request, and turns the response into events and a result."""
 
     def __init__(
-        self, provider: Provider, outgoing: Outgoing, used_call_ids: frozenset[str]
+        self,
+        encoder: RequestEncoder,
+        used_call_ids: frozenset[str],
+        earlier_text: str = "",
+        join: Join | None = None,
     ) -> None:
-        self.provider = provider
-        self.outgoing = outgoing
+        """An attempt that continues `earlier_text` emits nothing until its `join` is made."""
+        self.provider = provider = encoder.target.provider
+        self.outgoing = outgoing = encoder.outgoing
         self.model = outgoing.draft.model
         self.request_id: str | None = None
         self.rejection = ""
@@ -48,19 +59,40 @@ class Attempt:
         self.has_response = False
         """Whether the provider has accepted the request."""
         self.has_content = False
+        self.has_final_count = False
+        """Whether the response was read to its end, where a provider gives its count."""
+        self.awaits_count = False
+        """Whether to wait a moment for that count if the attempt is cancelled."""
         limits = provider.limits
         names = {sent: own for own, sent in outgoing.draft.sent_names.items()}
-        self.accumulator = Accumulator(limits.max_arguments_bytes, used_call_ids, tool_names=names)
+        rewriter = None
+        if (stop := outgoing.draft.gateway_stop) or earlier_text:
+            stages = [join] if join else []
+            rewriter = Rewriter(stages, stop=stop, earlier_text=earlier_text)
+        self.accumulator = Accumulator(
+            limits.max_arguments_bytes, used_call_ids, tool_names=names, rewriter=rewriter
+        )
+        self._encoder = encoder
+        self._join = join
+        self._before_join: list[LiveEvent] = []
+        self._responses_left = _MAX_RESPONSES
+        self._bytes_left = limits.max_stream_bytes
         self._parser = outgoing.parser(self.accumulator, limits.max_frame_bytes)
         self._credentials: dict[str, str] = {}
         self._code: Code | None = None
         self._status: int | None = None
         self._began_at = time.monotonic()
+        self._answered_after: float | None = None
 
     @property
     def seconds(self) -> float:
         """The time since the attempt began."""
         return time.monotonic() - self._began_at
+
+    @property
+    def thinking_seconds(self) -> float:
+        """The time until the first text or call, or until now if neither has come."""
+        return self.seconds if self._answered_after is None else self._answered_after
 
     async def run(
         self,
@@ -73,16 +105,25 @@ class Attempt:
 
         def deliver() -> None:
             events = self.accumulator.take_events()
-            if not self.has_content and self._has_read_content(events):
-                self.has_content = True
-                watchdog.heard_content()
-                on_first_token(self.seconds)
+            if self._answered_after is None:
+                if self.accumulator.answer.has_begun or isinstance(
+                    self.accumulator.parts.last, Call
+                ):
+                    self._answered_after = self.seconds
+                if not self.has_content and self._has_read_content(events):
+                    self.has_content = True
+                    watchdog.heard_content()
+                    on_first_token(self.seconds)
+            if self._join:
+                events = self._after_join(self._join, events)
             if events:
                 emit(events)
 
         try:
             await self._receive(deliver, watchdog)
-            return self._done(self._parser.finish())
+            done = self._done(self._parser.finish())
+            self.has_final_count = not self._parser.stopped_early
+            return done
         except GatewayError as error:
             secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
             error.reason = _redacted(error.reason, secrets)
@@ -103,15 +144,16 @@ class Attempt:
         return self._done("cancelled")
 
     async def _receive(self, deliver: Callable[[], None], watchdog: Watchdog) -> None:
-        response = None
+        outgoing: Outgoing | None = self.outgoing
         try:
             async with watchdog.watching():
-                response = await self._post()
-                async with aclosing(response):
-                    if not response.is_success:
-                        raise await self._rejected(response)
-                    self.has_response = True
-                    await self._pump(chunks_of(response), watchdog, deliver)
+                while outgoing:
+                    async with aclosing(await self._post(outgoing)) as response:
+                        if not response.is_success:
+                            raise await self._rejected(response)
+                        self.has_response = True
+                        await self._pump(chunks_of(response), watchdog, deliver)
+                    outgoing = self._request_for_more()
         except (*NETWORK_ERRORS, TimeoutError) as error:
             # aiohttp and asyncio keep the error, and its traceback holds them and this attempt.
             # That cycle would keep the whole answer in memory until the next full collection.
@@ -119,14 +161,25 @@ class Attempt:
             if self._parser.complete:
                 return
             if isinstance(error, NETWORK_ERRORS):
-                raise _network_error(error, connected=response is not None) from error
+                raise _network_error(error, connected=self.has_response) from error
             raise watchdog.error() from None
 
-    async def _post(self) -> httpx.Response:
+    def _request_for_more(self) -> Outgoing | None:
+        """The next request, if the provider gives this answer in several responses."""
+        limit, usage = self.outgoing.draft.request.max_tokens, self.accumulator.usage
+        left = limit - (usage["output"] if usage else 0) if limit else None
+        self._responses_left -= 1
+        if self._parser.complete or not self._responses_left or (left is not None and left <= 0):
+            return None
+        if not (fields := self._parser.continuation()):
+            return None
+        outgoing = self._encoder.with_limit(left)
+        return outgoing._replace(body=jsonio.dumps(jsonio.loads(outgoing.body) | fields))
+
+    async def _post(self, outgoing: Outgoing) -> httpx.Response:
         adapter = self.provider.adapter
-        url, body = self.outgoing.url, self.outgoing.body
-        self._credentials = await adapter.credentials(url, body)
-        response = await self.provider.post(self.outgoing, self._credentials)
+        self._credentials = await adapter.credentials(outgoing.url, outgoing.body)
+        response = await self.provider.post(outgoing, self._credentials)
         self.request_id = response.headers.get(adapter.request_id_header)
         return response
 
@@ -142,23 +195,56 @@ class Attempt:
         self, chunks: AsyncIterator[bytes], watchdog: Watchdog, deliver: Callable[[], None]
     ) -> None:
         parser = self._parser
-        bytes_left = self.provider.limits.max_stream_bytes
-        async for chunk in chunks:
-            watchdog.heard_bytes()
-            bytes_left -= len(chunk)
-            if bytes_left < 0:
-                raise self.provider.limits.stream_too_large()
-            parser.feed(chunk)
-            deliver()
-            if parser.complete:
-                watchdog.allow_only(_LINGER_SECONDS)
-                async for _ in chunks:
-                    pass
+        try:
+            async for chunk in chunks:
+                watchdog.heard_bytes()
+                self._bytes_left -= len(chunk)
+                if self._bytes_left < 0:
+                    raise self.provider.limits.stream_too_large()
+                parser.feed(chunk)
+                deliver()
+                if parser.complete:
+                    if parser.stopped_early:
+                        return  # closing the connection stops the model
+                    watchdog.allow_only(_LINGER_SECONDS)
+                    async for _ in chunks:
+                        pass
+        except asyncio.CancelledError:
+            if self.awaits_count and self._answered_after is not None and not parser.complete:
+                await self._read_on_for_count(chunks)
+            self.has_final_count = parser.complete and not parser.stopped_early
+            raise
+
+    async def _read_on_for_count(self, chunks: AsyncIterator[bytes]) -> None:
+        """A caller who has all the text may leave just before the count of hidden thinking comes.
+
+        More output shows that the count is far off, so that ends the wait and Stop stays quick.
+        """
+        written = output_bytes(self.accumulator.parts)
+        with suppress(TimeoutError, GatewayError, *NETWORK_ERRORS):
+            async with asyncio.timeout(_COUNT_SECONDS):
+                async for chunk in chunks:
+                    self._parser.feed(chunk)
+                    if self._parser.complete or output_bytes(self.accumulator.parts) > written:
+                        return
+
+    def _after_join(self, join: Join, events: list[LiveEvent]) -> list[LiveEvent]:
+        """Hold events back until the join is made.
+
+        Thinking is then left out, since it is about going on and would split the client's text.
+        """
+        self._before_join += events
+        if not join.is_made:
+            return []
+        held, self._before_join, self._join = self._before_join, [], None
+        first_text = next((at for at, e in enumerate(held) if e["type"] == "delta"), len(held))
+        return [e for at, e in enumerate(held) if at > first_text or not _is_thinking(e)]
 
     def _has_read_content(self, events: list[LiveEvent]) -> bool:
-        """Comments, pings and counts are no content. A call is, even one with no live events."""
-        is_call = isinstance(self.accumulator.parts.last, Call)
-        return is_call or any(KINDS[event["type"]].is_content for event in events)
+        """Comments, pings and counts are no content. Calls are, and so is held-back text."""
+        if self._answered_after is not None:
+            return True
+        return any(KINDS[event["type"]].is_content for event in events)
 
     def _done(self, reason: FinishReason) -> Done:
         origin = self.provider.adapter.origin(self.model)
@@ -177,17 +263,19 @@ class Attempt:
             model=self.model,
             message=turn,
         )
-        if self.accumulator.response_model:
-            done["responseModel"] = self.accumulator.response_model
-        if self.accumulator.invalid_calls:
-            done["invalidToolCalls"] = self.accumulator.invalid_calls
-        self._parser.artifacts.add_to(done)
+        self._parser.add_to(done)
         return done
 
     def _sealed(self, blocks: list[JsonObject], origin: str) -> JsonObject:
         data, signer = jsonio.dumps(blocks).decode(), self.provider.signer
         sealed = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
         return sealed | {"seal": signer.seal(origin, data)} if signer else sealed
+
+
+def _is_thinking(event: LiveEvent) -> bool:
+    if event["type"] == "passthrough":
+        return event["block"]["type"] in ("thinking", "redacted_thinking")
+    return event["type"] == "reasoning"
 
 
 async def _short_body(response: httpx.Response) -> bytes:

@@ -64,11 +64,15 @@ class Provider:
         return profile
 
     def encode(
-        self, request: Request, model: str, overrides: Sequence[ProfileOverride] = ()
+        self,
+        request: Request,
+        model: str,
+        overrides: Sequence[ProfileOverride] = (),
+        prefill: str = "",
     ) -> Outgoing:
         """Adapt and serialize a request. Raises `unsupported` if the model cannot honour it."""
         profile = self.profile(request, model, overrides)
-        draft = self.adapter.draft(request, model, profile)
+        draft = self.adapter.draft(request, model, profile, prefill)
         body = self.adapter.body(draft)
         if options := request.provider_options.get(self.settings.type):
             body = jsonio.deep_merge(body, options.body)

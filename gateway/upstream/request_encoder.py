@@ -8,6 +8,7 @@ from gateway.providers.profiles.overrides import (
     override_from_rejection,
 )
 from gateway.upstream.failover import UnsuitedError
+from gateway.upstream.provider import Outgoing
 from gateway.upstream.routing import Target
 
 _MAX_OVERRIDES = 5  # a provider names one parameter at a time
@@ -23,17 +24,25 @@ class RequestEncoder:
         self._original = self._request = request
         self._overrides: list[ProfileOverride] = []
 
-    def encode(self, request: Request) -> None:
+    def encode(self, request: Request, prefill: str = "") -> None:
         """Make `outgoing` from a variant of the request, such as one with a lower limit."""
-        if request is not self._request:
-            self.outgoing = self.target.provider.encode(request, self.target.model, self._overrides)
+        if request is not self._request or prefill or self.outgoing.draft.prefill:
+            provider, model = self.target.provider, self.target.model
+            self.outgoing = provider.encode(request, model, self._overrides, prefill)
             self._request = request
+
+    def with_limit(self, max_tokens: int | None) -> Outgoing:
+        """A copy of `outgoing` with a lower output limit."""
+        request, prefill = self._request.capped(max_tokens), self.outgoing.draft.prefill
+        return self.target.provider.encode(request, self.target.model, self._overrides, prefill)
 
     def learn(self, error: GatewayError, rejection: str) -> bool:
         """Change `outgoing` as the provider's `rejection` suggests, and return whether it did.
 
         Raises `UnsuitedError` if the rejection shows that the model cannot honour the request.
         """
+        if self.outgoing.draft.prefill:  # which may itself be the cause, and has an alternative
+            return False
         override = self._override_from(error, rejection)
         if override is None or len(self._overrides) >= _MAX_OVERRIDES:
             return False

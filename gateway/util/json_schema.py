@@ -93,6 +93,14 @@ def check_schema(schema: JsonObject) -> None:
     _parts(schema)
 
 
+def check_form(schema: JsonObject) -> None:
+    """Raise ValueError unless `schema` is a valid JSON Schema, of any type."""
+    try:
+        _check_form(schema, _dialect(schema))
+    except RecursionError:
+        raise ValueError("the schema is nested too deeply") from None
+
+
 def check_patterns(schema: JsonObject) -> None:
     """Raise ValueError for a pattern that input could not be checked against."""
     for part in _parts(schema):
@@ -101,7 +109,7 @@ def check_patterns(schema: JsonObject) -> None:
                 raise ValueError(f"the pattern {pattern[:80]!r} is invalid or repeats too much")
 
 
-def validation_error(value: JsonObject, schema: JsonObject, seconds: float) -> str | None:
+def validation_error(value: Any, schema: JsonObject, seconds: float) -> str | None:
     """Say why `value` does not fit `schema`, if so. Raises TimeoutError after `seconds`."""
     try:
         timed = _timed(schema, time.thread_time() + seconds)

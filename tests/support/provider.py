@@ -11,9 +11,10 @@ import socket
 import struct
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 
+from gateway.upstream.continuation import REPEAT_AND_GO_ON
 from tests.support.threaded import LocalServer
 from tests.support.wires import WIRES, Answer, render
 
@@ -63,6 +64,44 @@ class Dripping:
     """A 200, and then these bytes again and again until the gateway hangs up."""
 
     data: bytes
+
+
+@dataclass
+class Continuing:
+    """The rest of an answer, for a request with a prefill or one that asks to repeat and go on."""
+
+    answer: Answer
+
+    def __call__(self, request):
+        return continued(self.answer, request)
+
+
+def continued(answer, request):
+    """What a model that means to give `answer` says to `request`, which may continue it."""
+    body = request.body
+    *_, before, last = [None, *(body.get("messages") or body.get("contents") or body["input"])]
+    if last.get("role") in ("assistant", "model"):
+        prefill = _text_in(last)
+        assert answer.text.startswith(prefill), (prefill, answer.text)
+        return replace(answer, text=answer.text.removeprefix(prefill), reasoning="")
+    if quote := _text_in(last).partition(REPEAT_AND_GO_ON)[2]:
+        written = _text_in(before)
+        assert answer.text.startswith(written), (written, answer.text)
+        return replace(answer, text=quote + answer.text.removeprefix(written))
+    return answer
+
+
+def _text_in(message):
+    content = message.get("content") or message.get("parts") or ""
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+
+
+@dataclass
+class Cut:
+    """The first frames of an answer, and then a clean end of the body."""
+
+    answer: Answer
+    frames: int
 
 
 class Held:
@@ -197,7 +236,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._start(200, {"x-request-id": "req_fake", "request-id": "req_fake"})
             answer = reply if isinstance(reply, Answer) else reply.answer
-            self._stream(self.server.frames(request.wire, answer), reply)
+            frames = self.server.frames(request.wire, answer)
+            self._stream(frames[: reply.frames] if isinstance(reply, Cut) else frames, reply)
         self.wfile.write(b"0\r\n\r\n")
 
     def _stream(self, frames, reply):
