@@ -79,20 +79,26 @@ def check(file: Path | None, config: Path | None, host: str, workers: int) -> No
 @click.argument("model")
 @_config_option
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
-def probe(model: str, config: Path | None, as_json: bool) -> None:
+@click.option(
+    "--record",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Save the provider's exchanges there, without credentials, for a `replay` provider.",
+)
+def probe(model: str, config: Path | None, as_json: bool, record: Path | None) -> None:
     """Try MODEL with a few small requests, and print what works.
 
     MODEL is `provider/model-id` or an alias. The provider charges for the requests.
     """
     with _one_line_errors():
-        results = asyncio.run(_probe(load_config(config, os.environ), model, as_json))
+        results = asyncio.run(_probe(load_config(config, os.environ), model, as_json, record))
     if any(result.status == "failed" for result in results):
         raise SystemExit(1)
 
 
-async def _probe(config: Config, model: str, as_json: bool) -> list[Result]:
+async def _probe(config: Config, model: str, as_json: bool, record: Path | None) -> list[Result]:
     results: list[Result] = []
-    async for result in run_checks(config, model):
+    async for result in run_checks(config, model, record):
         if not as_json:
             click.echo(report.row(result, with_heading=not results))
         results.append(result)

@@ -18,10 +18,15 @@ class AliasSettings(Preset):
     """One name for a list of targets, and for the options that they are asked with."""
 
     targets: list[str] = Field(min_length=1)
+    """The models to ask, each as `provider/model-id`, in the order of fallback."""
     weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
+    """Each target's share of the conversations; a target without one is only a fallback."""
     skip_after_failures: PositiveInt = 3
+    """After how many failed requests in a row a target goes to the end of the list."""
     skip_seconds: Seconds = 30
+    """How many seconds such a target stays there before it is tried again."""
     first_token_seconds: PositiveSeconds | None = None
+    """How many seconds a target may give no content, in place of its provider's setting."""
 
     @model_validator(mode="after")
     def _weighs_its_targets(self) -> Self:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from gateway.model.events import Done
 from gateway.probe.session import CheckError, Session
-from gateway.util import jsonio, png
+from gateway.util import png
 
 _SUM = "What is 17 + 26? Answer briefly."
 _CITY = {
@@ -41,7 +40,7 @@ async def _thinking_off(session: Session) -> str:
 
 
 async def _tool_loop(session: Session) -> str:
-    """With thinking, since a replay of signed thinking is what providers refuse most often."""
+    """Run a tool loop with thinking, whose signatures are what providers reject most often."""
     question = {"role": "user", "content": "What is the weather in London?"}
     options = {"tools": [_WEATHER], "reasoning": True}
     done = await session.ask({"messages": [question], **options})
@@ -63,12 +62,11 @@ async def _tool_loop(session: Session) -> str:
 
 async def _structured(session: Session) -> str:
     prompt = "What is the capital of France?"
-    text = _answer(await session.ask({"prompt": prompt, "responseSchema": _CITY}))
-    with suppress(ValueError):
-        match jsonio.loads(text):
-            case {"city": str(), **others} if not others:
-                return ""
-    raise CheckError(f"the answer does not fit the schema: {_quoted(text)}")
+    done = await session.ask({"prompt": prompt, "responseSchema": _CITY})
+    if "object" not in done:
+        text = done["message"]["content"]
+        raise CheckError(f"the answer does not fit the schema: {_quoted(text)}")
+    return ""
 
 
 async def _image(session: Session) -> str:
@@ -85,7 +83,7 @@ async def _image(session: Session) -> str:
 
 
 async def _search(session: Session) -> str:
-    """With a second turn, since a provider is strict about how its results come back."""
+    """Search and then ask again, since a provider is strict about how its results come back."""
     question = {"role": "user", "content": "Search the web for today's news, and cite one story."}
     options = {"providerTools": ["web_search"]}
     done = await session.ask({"messages": [question], **options})
@@ -105,6 +103,16 @@ async def _stop(session: Session) -> str:
     raise CheckError("the answer ended before Stop could act; is a proxy buffering the stream?")
 
 
+async def _recovery(session: Session) -> str:
+    question = {"prompt": "Describe the sea in three short sentences."}
+    text = (await session.ask(question))["message"]["content"]
+    start = text[: len(text) // 2]
+    done = await session.go_on(question, start)
+    if not done["message"]["content"].removeprefix(start).strip():
+        raise CheckError(f"the model added nothing to {_quoted(start)}")
+    return ""
+
+
 CHECKS: dict[str, Callable[[Session], Awaitable[str]]] = {
     "text": _text,
     "thinking on": _thinking_on,
@@ -114,6 +122,7 @@ CHECKS: dict[str, Callable[[Session], Awaitable[str]]] = {
     "image": _image,
     "search": _search,
     "stop": _stop,
+    "recovery": _recovery,
 }
 
 
@@ -136,5 +145,5 @@ def _quoted(text: str) -> str:
 
 
 def _red_square(side: int = 64) -> str:
-    """Some hosts refuse an image of only a few pixels."""
+    """A PNG in base64. It is not tiny, since some hosts reject an image of a few pixels."""
     return png.from_rows([b"\xff\0\0" * side] * side)

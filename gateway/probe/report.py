@@ -38,5 +38,5 @@ def as_json(model: str, results: list[Result]) -> str:
 
 
 def _printable(text: str) -> str:
-    """A provider's words must not reach a terminal as control codes."""
+    """Blank out control codes, which a provider's words must not send to a terminal."""
     return "".join(char if char.isprintable() else " " for char in text)

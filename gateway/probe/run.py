@@ -1,10 +1,12 @@
 """Runs the checks in turn, on a service of their own."""
 
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import structlog
 
+from gateway.config.aliases import alias_name_for
 from gateway.config.schema import Config
 from gateway.model.errors import ConfigError, GatewayError
 from gateway.model.events import RequestWarning
@@ -16,6 +18,8 @@ from gateway.service.service import Service
 
 
 class Result(NamedTuple):
+    """How one check went."""
+
     check: str
     status: Literal["ok", "adapted", "failed", "skipped"]
     notes: list[str]
@@ -26,24 +30,30 @@ class Result(NamedTuple):
     output_tokens: int = 0
 
 
-async def run_checks(config: Config, model: str) -> AsyncIterator[Result]:
-    """If the first check cannot get an answer at all, the others would only repeat its error."""
+async def run_checks(
+    config: Config, model: str, record: Path | None = None
+) -> AsyncIterator[Result]:
+    """Give each check's result, and save the provider's exchanges in the folder `record`.
+
+    If the first check gets no answer at all, the others are skipped: they would repeat its error.
+    """
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the results say it all
-    service = Service(_standalone(config))
+    service = Service(_standalone(config, record))
+    alias = config.models.get(alias_name_for(model, config.models) or "")
     async with service.running():
         try:
             service.targets(model)
         except GatewayError as error:
             raise ConfigError(error.reason) from None
         first, *others = CHECKS
-        yield (basic := await _run(first, Session(service, model)))
+        yield (basic := await _run(first, Session(service, model, alias)))
         for name in others:
             if basic.code:
                 yield Result(name, "skipped", [])
             elif name == "search" and not _has_search(service, model):
                 yield Result(name, "skipped", ["this model has no search"])
             else:
-                yield await _run(name, Session(service, model))
+                yield await _run(name, Session(service, model, alias))
 
 
 def _has_search(service: Service, model: str) -> bool:
@@ -56,10 +66,12 @@ def _has_search(service: Service, model: str) -> bool:
     return False
 
 
-def _standalone(config: Config) -> Config:
-    """A probe needs neither a deployment's stores nor its tools, and is not held to its rate."""
+def _standalone(config: Config, record: Path | None) -> Config:
+    """Leave out a deployment's stores, tools and rate limit, which a probe does not need."""
+    recording = {"record": str(record)} if record else {}
     changes = {
-        "streams": type(config.streams)(),
+        "providers": {n: each.model_copy(update=recording) for n, each in config.providers.items()},
+        "streams": type(config.streams).model_validate({"store": "memory"}),
         "limits": config.limits.model_copy(update={"requests_per_minute": None}),
         "agents": {},
         "tools": {},

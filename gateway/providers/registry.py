@@ -14,6 +14,7 @@ from gateway.providers.gemini.adapter import GeminiAdapter
 from gateway.providers.ollama.adapter import OllamaAdapter
 from gateway.providers.openai_chat.adapter import ChatAdapter
 from gateway.providers.openai_responses.adapter import ResponsesAdapter
+from gateway.providers.replay.replayer import ReplaySettings
 from gateway.providers.sandbox.adapter import SandboxAdapter
 from gateway.providers.settings import ProviderSettings
 from gateway.util.jsonio import JsonObject
@@ -30,6 +31,8 @@ ADAPTERS: dict[ProviderType, type[Adapter[Any]]] = {
 
 
 def adapter_for(name: str, settings: ProviderSettings) -> Adapter[ProviderSettings]:
+    if isinstance(settings, ReplaySettings):  # it speaks the wire of the provider that it replays
+        settings = settings.recorded_settings({k: a.settings_type for k, a in ADAPTERS.items()})
     return ADAPTERS[settings.type](name, settings)
 
 
@@ -44,6 +47,8 @@ def usual_sections(env: Mapping[str, str]) -> dict[str, JsonObject]:
 
 def _read_section(section: Any, info: ValidationInfo) -> ProviderSettings:
     kind = section.get("type") if isinstance(section, dict) else None
+    if kind == "replay":
+        return ReplaySettings.model_validate(section, context=info.context)
     adapter = next((adapter for name, adapter in ADAPTERS.items() if name == kind), None)
     if adapter is None:  # without its other keys, the complaint is about `type`
         return ProviderSettings.model_validate({"type": kind} if kind else section)

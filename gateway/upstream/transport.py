@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 
 import aiohttp.http
 import httpx
+import httpx2
 from yarl import URL
 
 from gateway.model.errors import ConfigError
@@ -58,7 +59,7 @@ class Transport(httpx.AsyncBaseTransport):
     ) -> None:
         """`may_resend` is not for a tool: one that hangs up may already have acted."""
         self._may_resend = may_resend
-        self._proxy = _proxy_for(url)
+        self._proxy = proxy_for(url)
         self._tls = _tls_context(ca_bundle) if urlsplit(url).scheme == "https" else True
         self._timeout = aiohttp.ClientTimeout(connect=connect_timeout_seconds)
 
@@ -170,21 +171,33 @@ def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
     return aiter(cast(httpx.AsyncByteStream, response.stream))
 
 
-def _proxy_for(url: str) -> str | None:
-    parts = urlsplit(url)
-    proxy = urllib.request.getproxies().get(parts.scheme)
-    if not proxy or is_loopback(parts.hostname or "") or urllib.request.proxy_bypass(parts.netloc):
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for `url`, unless `NO_PROXY` exempts it."""
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(urlsplit(url).scheme) or proxies.get("all")
+    if not proxy or is_loopback(urlsplit(url).hostname or ""):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    from requests.utils import should_bypass_proxies  # slow to import, and seldom needed
+
+    if should_bypass_proxies(url, no_proxy=proxies.get("no", "").replace("*.", ".")):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
+        raise ConfigError(
+            f"the proxy for {urlsplit(url).hostname} is {scheme}, which is not supported; "
+            "set HTTPS_PROXY to an HTTP proxy, or add the host to NO_PROXY"
+        )
+    return proxy
 
 
 @cache  # reading the certificates takes longer than the rest of start-up
 def _tls_context(ca_bundle: str | None) -> ssl.SSLContext:
+    """Trust `ca_bundle`, or else `SSL_CERT_FILE`, or else the system's own store."""
     try:
         return (
             ssl.create_default_context(cafile=ca_bundle)
             if ca_bundle
-            else httpx.create_ssl_context()
+            else httpx2.create_ssl_context()
         )
     except OSError as error:
         raise ConfigError(

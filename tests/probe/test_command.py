@@ -26,7 +26,7 @@ def test_the_sandbox_passes_with_no_configuration():
 
     checks = checks_of(run)
     assert (run.returncode, run.stderr) == (0, "")
-    assert [check["status"] for check in checks.values()] == ["ok"] * 8
+    assert [check["status"] for check in checks.values()] == ["ok"] * 9
     assert all(check["firstTokenSeconds"] > 0 for check in checks.values())
     assert checks["tool loop"]["outputTokens"] > 0
 
@@ -39,7 +39,7 @@ def test_a_refused_key_is_told_once_in_the_providers_words(probe_fake, provider)
     assert (run.returncode, len(provider.requests)) == (1, 1)
     assert "provider_auth" in run.stdout
     assert "No such key" in run.stdout
-    assert "1 failed, 7 skipped" in run.stdout
+    assert "1 failed, 8 skipped" in run.stdout
     assert not any(text in run.stdout + run.stderr for text in (KEY, "\x1b"))
 
 
@@ -70,3 +70,14 @@ def test_an_unknown_model_is_one_line():
 
     assert (run.returncode, run.stdout) == (1, "")
     assert run.stderr.startswith("Error: unknown provider 'sandbx'")
+
+
+def test_what_it_records_can_be_probed_again_offline(tmp_path, write_config):
+    config = write_config('[providers.live]\ntype = "sandbox"\ntokens_per_second = 500')
+    probe("live/demo", "--config", config, "--record", tmp_path / "saved")
+    config = write_config(f'[providers.live]\ntype = "replay"\npath = "{tmp_path / "saved"}"')
+
+    checks = checks_of(probe("live/demo", "--config", config, "--json"))
+
+    for name in "text", "thinking on", "tool loop", "structured", "search", "recovery":
+        assert checks[name]["status"] == "ok", checks[name]

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import ssl
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from gateway.model.errors import ConfigError
+from gateway.upstream.transport import proxy_for
 from tests.support.provider import FakeProvider, Raw
 from tests.support.servers import program
 from tests.support.threaded import LocalServer
@@ -154,3 +157,27 @@ def test_a_pooled_connection_that_has_gone_stale_costs_no_retry(serve, provider,
 
     assert [(e["type"], e.get("attempts")) for e in endings] == [("done", None)] * 2
     assert odd.requests == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "is_direct"),
+    [
+        ("127.0.0.0/8", "127.0.0.2", True),
+        ("10.0.0.0/8", "10.1.2.3", True),
+        ("10.0.0.0/8", "11.1.2.3", False),
+        ("localhost, *.corp.example", "llm.corp.example", True),
+        ("*.corp.example", "llm.notcorp.example", False),
+        ("*", "llm.example", True),
+    ],
+)
+def test_all_proxy_is_followed_unless_no_proxy_exempts(monkeypatch, no_proxy, host, is_direct):
+    monkeypatch.setattr(os, "environ", {"ALL_PROXY": "proxy.example:3128", "NO_PROXY": no_proxy})
+
+    assert proxy_for(f"https://{host}/v1") == (None if is_direct else "http://proxy.example:3128")
+
+
+def test_a_socks_proxy_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"ALL_PROXY": "socks5://proxy.example"})
+
+    with pytest.raises(ConfigError, match="socks5, which is not supported"):
+        proxy_for("https://llm.example")
