@@ -5,8 +5,8 @@ never started from one whose outcome is not known, and it repeats the second onl
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from gateway.agents.approvals import Approvals, decisions_in
@@ -85,10 +85,10 @@ class Calls:
         return waiting
 
     async def ask_approval(self, calls: list[WholeCall], history: Sequence[Message]) -> None:
-        if not self._state.has_asked:  # a second record would open a call that has been decided
+        if not self._state.awaits_approval:  # a second record could reopen a decided call
             for call in calls:
                 await self._approvals.ask(call, history, self._agent.approval_seconds)
-            self._context.checkpoint("asked")
+            self._context.checkpoint("waiting")
         for call in calls:  # only now, since a client may answer the moment that it is asked
             self._reporter.needs_approval(call)
 
@@ -99,11 +99,7 @@ class Calls:
 
         async def run_one(call: WholeCall) -> None:
             nonlocal room
-            # A nested run opens steps of its own, so that it too can be handed over between them.
-            step = (
-                nullcontext() if self._is_to_agent(call) else self._context.step(needs_reader=True)
-            )
-            async with slots, step:
+            async with slots, self._step_for(call):
                 if room < 0:
                     outcome = self._not_run(call, _NO_ROOM)
                 else:
@@ -125,6 +121,15 @@ class Calls:
         """Fail the calls that have no result when the run ends."""
         for call in self._state.unanswered:
             self._record(call, self._state.result_at_end(call))
+
+    @asynccontextmanager
+    async def _step_for(self, call: WholeCall) -> AsyncIterator[None]:
+        """Wait until a call may start. A nested run then opens steps of its own."""
+        async with AsyncExitStack() as step:
+            await step.enter_async_context(self._context.step(needs_reader=True))
+            if self._is_to_agent(call):
+                await step.aclose()
+            yield
 
     def _is_to_agent(self, call: WholeCall) -> bool:
         tool = self.tools.get(call["name"])

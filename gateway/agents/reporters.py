@@ -17,6 +17,7 @@ from gateway.model.events import (
     Emit,
     Event,
     InvalidCall,
+    RecoveryCause,
     ToolResult,
     WholeCall,
 )
@@ -48,7 +49,8 @@ class Reporter:
         own = [cast(JsonObject, event) for event in logged if event.get("runId") == state.run_id]
         self._reported = set(map(_identity, own))
         self.saw_reasoning = any(event["type"] == "agent.trip.reasoning" for event in own)
-        self.unfinished_trip = self._events_of_unfinished_trip(state)
+        events = self._events_of_unfinished_trip(state)
+        self.unfinished_trip = events if state.is_asking else None
         """The logged events of a trip that was under way at a takeover, in their plain form."""
 
     def nested(self, state: RunState, event_types: EventTypes, *, restored: bool) -> "Reporter":
@@ -62,10 +64,14 @@ class Reporter:
         self._trip_index = index
         self._report_of_trip("agent.trip.started")
 
-    def relay(self, events: Sequence[CompletionEvent]) -> None:
+    def trip_emitted(self, events: Sequence[CompletionEvent]) -> None:
         """Pass on what a trip emits."""
         if self.event_types:
             self.emit([self._renamed(event) for event in events])
+
+    def recovered(self, cause: RecoveryCause) -> None:
+        if "recovered" in self.event_types:
+            self.trip_emitted([{"type": "recovered", "cause": cause}])
 
     def trip_completed(self, done: Done) -> None:
         reason = done["finishReason"]
@@ -88,11 +94,9 @@ class Reporter:
     def calls_left_to_client(self, calls: Sequence[WholeCall]) -> None:
         """A client that reads `agent.*` events finds these in the ending."""
 
-    def _events_of_unfinished_trip(self, state: RunState) -> list[CompletionEvent] | None:
+    def _events_of_unfinished_trip(self, state: RunState) -> list[CompletionEvent]:
         trip = state.run_id, len(state.trips)
         events = [e for e in self._logged if (e.get("runId"), e.get("tripIndex")) == trip]
-        if not any(event["type"] == "agent.trip.started" for event in events):
-            return None
         return [_plain(cast(JsonObject, e)) for e in events if e["type"] in _PLAIN_TYPES]
 
     def _renamed(self, event: CompletionEvent) -> AgentEvent:
@@ -152,7 +156,7 @@ class ModelReporter(Reporter):
         if self.unfinished_trip is None:
             self._begin_trip()
 
-    def relay(self, events: Sequence[CompletionEvent]) -> None:
+    def trip_emitted(self, events: Sequence[CompletionEvent]) -> None:
         if self.event_types:
             self.count += len(events)
             self.emit([self._in_answer(event) for event in events])
@@ -162,7 +166,7 @@ class ModelReporter(Reporter):
         if self._shows_calls:
             self.emit([{"type": "tool-call", **call} for call in calls if call["id"] not in sent])
 
-    def _events_of_unfinished_trip(self, state: RunState) -> list[CompletionEvent] | None:
+    def _events_of_unfinished_trip(self, state: RunState) -> list[CompletionEvent]:
         logged = cast(Sequence[CompletionEvent], self._logged)
         for event in logged[: state.logged_events]:
             self._in_answer(event)
@@ -172,7 +176,7 @@ class ModelReporter(Reporter):
             if event["type"] != "tool-call":
                 events.append(self._in_trip(event))
                 self._in_answer(events[-1])
-        return events or None
+        return events
 
     def _begin_trip(self) -> None:
         self._gaps = set(self._kinds_of_text)

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from gateway.agents.calls import Calls
 from gateway.agents.reporters import ModelReporter, Reporter
 from gateway.agents.requests import with_context, with_tools
-from gateway.agents.run_context import AgentServices, RunContext
+from gateway.agents.run_context import AgentServices, RunContext, TripHost
 from gateway.agents.tools.base import TimeLimit, ToolError
 from gateway.auth.callers import Caller
 from gateway.billing.account import Payer
@@ -60,9 +60,9 @@ def start_run(
         caller,
         payer,
         host or Host(),
-        recovery,
         user_context=grant.context if grant else request.context,
         state=state,
+        recovery_cause=recovery.cause if recovery else None,
         max_tokens=grant.max_tokens if grant else None,
     )
     event_types &= chosen_by(services.agents[name].stream_chunks)
@@ -86,7 +86,8 @@ class Run:
         self._calls = Calls(context, name, request, reporter)
         self._summaries: list[JobSummary] = []
         self._completion = self._new_completion(self._foreseen_request())
-        self._is_asking = reporter.unfinished_trip is not None
+        # A trip that was under way reports its own recovery.
+        self._unreported_cause = None if self._state.is_asking else context.recovery_cause
         self.estimate = self._completion.estimate
 
     async def run(self, emit: Emit, origin: Mapping[str, str] = {}) -> AgentCompleted:
@@ -94,6 +95,8 @@ class Run:
         self._context.checkpoint("run", **origin)
         self._reporter.starting(emit, self._name, origin)
         self._report_latest_turn()
+        if self._unreported_cause and not self._state.nested:
+            self._context.services.observer.recovery_ended(self._unreported_cause, "continued")
         try:
             await self._calls.prepare()
             return self._completed(await self._loop())
@@ -102,7 +105,7 @@ class Run:
             raise
 
     def stopped(self) -> AgentCompleted:
-        if self._is_asking:
+        if self._state.is_asking:
             self._state.apply({"type": "trip", "done": self._completion.stopped()})
         elif self._calls.has_unverified_decisions:
             self._state.apply({"type": "decided", "calls": self._decided_calls()})
@@ -110,7 +113,7 @@ class Run:
 
     def failed(self, error: GatewayError) -> AgentError:
         state = self._state
-        failure = self._completion.failed(error) if self._is_asking else error.failure()
+        failure = self._completion.failed(error) if state.is_asking else error.failure()
         event = {**failure, **self._ending("agent.error"), "messages": state.messages(closed=True)}
         if warnings := state.warnings(failure.get("warnings", ())):
             event["warnings"] = warnings
@@ -143,15 +146,17 @@ class Run:
 
     async def _trip(self) -> None:
         reporter = self._reporter
-        reporter.trip_started(len(self._state.trips))
         self._completion = self._new_completion(self._next_request())
-        self._is_asking, reporter.unfinished_trip = True, None
+        self._context.checkpoint("asking")
+        reporter.trip_started(len(self._state.trips))
+        if self._unreported_cause:  # not earlier, since the event withdraws calls that are open
+            reporter.recovered(self._unreported_cause)
+        self._unreported_cause = reporter.unfinished_trip = None
         try:
-            done = await self._completion.run(reporter.relay)
+            done = await self._completion.run(reporter.trip_emitted)
         except BaseException:
             self._context.checkpoint("failure", cost=self._close_trip(None))
             raise
-        self._is_asking = False
         cost = self._close_trip(done)
         reasoned = self._request.reasoning is not None or reporter.saw_reasoning
         turn = _with_invalid_calls(done, reasoned=reasoned)
@@ -166,7 +171,8 @@ class Run:
             tokens = _output_tokens(done)
         else:  # a provider counts output only at the end, so this trip pays its whole limit
             tokens = 0 if summary.first_token_seconds is None else completion.max_tokens or 0
-        return trip_cost(completion.usage, completion.tokens_taken_back + tokens, summary.ledger)
+        ledger = completion.lost + summary.ledger
+        return trip_cost(completion.usage, completion.tokens_taken_back + tokens, ledger)
 
     def _new_completion(self, request: Request) -> Completion:
         context, services = self._context, self._context.services
@@ -174,8 +180,19 @@ class Run:
         targets = services.router.targets(self._agent.model, conversation)
         left = context.tokens_left  # a restored run is built even if it has none left
         cap = None if left is None else max(left, 1)
-        event_types = self._reporter.event_types
-        return Completion(request, targets, event_types, services.observer, context.payer, cap)
+        recovery = None
+        if context.recovery_cause and (events := self._reporter.unfinished_trip) is not None:
+            recovery = Recovery(context.recovery_cause, events, self._state.attempts)
+        return Completion(
+            request,
+            targets,
+            self._reporter.event_types,
+            services.observer,
+            context.payer,
+            cap,
+            host=TripHost(context),
+            recovery=recovery,
+        )
 
     def _foreseen_request(self) -> Request:
         """Make the next trip's request, as far as that is known before any more tools have run."""
@@ -247,6 +264,7 @@ class Run:
         state = restored or RunState(parent=self._state)
         context = self._context._replace(
             state=state,
+            recovery_cause=self._context.recovery_cause if restored else None,
             max_tokens=None if share is None else state.output_tokens + share,
             time_limits=(*self._context.time_limits, limit),
         )

@@ -9,12 +9,14 @@ from gateway.agents.tools.registry import ToolRegistry
 from gateway.auth.callers import Caller
 from gateway.billing.account import Payer
 from gateway.config.agents import AgentSettings
-from gateway.model.job import Host, Recovery
+from gateway.model.events import RecoveryCause
+from gateway.model.job import Host
 from gateway.model.run_state import RunState
 from gateway.storage.key_value import KeyValueStore
 from gateway.telemetry.observer import Observer
 from gateway.upstream.completion import SMALLEST_ANSWER
 from gateway.upstream.routing import Router
+from gateway.util.jsonio import JsonObject
 
 
 class AgentServices(NamedTuple):
@@ -34,10 +36,11 @@ class RunContext(NamedTuple):
     caller: Caller
     payer: Payer
     host: Host
-    recovery: Recovery | None
     user_context: str | None
     """What the application says about its user, for the system prompt of every run."""
     state: RunState
+    recovery_cause: RecoveryCause | None
+    """Why the run has come to this process, if it began in another."""
     max_tokens: int | None
     """The limit on the output of all its trips and nested runs together."""
     time_limits: tuple[TimeLimit, ...] = ()
@@ -68,3 +71,13 @@ class RunContext(NamedTuple):
                     pauses.enter_context(limit.paused())
                 await step.enter_async_context(self.host.step(needs_reader=needs_reader))
             yield
+
+
+class TripHost(Host):
+    """Keeps a completion's checkpoints with those of its run, apart from other trips'."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+
+    def checkpoint(self, entry: JsonObject) -> None:
+        self._context.checkpoint("attempt", entry=entry)

@@ -5,12 +5,13 @@ that applies the same checkpoints stands where the run stood. Each has a `runId`
 
     run       the run began; a nested one has `parentRunId` and the `callId` that it answers
     decided   the `calls` that the request approves or denies, which come before the first trip
+    asking    a trip began
     attempt   an `entry` that the trip under way has stored for itself
     trip      the model finished a turn: its `done`, and what is to be said of its invalid calls
     failure   a trip broke off; like `trip`, it has the `cost`
     call      the tool for `callId` is about to start
     result    a call has its `result`
-    asked     the turn's calls that need approval have been put to the client
+    waiting   the turn's calls that need approval have been put to the client
 
 Stores hold these while a stream runs, so a later release must still read them.
 """
@@ -69,7 +70,9 @@ class RunState:
         self.results: dict[str, ToolResult] = {}
         self.nested: dict[str, RunState] = {}
         """The runs that are still answering a call, by its id."""
-        self.has_asked = False
+        self.awaits_approval = False
+        self.is_asking = False
+        """Whether the trip after this turn has begun."""
 
     @classmethod
     def restored(cls, checkpoints: Iterable[JsonObject]) -> Self | None:
@@ -91,6 +94,8 @@ class RunState:
                 self.parent.started.add(call_id)
             case {"type": "decided", "calls": calls}:
                 self.calls = calls
+            case {"type": "asking"}:
+                self.is_asking = True
             case {"type": "attempt", "entry": entry}:
                 self.attempts.append(entry)
             case {"type": "trip", "done": done}:
@@ -104,8 +109,8 @@ class RunState:
             case {"type": "result", "result": result}:
                 self.results[result["callId"]] = result
                 self.nested.pop(result["callId"], None)
-            case {"type": "asked"}:
-                self.has_asked = True
+            case {"type": "waiting"}:
+                self.awaits_approval = True
         if cost := checkpoint.get("cost"):
             self.attempts = []
             self._add_cost(cost["usage"], cost["outputTokens"], list(map(_entry, cost["ledger"])))
@@ -190,7 +195,7 @@ class RunState:
 
 def trip_cost(usage: Usage | None, output_tokens: int, ledger: Ledger) -> JsonObject:
     """Make a checkpoint's `cost`."""
-    entries = [entry._asdict() for entry in ledger]
+    entries = [entry._asdict() | {"code": entry.code and entry.code.value} for entry in ledger]
     return {"usage": usage, "outputTokens": output_tokens, "ledger": entries}
 
 
