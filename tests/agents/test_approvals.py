@@ -148,6 +148,34 @@ def test_an_approval_belongs_to_a_subject_and_outlives_its_token(replicas, provi
     assert result(page(second, "ada").ending(**deciding(history))) == "mild in Oslo"
 
 
+def test_an_approval_is_its_users_alone_and_outlives_a_rotation(serve, provider, tool, redis):
+    toml = provider.section("anthropic") + tool.section(ASK_FIRST) + agent()
+    toml += f'[streams]\nstore = "{redis.url}"'
+    before, after = serve(toml, **KEYS), serve(toml, GATEWAY_API_KEYS="another-key-0123456789")
+    of_key = ask(before, provider, question=QUESTION | {"content": "Well?"})
+    before.params = {"user": "ann"}
+    of_ann = ask(before, provider)
+
+    for history, stranger in (of_ann, {"user": "bob"}), (of_ann, {}), (of_key, {"user": "bob"}):
+        assert_refused(after.ending(**deciding(history), **stranger), "never put to you")
+    assert result(after.ending(**deciding(of_ann), user="ann")) == "mild in Oslo"
+    assert result(after.ending(**deciding(of_key))) == "mild in Oslo"
+
+
+def test_stored_responses_never_push_out_a_waiting_approval(serve, provider, tool):
+    toml = provider.section("anthropic") + tool.section(ASK_FIRST) + agent()
+    gateway = serve(toml + "[streams]\nmax_shelved_bytes = 20_000")
+    history = ask(gateway, provider)
+
+    def respond(**body):
+        return gateway.post("/v1/responses", json={"model": "anthropic/m", **body})
+
+    first, *_ = [respond(input=f"{number}" * 4000).json()["id"] for number in range(10)]
+
+    assert respond(input="Well?", previous_response_id=first).status_code == 404
+    assert result(gateway.ending(**deciding(history))) == "mild in Oslo"
+
+
 def test_two_conversations_may_use_one_call_id(serve_agent, provider, tool):
     gateway = serve_agent(tool_settings=ASK_FIRST)
     histories = [ask(gateway, provider, question=QUESTION | {"content": text}) for text in "ab"]
