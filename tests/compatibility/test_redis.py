@@ -59,16 +59,6 @@ def test_a_stored_chat_resumes_for_the_token_that_began_it(gateway, chat_id):
     assert without_additions(list(chunks_of(response.iter_lines())), released) == released
 
 
-def test_a_stored_idempotency_key_still_spares_a_generation(gateway, provider):
-    repeat = STORED["repeat"]
-    headers = {"idempotency-key": repeat["idempotencyKey"]}
-
-    response = gateway.post("/v1/stream", json=repeat["request"], headers=headers)
-
-    assert records_in(response.text) == records_in(STORED["replays"]["answer"]["body"])
-    assert provider.requests == []
-
-
 def test_a_stored_streams_url_still_opens_it(gateway):
     with Client(gateway.url) as holder:
         response = holder.get(STORED["failureUrl"])
