@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow test-frameworks test-live test-container lint docs browser bench bench-manual soak constraints
+.PHONY: run test test-slow test-frameworks test-clients test-live test-container lint docs browser bench bench-manual soak constraints
 
 run: .venv/runtime
 	$(BIN)/gateway serve $(ARGS)
@@ -17,6 +17,11 @@ test-slow: .venv/dev
 # The examples of docs/guides/frameworks.md. Their packages must not decide the gateway's own versions.
 test-frameworks: .venv/dev .cache/frameworks/installed
 	$(BIN)/pytest --numprocesses 2 tests/frameworks $(ARGS)
+
+# The real Claude Code and Codex, against fake providers on loopback.
+test-clients: .venv/dev
+	npm ci --prefix tests/clients --no-audit --no-fund
+	$(BIN)/pytest tests/clients $(ARGS)
 
 test-live: .venv/dev
 	$(BIN)/pytest -m live tests/live $(ARGS)

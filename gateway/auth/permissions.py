@@ -151,6 +151,13 @@ def _check_options(request: Request, grant: Grant) -> None:
         raise refused(Code.FORBIDDEN, "providerOptions", "a token cannot use these; leave them out")
     if request.context:
         raise refused(Code.FORBIDDEN, "context", "a token gets this when minted; leave it out")
+    for field, is_dearer in (
+        ("serviceTier", request.service_tier not in (None, "auto", "default", "flex")),
+        ("reasoningMode", request.reasoning_mode == "pro"),
+    ):
+        if is_dearer:
+            reason = "a token cannot raise its answer's price; leave this out"
+            raise refused(Code.FORBIDDEN, field, reason)
     for switch in "restart", "background":  # each can cost more than the page waits for
         if getattr(request, switch) and not getattr(grant, switch):
             raise refused(

@@ -11,7 +11,7 @@ from gateway.auth.browser_tokens import Grant
 from gateway.auth.callers import Identity
 from gateway.model.event_kinds import EventTypes
 from gateway.model.events import RequestWarning
-from gateway.model.request import Request
+from gateway.model.request import Request, dump_request, load_request
 from gateway.streams.records import FormatRecord
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
@@ -62,7 +62,7 @@ class JobSpec(NamedTuple):
         return jsonio.dumps(
             {
                 "caller": self.caller._asdict() | {"grant": grant and grant._asdict()},
-                "request": self.request.model_dump(by_alias=True, exclude_unset=True),
+                "request": dump_request(self.request),
                 "options": options,
             }
         )
@@ -77,5 +77,5 @@ class JobSpec(NamedTuple):
             options["event_types"] = frozenset(options["event_types"])
         if options["format_record"]:
             options["format_record"] = FormatRecord(**options["format_record"])
-        request = Request.model_validate(fields["request"])
+        request = load_request(fields["request"])
         return cls(Identity(**caller), request, JobOptions(**options))

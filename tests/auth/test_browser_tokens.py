@@ -35,6 +35,8 @@ def test_a_token_can_do_only_what_it_lists(keyed, page, provider):
     assert browser.refusal(model="anthropic/other")[:2] == (403, "forbidden")
     assert browser.refusal(agent="any")[0] == 403
     assert browser.refusal(model="anthropic/m", providerOptions=options)[0] == 403
+    assert browser.refusal(model="anthropic/m", serviceTier="priority")[0] == 403
+    assert browser.refusal(model="anthropic/m", reasoningMode="pro")[0] == 403
     assert browser.post("/v1/tokens", json={"models": ["anthropic/m"]}).status_code == 403
     assert browser.get("/metrics").status_code == 403
     assert provider.requests == []

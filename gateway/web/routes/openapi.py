@@ -57,7 +57,6 @@ def _document() -> JsonObject:
         ref_template="#/components/schemas/{model}",
         schema_generator=_Schemas,
     )
-    definitions["$defs"].pop("Passthrough", None)  # of a field that no JSON can give
     return {
         "openapi": "3.1.0",
         "info": {"title": "llm-stream-gateway", "version": version("llm-stream-gateway")},
