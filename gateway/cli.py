@@ -8,16 +8,18 @@ from pathlib import Path
 
 import click
 
-from gateway.billing.backends import read_report
-from gateway.billing.report import GROUPS, as_csv, as_table, query_of
+from gateway.billing.billing import stored_report
+from gateway.billing.report import GROUPS, Query, as_csv, as_table, query_of
+from gateway.billing.totals import today
 from gateway.config.diagnostics import describe, likely_typos
-from gateway.config.loading import load_config
+from gateway.config.loading import load_config, load_stores
 from gateway.config.schema import Config
 from gateway.model.errors import ConfigError, GatewayError, format_path
 from gateway.probe import report
 from gateway.probe.run import Result, run_checks
 from gateway.server import serving
 from gateway.server.launch import Launch
+from gateway.util.clock import SYSTEM_CLOCK
 
 _config_option = click.option(
     "--config",
@@ -117,13 +119,21 @@ def usage(
 ) -> None:
     """Print who has used and spent what."""
     try:
-        query = query_of(first, last, group_by)
+        query = query_of(first, last, group_by, today(SYSTEM_CLOCK))
     except GatewayError as error:
         option = {"groupBy": "group-by"}.get(field := format_path(error.field), field)
         raise click.BadParameter(error.reason, param_hint=f"--{option}") from None
     with _one_line_errors():
-        lines = asyncio.run(read_report(load_config(config, os.environ), query))
-    click.echo((as_csv if is_csv else as_table)(lines, query.groups), nl=False)
+        asyncio.run(_print_usage(load_stores(config, os.environ), query, is_csv))
+
+
+async def _print_usage(config: Config, query: Query, is_csv: bool) -> None:
+    async with stored_report(config, query) as lines:
+        if is_csv:
+            async for piece in as_csv(lines, query.groups):
+                click.echo(piece, nl=False)
+        else:
+            click.echo(as_table([line async for line in lines], query.groups), nl=False)
 
 
 @contextmanager

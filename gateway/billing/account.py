@@ -1,66 +1,92 @@
-"""One stream's tab: its prices, the budgets that it is under, and whose totals it adds to."""
+"""One stream's account: its prices, the budgets that it is under, and whose totals it adds to."""
 
 from typing import NamedTuple
 
 from gateway.auth.callers import Caller
 from gateway.billing.budgets import Budget, Budgets, CostEstimate, Reservation
-from gateway.billing.price import Price
 from gateway.billing.price_list import Prices
+from gateway.billing.spend_tracker import SpendTracker
 from gateway.billing.totals import NANOS, Counts, Row, today
+from gateway.model.events import Usage
 from gateway.model.ledger import LedgerEntry
+from gateway.util.clock import Clock
 
+# How long an attempt waits for room in a budget. Before its stream starts, the client can be told
+# to try again. Afterwards nobody would, and an agent's finished trips would be wasted.
+_WAIT_BEFORE_START_SECONDS = 10
+_WAIT_IN_STREAM_SECONDS = 600
 _MOST_COUNTED = 10**15  # a provider may report anything, and the stores add in 64 bits
 
 
 class BillingAccount:
-    def __init__(self, caller: Caller, prices: Prices, budgets: Budgets | None) -> None:
-        """Without `budgets` there is no store, so attempts are priced and nothing is kept."""
+    """Reserves for one stream's attempts, and charges them to its caller."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        prices: Prices,
+        tracker: SpendTracker | None,
+        budgets: Budgets | None,
+        clock: Clock,
+    ) -> None:
+        """Without a tracker there is no store, so attempts are priced and nothing is kept."""
+        self.prices = prices
         self._key_name = caller.key_name
         self._subject = caller.subject or ""
-        self._prices = prices
+        self._own_budgets = budgets_of(caller)
+        self._tracker = tracker
         self._budgets = budgets
-        self._terms = [(caller.key.budget, "")] if caller.key.budget else []
-        if caller.key.subject_budget and caller.subject:
-            self._terms.append((caller.key.subject_budget, caller.subject))
+        self._clock = clock
         self._first: tuple[CostEstimate, Reservation] | None = None
 
     @property
     def has_budget(self) -> bool:
-        return bool(self._terms)
-
-    def price(self, provider: str, model: str, input_tokens: int) -> Price | None:
-        return self._prices.of(provider, model, input_tokens)
+        return bool(self._own_budgets)
 
     async def open(self, estimate: CostEstimate) -> None:
-        """Reserves for the first attempt now, so that a refusal can still be an HTTP status."""
-        self._first = estimate, await self.reserve(estimate)
+        """Reserve for the first attempt now, so that a refusal can still be an HTTP status."""
+        self._first = estimate, await self._reserve(estimate, _WAIT_BEFORE_START_SECONDS)
 
     def close(self) -> None:
-        """Gives back what `open` reserved, if no attempt has taken it."""
+        """Give back what `open` reserved, if no attempt has taken it."""
         if self._first:
             self._first[1].release()
             self._first = None
 
     async def reserve(self, estimate: CostEstimate) -> Reservation:
-        # The input is not compared: `open` saw an agent's request without its tools' declarations.
-        if self._first and self._first[0]._replace(input_tokens=estimate.input_tokens) == estimate:
+        """Reserve for an attempt of a stream that has started."""
+        if self._first and self._first[0] == estimate:
             (_, reservation), self._first = self._first, None
             return reservation
         self.close()
-        assert self._budgets, "a configuration with a budget has a store"
-        budgets = [Budget.at_present(terms, self._key_name, who) for terms, who in self._terms]
-        return await self._budgets.reserve(budgets, estimate)
+        return await self._reserve(estimate, _WAIT_IN_STREAM_SECONDS)
 
-    def charge(self, entry: LedgerEntry) -> None:
-        if self._budgets is None or (usage := entry.usage) is None:
-            return
-        model = f"{entry.provider}/{entry.model}"
-        amounts = usage["input"], usage["output"], usage.get("costUsd", 0) * NANOS
-        counted = (round(min(_MOST_COUNTED, max(0, amount))) for amount in amounts)
-        self._budgets.tracker.charge(
-            Row(today().isoformat(), self._key_name, self._subject, model),
-            Counts(1, int("costUsd" not in usage), *counted),
-        )
+    def charge(self, entry: LedgerEntry, reservation: Reservation | None) -> None:
+        """Add an attempt to the totals, in the period whose money it reserved."""
+        if self._tracker and entry.usage:
+            day = reservation.day if reservation else today(self._clock).isoformat()
+            row = Row(day, self._key_name, self._subject, f"{entry.provider}/{entry.model}")
+            self._tracker.charge(row, counts_of(entry.usage))
+
+    async def _reserve(self, estimate: CostEstimate, wait_seconds: float) -> Reservation:
+        assert self._budgets, "a configuration with a budget has a store"
+        return await self._budgets.reserve(self._own_budgets, self._subject, estimate, wait_seconds)
+
+
+def budgets_of(caller: Caller) -> list[Budget]:
+    """List the budgets that a caller spends from: its key's, and then its own as a subject."""
+    key, name = caller.key, caller.key_name
+    budgets = [Budget(key.budget, name)] if key.budget else []
+    if key.subject_budget and caller.subject:
+        budgets.append(Budget(key.subject_budget, name, caller.subject))
+    return budgets
+
+
+def counts_of(usage: Usage) -> Counts:
+    """Convert one attempt's usage to what the totals keep."""
+    amounts = usage["input"], usage["output"], usage.get("costUsd", 0) * NANOS
+    counted = (round(min(_MOST_COUNTED, max(0, amount))) for amount in amounts)
+    return Counts(1, int("costUsd" not in usage), *counted)
 
 
 class Payer(NamedTuple):

@@ -1,158 +1,223 @@
-"""The rule by which an attempt gets its part of a budget, and the queue for one that must wait.
+"""The rule by which an attempt gets its part of a budget, or waits for it.
 
-An attempt that finds nothing reserved in a pot is *alone*, and goes ahead if any of the budget is
-left. Any other goes ahead only if the most that it can cost fits beside all that is spent and
-reserved. At most one attempt at a time was alone, so a budget is passed by at most one answer.
+An attempt is *covered* if the most that it can cost fits beside all that is spent and reserved.
+Each budget allows one *overdraft* at a time: an attempt that is not covered, and starts while some
+money is free. Since every other attempt is covered, a budget is passed by at most one answer.
 
-With no `maxTokens`, that most could be the whole of a small budget. Such an attempt reserves a
-share for its output instead, and unless it is alone, it is sent the limit that the share buys.
+Coding agents ask for far more output than they use, so an attempt's output may reserve only a
+share of the free money. One that asks for more takes the overdraft if it can, and runs as it was
+asked. Otherwise its output limit is lowered to its share, and if even that does not fit, it waits.
+
+A reservation is made first and checked afterwards. The store publishes it in the step in which it
+reads the others, so of two processes that want the same dollar, the later always sees the earlier.
 """
 
-import asyncio
-import math
 import random
-import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple, NoReturn, Self
-from weakref import WeakValueDictionary
+from datetime import date
+from typing import NamedTuple
 
-from gateway.billing.price import Price
-from gateway.billing.spend_tracker import SpendTracker
-from gateway.billing.totals import NANOS, BudgetKey, month_of, today
-from gateway.config.keys import BudgetSettings, KeySettings
+from gateway.billing.spend_tracker import RunningAttempt, SpendTracker
+from gateway.billing.totals import NANOS, BudgetKey, Counts, Reserved, Row, periods_of, today
+from gateway.config.keys import BudgetSettings
 from gateway.model.errors import Code, GatewayError
 from gateway.telemetry.observer import Observer
+from gateway.util.clock import Clock
+
+_SHARES = 10
+_USEFUL_TOKENS = 8192  # a limit that was asked for is never lowered below this
+_FEWEST_TOKENS = 100  # nor is a limit that the gateway chooses
+_RETRY_AFTER_SECONDS = 10
+_SHORTEST_POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 1
 
 
 class CostEstimate(NamedTuple):
-    """The most that an attempt is expected to use."""
+    """The most that an attempt can cost."""
 
-    price: Price
-    input_tokens: int
+    model: str  # provider/model-id
+    input_usd: float
+    """For all that an output limit does not bound: the input, and the provider's tools."""
+    output_token_usd: float
     output_tokens: int
-    is_open_ended: bool  # the request sets no limit, so `output_tokens` is the model's
+    """The most that it can write if it is sent as it is."""
+    default_limit: int | None = None
+    """If the request has no limit: the highest that the model may be sent."""
+    opening_counts: Counts = Counts()
+    """What it is charged if its process dies before the next heartbeat."""
 
-
-class Reservation(NamedTuple):
-    max_tokens: int | None  # the limit that an open-ended attempt must be sent, if any
-    release: Callable[[], None]
-
-
-_SHARES = 10
-_FEWEST_TOKENS = 16  # OpenAI refuses a lower limit
-_POLL_SECONDS = 0.05
-_STALL_SECONDS = 4  # the wait is given up if no answer ends for this long
-_LONGEST_WAIT_SECONDS = 30
+    def nanos(self, output_tokens: int) -> int:
+        return round((self.input_usd + output_tokens * self.output_token_usd) * NANOS)
 
 
 class Budget(NamedTuple):
-    budget_key: BudgetKey
-    nanos: int
-    period: str
+    """A key's budget, or the one that it gives a subject."""
 
-    @classmethod
-    def at_present(cls, settings: BudgetSettings, key_name: str, subject: str = "") -> Self:
-        day = today().isoformat()
-        budget_key = BudgetKey(
-            day if settings.period == "day" else month_of(day), key_name, subject
-        )
-        return cls(budget_key, round(settings.usd * NANOS), settings.period)
+    settings: BudgetSettings
+    key_name: str
+    subject: str = ""
+
+    @property
+    def nanos(self) -> int:
+        return round(self.settings.usd * NANOS)
+
+    def key_on(self, day: date) -> BudgetKey:
+        period = periods_of(day.isoformat())[self.settings.period]
+        return BudgetKey(period, self.key_name, self.subject)
 
     def __str__(self) -> str:
-        return f"this {'user' if self.budget_key.subject else 'key'}'s budget for the {self.period}"
-
-    def output_allowed(self, estimate: CostEstimate) -> int:
-        if not (estimate.is_open_ended and estimate.price.output):
-            return estimate.output_tokens
-        share = estimate.price.output_for(self.nanos / NANOS / _SHARES)
-        return round(min(estimate.output_tokens, max(share, _FEWEST_TOKENS)))
+        return f"this {'user' if self.subject else 'key'}'s budget for the {self.settings.period}"
 
 
-class _Queue:
-    """Of those who wait for one pot, only the first asks the store."""
+class Reservation:
+    """An attempt's hold on its budgets, until it is released."""
 
-    def __init__(self) -> None:
-        self.turn = asyncio.Lock()
-        self.spent = 0
-        self.moved_at = 0.0
+    def __init__(
+        self, tracker: SpendTracker, attempt: RunningAttempt, max_tokens: int | None
+    ) -> None:
+        self.max_tokens = max_tokens
+        """The lower output limit that the provider must be sent, if any."""
+        self.day = attempt.row.day
+        """The day that the attempt is charged to, however late it ends."""
+        self._tracker = tracker
+        self._attempt = attempt
+
+    def follow(self, recount: Callable[[], Counts]) -> None:
+        """Have `recount` say, at each heartbeat, what to charge if this process dies."""
+        self._attempt.recount = recount
+
+    def release(self) -> None:
+        self._tracker.release(self._attempt)
+
+
+class _Plan(NamedTuple):
+    holds: Mapping[BudgetKey, Reserved]
+    max_tokens: int | None
 
 
 class Budgets:
-    def __init__(self, tracker: SpendTracker, observer: Observer) -> None:
-        self.tracker = tracker
-        self._observer = observer
-        self._queues: WeakValueDictionary[BudgetKey, _Queue] = WeakValueDictionary()
+    """Gives attempts their reservations."""
 
-    async def reserve(self, budgets: Sequence[Budget], estimate: CostEstimate) -> Reservation:
-        """Most answers cost less than they reserve, so it is worth a short wait for them to end."""
-        outcome = await self._try(budgets, estimate)
-        if isinstance(outcome, Reservation):
-            return outcome
-        began_at = time.monotonic()
-        queue = self._queues.setdefault(outcome.budget_key, _Queue())
-        async with queue.turn:
-            while isinstance(outcome, Budget):
-                if (spent := self.tracker.spent(outcome.budget_key)) != queue.spent:
-                    queue.spent, queue.moved_at = spent, time.monotonic()
-                stalled_at = max(began_at, queue.moved_at) + _STALL_SECONDS
-                if time.monotonic() > min(stalled_at, began_at + _LONGEST_WAIT_SECONDS):
-                    reason = f"what is left of {outcome} is reserved for answers in progress"
-                    self._refuse(outcome, f"{reason}; wait, or lower maxTokens")
-                if isinstance(outcome := await self._try(budgets, estimate), Budget):
-                    # Two replicas that each see only the other's claim must not keep in step.
-                    await asyncio.sleep(_POLL_SECONDS * random.uniform(1, 3))
+    def __init__(self, tracker: SpendTracker, observer: Observer, clock: Clock) -> None:
+        self._tracker = tracker
+        self._observer = observer
+        self._clock = clock
+
+    async def reserve(
+        self, budgets: Sequence[Budget], subject: str, estimate: CostEstimate, wait_seconds: float
+    ) -> Reservation:
+        """Reserve for an attempt, waiting for others to end if they leave it no room.
+
+        Raises `budget_exceeded` only if a budget is spent. After `wait_seconds` it raises an error
+        that may be retried.
+        """
+        began_at, pause = self._clock.monotonic(), 0.0
+        while isinstance(outcome := await self._try(budgets, subject, estimate), GatewayError):
+            if self._clock.monotonic() - began_at >= wait_seconds:
+                raise outcome
+            # The first try may only have had old balances. After that, two processes that each
+            # saw the other's reservation must not keep in step.
+            if pause:
+                await self._clock.sleep(pause * random.uniform(0.5, 1.5))
+            pause = min(max(_SHORTEST_POLL_SECONDS, pause * 1.2), _LONGEST_POLL_SECONDS)
         return outcome
 
-    async def report(self, keys: Mapping[str, KeySettings]) -> None:
-        """Tells the observer how much of each key's budget is spent."""
-        budgets = [Budget.at_present(key.budget, name) for name, key in keys.items() if key.budget]
-        if budgets:
-            await self.tracker.sync(budget.budget_key for budget in budgets)
-        spent = self.tracker.spent
-        self._observer.budgets(
-            {b.budget_key.key: (spent(b.budget_key) / NANOS, b.nanos / NANOS) for b in budgets}
-        )
+    async def _try(
+        self, budgets: Sequence[Budget], subject: str, estimate: CostEstimate
+    ) -> Reservation | GatewayError:
+        day = today(self._clock)
+        by_key = {budget.key_on(day): budget for budget in budgets}
+        plan = self._plan(by_key, estimate)
+        if isinstance(plan, GatewayError) or plan.max_tokens:  # perhaps for old balances
+            await self._exchange(by_key)
+            self._refuse_if_spent(by_key)
+            if isinstance(plan := self._plan(by_key, estimate), GatewayError):
+                return plan
+        row = Row(day.isoformat(), budgets[0].key_name, subject, estimate.model)
+        attempt = RunningAttempt(row, plan.holds, estimate.opening_counts)
+        self._tracker.reserve(attempt)
+        try:
+            await self._exchange(by_key)
+            self._refuse_if_spent(by_key)
+        except BaseException:
+            self._tracker.release(attempt)
+            raise
+        if conflict := self._conflict(by_key, plan):
+            self._tracker.release(attempt)
+            return conflict
+        return Reservation(self._tracker, attempt, plan.max_tokens)
 
-    async def _try(self, budgets: Sequence[Budget], estimate: CostEstimate) -> Reservation | Budget:
-        """A reservation, or the budget in which other attempts leave no room for it."""
-        tracker = self.tracker
-        self._check_not_spent(budgets)
-        await tracker.claim(
-            {b.budget_key: _cost(estimate, b.output_allowed(estimate)) for b in budgets}
-        )
-        self._check_not_spent(budgets)
-        shared = [budget for budget in budgets if tracker.reserved(budget.budget_key)]
-        output = min((b.output_allowed(estimate) for b in shared), default=estimate.output_tokens)
-        most = _cost(estimate, output)
-        for budget in shared if most else ():  # a free model needs no room
-            if (
-                tracker.spent(budget.budget_key) + tracker.reserved(budget.budget_key) + most
-                > budget.nanos
-            ):
-                return budget
-        amounts = {b.budget_key: most if b in shared else _held_alone(b, estimate) for b in budgets}
-        tracker.reserve(amounts)
-        limit = output if output < estimate.output_tokens else None
-        return Reservation(limit, partial(tracker.release, amounts))
+    async def _exchange(self, budgets: Mapping[BudgetKey, Budget]) -> None:
+        if self._tracker.is_store_away:  # no request waits for a store that is failing
+            self._tracker.refresh(budgets)
+        else:
+            await self._tracker.sync(budgets)
 
-    def _check_not_spent(self, budgets: Sequence[Budget]) -> None:
-        for budget in budgets:
-            if self.tracker.spent(budget.budget_key) >= budget.nanos:
-                reason = f"{budget} is spent; it starts anew with the next {budget.period}, in UTC"
-                self._refuse(budget, reason)
+    def _plan(
+        self, budgets: Mapping[BudgetKey, Budget], estimate: CostEstimate
+    ) -> _Plan | GatewayError:
+        """Choose what to hold of each budget, by the balances that are known now."""
+        output = estimate.output_tokens
+        most = estimate.nanos(output)
+        overdrafts = {}
+        for key, budget in budgets.items():
+            if (balance := self._tracker.balance(key)) is None or not self._tracker.may_reserve:
+                return _store_is_away()
+            if not most:  # a free model needs no room
+                continue
+            if (free := budget.nanos - balance.spent - balance.reserved) <= 0:
+                return _no_room(budget)
+            share = _output_share(estimate, budget.nanos, free)
+            fits = estimate.nanos(share) <= free
+            if not (balance.overdrafts or (fits and share == estimate.output_tokens)):
+                # It holds at most a share, so that it locks nobody out.
+                overdrafts[key] = Reserved(max(1, min(most, free, budget.nanos // _SHARES)), 1)
+            elif fits:
+                output = min(output, share)
+            else:
+                return _no_room(budget)
+        holds = dict.fromkeys(budgets, Reserved(estimate.nanos(output))) | overdrafts
+        return _Plan(holds, output if output < estimate.output_tokens else None)
 
-    def _refuse(self, budget: Budget, reason: str) -> NoReturn:
-        self._observer.budget_refused(
-            budget.budget_key.key, "subject" if budget.budget_key.subject else "key"
-        )
-        raise GatewayError(Code.BUDGET_EXCEEDED, reason)
+    def _conflict(self, budgets: Mapping[BudgetKey, Budget], plan: _Plan) -> GatewayError | None:
+        """Say why a reservation cannot stand beside those that the store has since shown."""
+        for key, budget in budgets.items():
+            if (balance := self._tracker.balance(key)) is None or not self._tracker.may_reserve:
+                return _store_is_away()
+            held = plan.holds[key]
+            if held.nanos and balance.spent + balance.reserved > budget.nanos:
+                return _no_room(budget)
+            if held.overdrafts and balance.overdrafts > 1:
+                return _no_room(budget)
+        return None
+
+    def _refuse_if_spent(self, budgets: Mapping[BudgetKey, Budget]) -> None:
+        for key, budget in budgets.items():
+            if (balance := self._tracker.balance(key)) and balance.spent >= budget.nanos:
+                self._observer.budget_refused(key.key, "subject" if key.subject else "key")
+                anew = f"it starts anew with the next {budget.settings.period}, in UTC"
+                raise GatewayError(Code.BUDGET_EXCEEDED, f"{budget} is spent; {anew}")
 
 
-def _held_alone(budget: Budget, estimate: CostEstimate) -> int:
-    """At most a share, so that it locks nobody out: it is the one answer that may overshoot."""
-    return max(1, min(_cost(estimate, budget.output_allowed(estimate)), budget.nanos // _SHARES))
+def _output_share(estimate: CostEstimate, budget_nanos: int, free_nanos: int) -> int:
+    """Return the output tokens that an attempt may reserve, which are at most all that it asks."""
+    token_nanos = estimate.output_token_usd * NANOS
+    if not token_nanos:
+        return estimate.output_tokens
+    least = _USEFUL_TOKENS
+    if estimate.default_limit:  # a small budget must still let several such answers run
+        least = min(least, max(_FEWEST_TOKENS, round(budget_nanos / _SHARES / token_nanos)))
+    share = max(least, int((free_nanos - estimate.nanos(0)) / _SHARES / token_nanos))
+    if share >= estimate.output_tokens:
+        return estimate.output_tokens
+    return min(share, estimate.default_limit or share)
 
 
-def _cost(estimate: CostEstimate, output_tokens: int) -> int:
-    return math.ceil(estimate.price.of_tokens(estimate.input_tokens, output_tokens) * NANOS)
+def _no_room(budget: Budget) -> GatewayError:
+    reason = f"what is left of {budget} is reserved for answers in progress; try again shortly"
+    return GatewayError(Code.RATE_LIMITED, reason, retry_after_seconds=_RETRY_AFTER_SECONDS)
+
+
+def _store_is_away() -> GatewayError:
+    reason = "the budget cannot be checked while the usage totals are out of reach; try again"
+    return GatewayError(Code.UNAVAILABLE, reason, retry_after_seconds=_RETRY_AFTER_SECONDS)

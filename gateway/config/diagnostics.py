@@ -23,7 +23,7 @@ _KEY_OF_A_SECTION = re.compile(rf"GATEWAY_({_SECTIONS})_+(.+)")
 
 
 def likely_typos(config: Config, env: Mapping[str, str]) -> Iterator[str]:
-    """A sentence for each. Only near misses count: operators have GATEWAY_ names of their own."""
+    """Warn of each variable that nearly has a name we read. Operators have others of their own."""
     named = {secret.variable for secret in _secrets_in(config)}
     for name in sorted(env):
         if name.startswith("GATEWAY_") and name not in named and (meant := _meant(name, env[name])):

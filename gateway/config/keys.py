@@ -11,26 +11,37 @@ from gateway.model.validation import Model
 from gateway.util.wildcards import matches_any
 
 Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
+Period = Literal["day", "week", "month"]
 
 
 class BudgetSettings(Model):
     """The dollars that may be spent in each period."""
 
     usd: Dollars
-    period: Literal["day", "month"]
+    """The dollars for one period."""
+    period: Period
+    """When the budget starts anew, in UTC; a week starts on Monday."""
 
 
 class KeySettings(Model):
     """One named API key: its secrets, what it may ask for, and its limits."""
 
     key_list: FromEnv | None = Field(None, alias="key_env")
+    """The variable that holds the key's secrets, separated by commas."""
     models: list[str] = ["*"]
+    """The models and aliases that it may ask for, with `*` for any text."""
     agents: list[str] = ["*"]
+    """The agents that it may run; if only this or `models` is given, the other is empty."""
     requests_per_minute: PositiveInt | None = None
+    """The requests in a minute for the key, its users and its tokens together."""
     concurrent_streams: PositiveInt | None = None
+    """The open streams for the key itself, and again for each of its subjects."""
     budget: BudgetSettings | None = None
+    """What the key, its users and its tokens may spend together."""
     subject_budget: BudgetSettings | None = None
+    """What each of its subjects may spend."""
     subject_header: HeaderName | None = None
+    """The request header that names the end user, for a client such as Open WebUI."""
     jwks_url: HttpUrl | None = None
     """The URL of the public keys with which your application signs its users' JWTs."""
     issuer: str | None = None
@@ -40,7 +51,9 @@ class KeySettings(Model):
     subject_claim: str = "sub"
     """The claim of such a JWT that names its user."""
     admin: bool = False
+    """Whether it reads every key's usage and streams, stops them, and reads `/metrics`."""
     metrics: bool = False
+    """Whether it reads `/metrics`."""
 
     @property
     def secrets(self) -> list[str]:

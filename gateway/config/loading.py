@@ -1,4 +1,4 @@
-"""From a file and the environment to a `Config`, or to one line that says what is wrong."""
+"""Loads a `Config` from a file and the environment, or says in one line what is wrong."""
 
 import tomllib
 from collections.abc import Mapping
@@ -39,8 +39,23 @@ def load_config(
     data = deep_merge(in_code or {}, _read(path) if path else {})
     if not data.get("providers"):
         data = deep_merge(default_sections(env), data)
+    return _validated(_with_overrides(data, env), path, env)
+
+
+def load_stores(path: Path | None, env: Mapping[str, str]) -> Config:
+    """Read only the sections that say where things are stored, which need no provider's secret."""
+    data = _with_overrides(_read(path) if path else {}, env)
+    stores = {name: data[name] for name in ("streams", "usage") if name in data}
+    return _validated(stores | {"providers": {}}, path, env)
+
+
+def _with_overrides(data: JsonObject, env: Mapping[str, str]) -> JsonObject:
     for variable in sorted(name for name in env if name.startswith(_OVERRIDE_PREFIX)):
         data = deep_merge(data, _override(variable, env[variable]))
+    return data
+
+
+def _validated(data: JsonObject, path: Path | None, env: Mapping[str, str]) -> Config:
     try:
         return Config.model_validate(data, context=env)
     except ValidationError as error:
@@ -59,7 +74,7 @@ def _read(path: Path) -> JsonObject:
 
 
 def _override(variable: str, text: str) -> JsonObject:
-    """`GATEWAY__STREAMS__STORE=x` stands for `streams.store = "x"`."""
+    """Read a variable as a setting: `GATEWAY__STREAMS__STORE=x` is `streams.store = "x"`."""
     value: Any
     try:
         value = tomllib.loads(f"value = {text}")["value"]

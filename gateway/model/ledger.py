@@ -15,6 +15,8 @@ COST_DIGITS = 9
 
 
 class LedgerEntry(NamedTuple):
+    """One attempt: who was asked, what it used, and how it failed if it did."""
+
     provider: str
     model: str
     usage: Usage | None = None
@@ -27,7 +29,7 @@ Ledger = list[LedgerEntry]
 
 
 def sum_usage(usages: Iterable[Usage | None]) -> Usage | None:
-    """None if no provider gave a count. It is `estimated` if any of them is."""
+    """Add up counts, or return None if there are none. The sum is `estimated` if any of them is."""
     summed: JsonObject = {}
     for usage in filter(None, usages):
         _add(summed, cast(JsonObject, usage))
@@ -45,7 +47,7 @@ def _add(summed: JsonObject, counts: JsonObject) -> None:
 
 
 def failed_attempts(ledger: Ledger) -> list[FailedAttempt]:
-    """An ending's `attempts`."""
+    """List the failures in a ledger, for an ending's `attempts`."""
     return [_failed_attempt(entry) for entry in ledger if entry.code]
 
 

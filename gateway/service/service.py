@@ -226,7 +226,9 @@ def _labels(spec: JobSpec) -> StreamLabels:
     caller, request, options = spec
     chat_id = options.chat_id and options.chat_id[:_MAX_LABEL_LENGTH]
     model = request.model and request.model[:_MAX_LABEL_LENGTH]
-    return StreamLabels(caller.key_name, caller.subject, model, request.agent, chat_id, request.metadata or None)
+    return StreamLabels(
+        caller.key_name, caller.subject, model, request.agent, chat_id, request.metadata or None
+    )
 
 
 def _lookup_keys(options: JobOptions, caller: Caller) -> list[LookupKey]:

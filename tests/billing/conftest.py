@@ -1,5 +1,6 @@
 import pytest
 
+from tests.billing.cluster import cluster_on
 from tests.billing.support import PRICES, SECRETS, TEAMS
 
 
@@ -18,11 +19,22 @@ def sections(store, provider):
 
 
 @pytest.fixture
-def replicas(serve, sections, store):
-    """`replicas(toml)` gives admins of two gateways on Redis, or of the one on SQLite, twice."""
+def replicas(serve, sections):
+    """`replicas(toml)` gives admins of two gateways that share their totals."""
 
     def start(toml=""):
-        first = serve(sections + toml, **SECRETS)
-        return [first, serve(sections + toml, **SECRETS) if "redis:" in store else first]
+        return [serve(sections + toml, **SECRETS) for _ in range(2)]
 
     return start
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+async def cluster(request, tmp_path):
+    url = request.getfixturevalue("redis").url if request.param == "redis" else None
+    async with cluster_on(tmp_path / "usage.db", url) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -34,3 +34,7 @@ def at_once(gateways, count, **request):
 
 def usage(client, **query):
     return client.get("/v1/usage", params=query).raise_for_status().json()["data"]
+
+
+def budgets(client, **query):
+    return client.get("/v1/budget", params=query).raise_for_status().json()["data"]

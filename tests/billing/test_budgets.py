@@ -1,13 +1,26 @@
 """Budgets hold, on both stores, however requests come."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from gateway.config.loading import load_config
 from gateway.model.errors import ConfigError
-from tests.billing.support import SECRETS, TEAMS, TEN_CENTS, at_once, costing, status, usage
+from tests.billing.support import (
+    SECRETS,
+    TEAMS,
+    TEN_CENTS,
+    at_once,
+    budgets,
+    costing,
+    status,
+    usage,
+)
 from tests.support.provider import Held, Paced, Raw
 from tests.support.servers import eventually
 from tests.support.wires import Answer, Call
+
+PDF = "https://example.com/report.pdf"
 
 
 @pytest.mark.parametrize("max_tokens", [100, 400, None])
@@ -124,3 +137,68 @@ def test_a_model_needs_a_price_under_a_budget(replicas, provider, holding):
 def test_a_budget_needs_a_store(write_config):
     with pytest.raises(ConfigError, match=r"keys.red.budget: .*\[usage\]"):
         load_config(write_config(TEAMS + TEN_CENTS), SECRETS)
+
+
+def test_a_lowered_limit_is_sent_with_a_warning(replicas, provider, holding):
+    here, there = (holding(g, "red-key") for g in replicas(TEN_CENTS.replace("0.10", "5")))
+    held = provider.script(Held(costing(1), "One"), costing(1))
+
+    with here.start(model="anthropic/m", maxTokens=64_000) as first:
+        first.until("delta")
+        second = there.ending(model="anthropic/m", maxTokens=64_000)
+        unlimited = there.ending(model="openai-responses/m")
+        held.resume()
+        first.finish()
+
+    assert [w["field"] for w in second["warnings"] + unlimited["warnings"]] == ["maxTokens"] * 2
+    assert [request.body["max_tokens"] for request in provider.requests[:2]] == [64_000, 8192]
+    assert provider.requests[2].body["max_output_tokens"] == 5000
+
+
+@pytest.mark.parametrize(
+    ("fields", "least_usd"),
+    [
+        ({"content": [{"type": "file", "mediaType": "application/pdf", "url": PDF}]}, 0.2),
+        ({"providerTools": ["web_search"]}, 0.2),
+        ({"content": "word " * 4000}, 0.008),
+        ({"providerOptions": {"anthropic": {"body": {"speed": "fast"}}}}, 0.002),
+    ],
+    ids=["a document by URL", "a provider's tool", "text", "fast mode"],
+)
+def test_an_attempt_reserves_the_most_that_it_can_cost(
+    serve, provider, holding, tmp_path, fields, least_usd
+):
+    toml = f'[usage]\npath = "{tmp_path}/usage.db"\n[prices."*"]\ninput = 1\noutput = 10\n'
+    gateway = serve(provider.sections() + toml + TEAMS + TEN_CENTS.replace("0.10", "9"), **SECRETS)
+    red, held = holding(gateway, "red-key"), provider.script(Held(costing(1), "One"))
+    fields = dict(fields)
+    messages = [{"role": "user", "content": fields.pop("content", "Hi")}]
+
+    with red.start(model="anthropic/m", messages=messages, maxTokens=100, **fields) as stream:
+        stream.until("delta")
+        reserved = budgets(red)[0]["reservedUsd"]
+        held.resume()
+
+    assert least_usd <= reserved < least_usd * 1.5
+
+
+def test_each_caller_sees_what_is_left_of_its_own(replicas, provider, holding):
+    admin, _ = replicas(TEN_CENTS + 'subject_budget = { usd = 0.05, period = "week" }')
+    red = holding(admin, "red-key")
+    grant = {"models": ["anthropic/m"], "subject": "ann"}
+    ann = holding(admin, red.post("/v1/tokens", json=grant).json()["token"])
+    provider.script(costing(1))
+    assert [status(ann), status(red, user="bob")] == [200, 200]
+
+    (own,) = budgets(ann)
+
+    resets_at = datetime.fromisoformat(own.pop("resetsAt"))
+    assert (resets_at.weekday(), resets_at > datetime.now(UTC)) == (0, True)
+    amounts = {"usd": 0.05, "spentUsd": 0.01, "reservedUsd": 0, "leftUsd": 0.04}
+    assert own == {"key": "red", "subject": "ann", "period": "week", **amounts}
+    assert [(b["subject"], b["leftUsd"]) for b in budgets(red, user="bob")] == [
+        (None, 0.08),
+        ("bob", 0.04),
+    ]
+    assert budgets(admin) == budgets(red) == budgets(red, user="bob")[:1]
+    assert budgets(holding(admin, "blue-key")) == []

@@ -1,5 +1,7 @@
 """Usage that a provider has not confirmed."""
 
+import time
+
 import pytest
 
 from tests.support.client import of_type
@@ -63,3 +65,17 @@ def test_input_counts_by_its_kind(gateway, provider, content, tokens, error):
     ending = gateway.ending(model="openai-chat/m", messages=messages, estimateUsage=True)
 
     assert ending["usage"]["input"] == pytest.approx(tokens, rel=error)
+
+
+def test_hidden_thinking_is_estimated_from_its_time(serve, provider):
+    gateway = serve(provider.sections() + "[prices]")
+    held = provider.script(Held(LONG, "", "Mark"))
+
+    with gateway.start(model="openai-chat/gpt-5") as stream:
+        time.sleep(1.5)
+        held.resume()
+        next(event for event in stream if "Mark" in event.get("content", ""))
+        held.cut()
+        usage = stream.finish()[-1]["usage"]
+
+    assert (usage["estimated"], usage["output"] > 81 + 50) == (True, True)

@@ -1,11 +1,19 @@
 """`GET /v1/usage` and `gateway usage`."""
 
 import csv
+import itertools
+import random
+from collections import Counter
+from contextlib import aclosing
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
+from redis import Redis
 
+from gateway.billing.report import names_in, query_of, report
+from gateway.billing.totals import Counts, Row
 from gateway.cli import main
 from tests.billing.support import SECRETS, costing, status, usage
 from tests.support.servers import BASE_ENV
@@ -50,8 +58,81 @@ def test_a_key_sees_only_its_own_and_a_token_nothing(admin, holding):
 
 def test_a_bad_query_is_refused(admin):
     queries = "from=May", "to=2026-13-01", "from=2026-02-02&to=2026-02-01", "groupBy=x", "key=red"
+    queries += "limit=0", "limit=x", "after=x", "after=WzFd", "format=xml", "format=csv&limit=1"
 
     assert {admin.get(f"/v1/usage?{query}").status_code for query in queries} == {400}
+
+
+def test_pages_add_up_to_the_whole(admin):
+    pages, query = [], {"groupBy": "subject,key", "limit": 1}
+
+    while not pages or "next" in pages[-1]:
+        after = {"after": pages[-1]["next"]} if pages else {}
+        pages.append(admin.get("/v1/usage", params=query | after).json())
+
+    assert [page["data"] for page in pages] == [[x] for x in usage(admin, groupBy="subject,key")]
+    assert len(pages) == 4
+
+
+def test_the_route_gives_the_commands_csv_which_needs_no_secret(admin, tmp_path):
+    response = admin.get("/v1/usage?groupBy=subject&format=csv")
+    config = str(next(tmp_path.glob("*.toml")))
+
+    result = CliRunner().invoke(main, ["usage", "--config", config, "--group-by=subject", "--csv"])
+
+    assert response.headers["content-type"] == "text/csv; charset=utf-8"
+    assert response.text == result.output
+    assert response.text.splitlines()[-1] == '"ann","2","22","200","0.020000000",""'
+
+
+@pytest.fixture
+async def crowd(cluster):
+    """Three days of 600 subjects, some with awkward names, on two keys and two models."""
+    names = ["", "a", "a\0", "a\1", "a\1\1", "a b", "é", "~", *(f"user-{n}" for n in range(592))]
+    days, pick = ["2027-01-29", "2027-01-30", "2027-01-31"], random.Random(1).random
+    every = itertools.product(days, ["blue", "red"], names, ["up/a", "up/b"])
+    rows = {Row(*row): Counts(1, 0, n, 0, 1) for n, row in enumerate(every) if pick() < 0.5}
+    tracker = (await cluster.start()).tracker
+    for row, counts in rows.items():
+        tracker.charge(row, counts)
+    await tracker.sync()
+    return rows
+
+
+@pytest.mark.anyio
+async def test_every_order_of_groups_gives_the_plain_sums_from_any_line_on(cluster, crowd):
+    for group_by in "subject", "key,subject", "subject,day", "model,subject,key", "day,model":
+        groups, sums = group_by.split(","), Counter()
+        for row, counts in crowd.items():
+            sums[tuple(getattr(row, group) for group in groups)] += counts.input
+        expected = sorted(sums.items())
+
+        for skipped in 0, 2, len(expected) * 2 // 3:
+            lines = await cluster.report(
+                group_by, after=expected[skipped - 1][0] if skipped else ()
+            )
+            assert [(names_in(x, groups), x["input"]) for x in lines] == expected[skipped:]
+
+
+@pytest.mark.anyio
+async def test_a_report_reads_only_what_its_lines_need(cluster, crowd):
+    totals = Mock(wraps=cluster.totals)
+    query = query_of("2027-01-01", "2027-01-31", "key", None)
+
+    assert len([line async for line in report(totals, query)]) == 2
+    assert totals.subject_rows.call_count == 0
+    async with aclosing(report(totals, query._replace(groups=["day", "key", "subject"]))) as lines:
+        await anext(lines)
+    assert totals.subject_rows.call_count == 1
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("cluster", ["redis"], indirect=True)
+async def test_a_day_whose_subjects_have_expired_still_counts(cluster, crowd, redis):
+    with Redis.from_url(redis.url) as client:
+        assert client.delete("gateway:v1:usage-subjects:2027-01-29:red")
+
+    assert sum(line["requests"] for line in await cluster.report("subject")) == len(crowd)
 
 
 def test_the_command_prints_names_as_text(admin, tmp_path):

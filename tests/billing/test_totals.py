@@ -2,19 +2,20 @@
 
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
-from redis import Redis
 
-from tests.billing.support import SECRETS, TEN_CENTS, costing, status, usage
+from gateway.billing.spend_tracker import SILENCE_SECONDS
+from tests.billing.support import SECRETS, TEN_CENTS, budgets, costing, status, usage
 from tests.support.provider import Held, Raw
 from tests.support.servers import eventually
 
 ONLY_REDIS = pytest.mark.parametrize("store", ["redis"], indirect=True)
 
 
-def test_retries_fallback_and_stop(replicas, provider, holding):
+def test_retries_fallback_and_stop(replicas, provider, holding, store):
     alias = '[models.smart]\ntargets = ["anthropic/m", "gemini/m", "bedrock/m"]\nrestart = true'
     here, there = (holding(gateway, "red-key") for gateway in replicas(TEN_CENTS + alias))
     cut, unfinished = Held(costing(1), "five").cut(), Held(costing(1), "five")
@@ -23,7 +24,7 @@ def test_retries_fallback_and_stop(replicas, provider, holding):
     done = here.ending(model="smart")
     with here.start(model="openai-chat/m") as stream:
         stream.until("delta")
-        there.delete(f"/v1/streams/{stream.id}")
+        (there if "redis:" in store else here).delete(f"/v1/streams/{stream.id}")
         stopped = stream.finish()[-1]
 
     broken, refused = done["attempts"]
@@ -58,29 +59,29 @@ def test_a_restart(spawn, serve, sections, provider, holding, ending):
     assert status(red) == 402
 
 
-@ONLY_REDIS
-def test_a_killed_replicas_reservations_end_with_its_lease(
-    spawn, serve, sections, provider, holding, redis
-):
+@pytest.mark.slow
+def test_a_killed_gateways_running_answer_counts(spawn, serve, sections, provider, holding):
     doomed = spawn(sections + TEN_CENTS, **SECRETS)
-    with Redis.from_url(redis.url) as client:
-        (lease,) = client.keys("gateway:v1:replica:*")
+    provider.script(Held(costing(1), "One"), costing(1))
+    with holding(doomed, "red-key").start(model="anthropic/m", maxTokens=300) as stream:
+        stream.until("delta")
+        doomed.kill()
+
     red = holding(serve(sections + TEN_CENTS, **SECRETS), "red-key")
-    provider.script(costing(1), Held(costing(1), "One"), Held(costing(1), "One"), costing(1))
-    there = holding(doomed, "red-key")
-    assert status(there) == 200
+    assert budgets(red)[0]["reservedUsd"] == 0.01
+    time.sleep(SILENCE_SECONDS)
 
-    with there.start(model="anthropic/m") as one:
-        one.until("delta")
-        with there.start(model="anthropic/m", maxTokens=800) as other:
-            other.until("delta")
-            doomed.kill()
-    assert "reserved" in red.refusal(model="anthropic/m")[2]
-    with Redis.from_url(redis.url) as client:
-        client.pexpire(lease, 1)  # rather than wait out its 13 seconds
+    eventually(lambda: budgets(red)[0]["reservedUsd"] == 0)
+    assert budgets(red)[0]["spentUsd"] == usage(red)[0]["costUsd"] >= 0.03
 
-    assert status(red) == 200
-    assert usage(red)[0]["costUsd"] == 0.02
+
+def test_two_gateways_on_one_store_spend_a_budget_once(replicas, provider, holding):
+    here, there = (holding(gateway, "red-key") for gateway in replicas(TEN_CENTS))
+    provider.script(costing(4))
+
+    statuses = [status(gateway, maxTokens=400) for gateway in (here, there, here, there, here)]
+
+    assert statuses == [200, 200, 200, 402, 402]
 
 
 @ONLY_REDIS

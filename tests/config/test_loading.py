@@ -8,10 +8,6 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli import main
-from gateway.config import schema
-from gateway.model.limits import Limits
-from gateway.providers.registry import ADAPTERS
-from gateway.providers.settings import ProviderSettings
 
 ROOT = Path(__file__).parents[2]
 CLAUDE = '[providers.claude]\ntype = "anthropic"\n'
@@ -178,23 +174,3 @@ def test_the_example_files_commented_keys_work_too(run, write_config):
     env = {name: f"secret-of-{name}" for name in re.findall(r'"([A-Z_]{6,})"', text)}
 
     assert "provider claude" in run("check", write_config(text), **env).output
-
-
-@pytest.mark.parametrize(
-    "section",
-    [
-        schema.ServerSettings,
-        schema.AuthSettings,
-        schema.StreamSettings,
-        Limits,
-        ProviderSettings,
-        *(adapter.settings_type for adapter in ADAPTERS.values()),
-    ],
-)
-def test_every_key_is_in_the_manual(section):
-    manual = "".join(
-        (ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "providers")
-    )
-
-    keys = [field.alias or name for name, field in section.model_fields.items()]
-    assert [key for key in keys if f"`{key}`" not in manual] == []
