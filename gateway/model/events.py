@@ -14,6 +14,7 @@ from gateway.util.jsonio import JsonObject
 FinishReason = Literal[
     "stop", "tool_calls", "length", "content_filter", "pause", "cancelled", "approval", "other"
 ]
+DocumentUnit = Literal["character", "page", "block"]
 RecoveryCause = Literal["deploy", "crash", "provider"]
 
 
@@ -146,13 +147,23 @@ class Source(TypedDict):
     title: NotRequired[str]
 
 
+class DocumentLocation(TypedDict):
+    """Where a quote stands in one of the request's documents, which count from 0."""
+
+    document: int
+    unit: DocumentUnit
+    start: int
+    end: int
+
+
 class Citation(TypedDict):
-    """`start` and `end` index the whole answer in UTF-16 units, as JavaScript does."""
+    """A source's support for a span of the answer, which is counted in UTF-16 units."""
 
     sourceId: str
     start: int
     end: int
     quote: NotRequired[str]
+    location: NotRequired[DocumentLocation]
 
 
 class ProviderToolUse(TypedDict):

@@ -58,6 +58,8 @@ class ArtifactWriter:
         self.citations.append(Citation(sourceId=cited["sourceId"], start=start, end=end))
         if "quote" in cited:
             self.citations[-1]["quote"] = cited["quote"]
+        if "location" in cited:
+            self.citations[-1]["location"] = cited["location"]
 
     def add_file(self, file: File) -> None:
         url = file.get("url") or f"data:{file['mediaType']};base64,{file['data']}"

@@ -2,11 +2,19 @@
 
 from typing import Any
 
+from gateway.model.events import DocumentLocation, DocumentUnit
 from gateway.providers.anthropic.blocks import block_of
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.artifacts import ArtifactCollector, code_output, objects
 from gateway.providers.parsing.parts import OpaquePart, Part, TextPart
 from gateway.util.jsonio import JsonObject
+
+# Each kind of citation of a document: its unit, and how the names of its bounds end.
+_LOCATIONS: dict[str, tuple[DocumentUnit, str]] = {
+    "char_location": ("character", "char_index"),
+    "page_location": ("page", "page_number"),
+    "content_block_location": ("block", "block_index"),
+}
 
 
 class AnthropicArtifacts:
@@ -39,7 +47,8 @@ class AnthropicArtifacts:
         if citations := objects(part.fields.get("citations")):
             span = self._artifacts.span_of(part)
             for citation in citations:
-                self._artifacts.cite(self._source_of(citation), span, citation.get("cited_text"))
+                quote, location = citation.get("cited_text"), _location(citation)
+                self._artifacts.cite(self._source_of(citation), span, quote, location)
 
     def _source_of(self, citation: JsonObject) -> str | None:
         title = citation.get("title") or citation.get("document_title")
@@ -69,3 +78,12 @@ class AnthropicArtifacts:
 def _our_name(name: str) -> str:
     """Asked for `code_execution`, Claude uses `bash_code_execution` and the like."""
     return "code_execution" if name.endswith("_code_execution") else name
+
+
+def _location(citation: JsonObject) -> DocumentLocation | None:
+    if known := _LOCATIONS.get(str(citation.get("type"))):
+        unit, bound = known
+        match [citation.get(key) for key in ("document_index", f"start_{bound}", f"end_{bound}")]:
+            case [int(document), int(start), int(end)]:
+                return DocumentLocation(document=document, unit=unit, start=start, end=end)
+    return None

@@ -2,6 +2,7 @@
 
 import base64
 
+from gateway.model.events import DocumentLocation, DocumentUnit
 from gateway.model.request import ProviderToolName
 from gateway.providers.bedrock.blocks import server_tool
 from gateway.providers.parsing.artifacts import ArtifactCollector, code_output, objects
@@ -14,6 +15,11 @@ SYSTEM_TOOLS: dict[ProviderToolName, str] = {
     "code_execution": "nova_code_interpreter",
 }
 _OUR_NAMES = {theirs: ours for ours, theirs in SYSTEM_TOOLS.items()}
+_UNITS: dict[str, DocumentUnit] = {
+    "documentChar": "character",
+    "documentPage": "page",
+    "documentChunk": "block",
+}
 
 
 class BedrockArtifacts:
@@ -48,7 +54,7 @@ class BedrockArtifacts:
             for citation in citations:
                 quoted = objects(citation.get("sourceContent"))
                 quote = "".join(each.get("text") or "" for each in quoted)
-                self._artifacts.cite(self._source_of(citation), span, quote)
+                self._artifacts.cite(self._source_of(citation), span, quote, _location(citation))
 
     def _source_of(self, citation: JsonObject) -> str | None:
         places = objects(list((citation.get("location") or {}).values()))  # a union has one member
@@ -78,3 +84,13 @@ def _joined(pieces: list[str]) -> str:
     if not any(piece.endswith("=") for piece in pieces[:-1]):
         return "".join(pieces)
     return base64.b64encode(b"".join(map(base64.b64decode, pieces))).decode()
+
+
+def _location(citation: JsonObject) -> DocumentLocation | None:
+    for kind, place in (citation.get("location") or {}).items():
+        match place:
+            case {"documentIndex": int(index), "start": int(start), "end": int(end)} if (
+                kind in _UNITS
+            ):
+                return DocumentLocation(document=index, unit=_UNITS[kind], start=start, end=end)
+    return None

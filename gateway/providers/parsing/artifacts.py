@@ -13,7 +13,14 @@ import re
 import secrets
 from typing import Any
 
-from gateway.model.events import Artifacts, Citation, File, ProviderToolEvent, Source
+from gateway.model.events import (
+    Artifacts,
+    Citation,
+    DocumentLocation,
+    File,
+    ProviderToolEvent,
+    Source,
+)
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.answer import Span
 from gateway.providers.parsing.parts import TextPart
@@ -73,12 +80,20 @@ class ArtifactCollector:
         self._accumulator.release_text()
         return self._accumulator.answer.locate(part, 0, len(str(part.text)))
 
-    def cite(self, source_id: str | None, span: Span | None, quote: object = None) -> None:
+    def cite(
+        self,
+        source_id: str | None,
+        span: Span | None,
+        quote: object = None,
+        location: DocumentLocation | None = None,
+    ) -> None:
         if not source_id or not span or (source_id, span) in self._citations:
             return
         citation = Citation(sourceId=source_id, start=span[0], end=span[1])
         if quote := _text(quote):
             citation["quote"] = self._redactor.text(quote)
+        if location:
+            citation["location"] = location
         self._citations[source_id, span] = citation
         self._accumulator.send({"type": "citation", **citation})
 

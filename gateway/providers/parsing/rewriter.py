@@ -161,9 +161,8 @@ class Rewriter:
             return
         start, end = self._locate(event["start"], is_start=True), self._locate(event["end"])
         if start is not None and end is not None and start < end:
-            citation = Citation(sourceId=event["sourceId"], start=start, end=end)
-            if "quote" in event:
-                citation["quote"] = event["quote"]
+            citation = cast(Citation, {key: value for key, value in event.items() if key != "type"})
+            citation["start"], citation["end"] = start, end
             self.citations.append(citation)
             self._events.append({"type": "citation", **citation})
 

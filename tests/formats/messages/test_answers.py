@@ -5,6 +5,8 @@ import json
 import pytest
 from anthropic import beta_tool
 
+from gateway.formats.messages.encoder import MessageEncoder
+from gateway.streams import records
 from tests.formats.messages.support import (
     OSLO,
     ROME,
@@ -19,7 +21,7 @@ from tests.formats.messages.support import (
     post,
 )
 from tests.support.provider import Held, Raw
-from tests.support.wires import WIRES, Answer, Call, chat, sse
+from tests.support.wires import WIRES, Answer, Call, aws_frame, chat, sse
 
 NOTHING_KEPT = "[streams]\nturn_retention_seconds = 0\n"
 ANSWERS = {
@@ -179,3 +181,65 @@ def test_a_quiet_stream_is_sent_pings(serve, provider):
         assert "event: ping" in response.iter_lines()
 
     assert provider.requests[0].hung_up.wait(10)
+
+
+def test_message_start_has_the_providers_count_of_the_input_or_else_an_estimate(gateway):
+    question = [{"role": "user", "content": "When does the ferry leave? " * 100}]
+
+    counted, estimated = (
+        events_of(post(gateway, f"{wire}/m", messages=question, stream=True))
+        for wire in ("anthropic", "openai-chat")
+    )
+
+    assert counted[0]["message"]["usage"]["input_tokens"] == 11
+    assert 400 < estimated[0]["message"]["usage"]["input_tokens"] < 800
+    assert estimated[-2]["usage"]["input_tokens"] == 11
+
+
+def test_the_stop_sequence_that_vllm_matched(ask, client, provider):
+    last = {"choices": [{"delta": {}, "finish_reason": "stop", "stop_reason": "END"}]}
+    provider.script(Raw(sse(chat({"content": "Nine."}), last)))
+
+    message = ask(client, "openai-chat/m", stop_sequences=["END"])
+
+    assert (message.stop_reason, message.stop_sequence) == ("stop_sequence", "END")
+
+
+def test_a_documents_citation_from_bedrock_has_claudes_form(ask, client, provider):
+    citation = {
+        "title": "Timetable",
+        "sourceContent": [{"text": "Sailings start at nine."}],
+        "location": {"documentPage": {"documentIndex": 0, "start": 1, "end": 2}},
+    }
+    deltas = [{"delta": {"text": "At nine."}}, {"delta": {"citation": citation}}]
+    frames = [aws_frame("contentBlockDelta", delta) for delta in deltas]
+    frames += [
+        aws_frame("contentBlockStop", {}),
+        aws_frame("messageStop", {"stopReason": "end_turn"}),
+    ]
+    provider.script(Raw(b"".join(frames)))
+
+    (block,) = content_of(ask(client, "bedrock/m"))
+
+    assert block["citations"] == [
+        {
+            "type": "page_location",
+            "cited_text": "Sailings start at nine.",
+            "document_index": 0,
+            "document_title": "Timetable",
+            "start_page_number": 1,
+            "end_page_number": 2,
+        }
+    ]
+
+
+def test_a_stored_stream_that_holds_claudes_blocks_in_reasoning_events_still_reads():
+    stored = [
+        {"type": "reasoning", "delta": "Hm."},
+        {"type": "reasoning", "delta": "", "native": {"type": "thinking", "signature": "c2ln"}},
+    ]
+    encoder = MessageEncoder("s_1", "m", lambda field: field)
+
+    sent = encoder.encode(records.encode(b"s_1", 1, stored))
+
+    assert b'{"type":"signature_delta","signature":"c2ln"}' in sent

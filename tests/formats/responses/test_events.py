@@ -155,3 +155,35 @@ def test_an_agent_answers_by_its_name(serve, sdk, provider, way):
     response = way(sdk(serve(provider.sections() + AGENTS)), "helper", instructions="Be brief.")
 
     assert (response.output_text, calls_of(response)) == ("Counting.\n\nTwo words.", [])
+
+
+@both_ways
+def test_openais_messages_keep_their_phases(client, gateway, provider, way):
+    written = [("commentary", "Let me think."), ("final_answer", "At nine.")]
+    events = []
+    for index, (phase, text) in enumerate(written):
+        item = {"type": "message", "role": "assistant", "phase": phase, "content": []}
+        whole = item | {"content": [{"type": "output_text", "text": text}]}
+        events += [
+            {"type": "response.output_item.added", "output_index": index, "item": item},
+            {"type": "response.output_text.delta", "output_index": index, "delta": text},
+            {"type": "response.output_item.done", "output_index": index, "item": whole},
+        ]
+    provider.script(Raw(sse(*events, {"type": "response.completed", "response": {}})))
+
+    response = way(client, "openai-responses/m")
+
+    assert [(item.phase, item.content[0].text) for item in response.output] == written
+    assert "phase" not in [event["type"] for event in gateway.events(model="openai-responses/m")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [('{"patch":"*** Begin"}', "*** Begin"), ('{"a":"1","b":"2"}', '{"a":"1","b":"2"}')],
+)
+def test_a_custom_tool_gets_its_text_from_under_any_one_key(client, provider, arguments, expected):
+    provider.script(Answer(calls=[Call("call_1", "apply_patch", arguments)]))
+
+    response = assembled(client, "openai-chat/m", tools=[{"type": "custom", "name": "apply_patch"}])
+
+    assert [(item.type, item.input) for item in response.output] == [("custom_tool_call", expected)]

@@ -1,51 +1,20 @@
-"""How an answer ends or fails, as the official `openai` package sees it."""
+"""OpenAI's own chunks, statuses and retries. `../contract` has what all formats share."""
 
 import json
-from contextlib import closing
-from http.client import HTTPConnection
 
 import openai
 import pytest
 
-from gateway.formats import encoding
 from tests.formats.chat_completions.support import (
     QUESTION,
     ask,
     assembled,
-    every_wire,
     streamed_or_not,
-    until_it_raises,
 )
 from tests.support.provider import Held, Raw
-from tests.support.servers import eventually
-from tests.support.wires import Answer, chat, sse
+from tests.support.wires import Answer
 
 OVERLOADED = Raw({"error": {"type": "overloaded_error", "message": "Overloaded"}}, 529)
-
-
-@every_wire
-def test_a_cut_stream_raises(client, provider, wire):
-    provider.script(Held(Answer("One two three"), "One").cut())
-
-    chunks, error = until_it_raises(ask(client, f"{wire}/m", stream=True))
-
-    assert [chunk.choices[0].delta.content for chunk in chunks] == ["", "One"]
-    assert error.code == "incomplete"
-
-
-def test_a_finish_that_openai_has_no_word_for_is_not_a_stop(client, provider):
-    provider.script(Raw(sse(chat({"content": "Hm"}, finish="out_of_memory"), "[DONE]")))
-
-    assert assembled(client, "openai-chat/m").choices[0].finish_reason == "other"
-
-
-def test_stop_raises(client, gateway, provider):
-    provider.script(Held(Answer("One two"), "One"))
-    stream = ask(client, stream=True)
-
-    gateway.delete(stream.response.headers["location"])
-
-    assert until_it_raises(stream)[1].code == "cancelled"
 
 
 def test_the_chunks_are_openais_with_usage_last_if_asked(gateway):
@@ -105,19 +74,6 @@ def test_a_failure_before_content_is_a_status(
     assert (headers["x-should-retry"], headers.get("retry-after")) == (should_retry, retry_after)
 
 
-def test_a_long_silence_gets_its_200_and_heartbeats(serve, provider, monkeypatch):
-    monkeypatch.setattr(encoding, "HOLD_SECONDS", 0.05)
-    gateway = serve(provider.sections() + "[streams]\nheartbeat_seconds = 0.02")
-    held = provider.script(Held(Answer("Late."), ""))
-    body = {"model": "anthropic/m", "messages": [QUESTION], "stream": True}
-
-    with gateway.stream("POST", "/v1/chat/completions", json=body) as response:
-        lines = response.iter_lines()
-        assert any(line.startswith(":") for line in lines)
-        held.resume()
-        assert '"Late."' in "".join(lines)
-
-
 def test_an_alias_falls_back_and_a_whole_answer_does_so_even_after_text(serve, sdk, provider):
     alias = '[models.smart]\ntargets = ["anthropic/m", "gemini/m"]'
     gateway = serve(provider.sections() + alias)
@@ -128,27 +84,6 @@ def test_an_alias_falls_back_and_a_whole_answer_does_so_even_after_text(serve, s
 
     assert answers == ["One.", "Two."]
     assert [model.id for model in client.models.list()] == ["smart"]
-
-
-def test_a_disconnect_cancels_the_provider_at_once(client, gateway, provider):
-    provider.script(Held(Answer("One two"), "One"))
-
-    ask(client, stream=True).close()
-
-    assert provider.request().hung_up.wait(10)  # the grace period is 30 s
-    eventually(lambda: gateway.metric("gateway_streams_total", outcome="abandoned") == 1)
-
-
-@streamed_or_not
-def test_so_does_one_while_the_status_is_held(gateway, provider, stream):
-    provider.script(Held(Answer("Never."), ""))
-    body = {"model": "anthropic/m", "messages": [QUESTION], "stream": stream}
-
-    with closing(HTTPConnection(gateway.url.removeprefix("http://"))) as connection:
-        connection.request("POST", "/v1/chat/completions", json.dumps(body))
-        asked = provider.request()
-
-    assert asked.hung_up.wait(10)
 
 
 def test_a_keyed_repeat_on_another_replica_has_all_the_reasoning(serve, sdk, provider, redis):

@@ -1,23 +1,13 @@
-"""Anthropic's errors and statuses. A failure never looks like a finished answer."""
+"""Anthropic's errors and statuses. `../contract` has what all formats share."""
 
 import anthropic
 import pytest
 
 from tests.formats.messages.support import OSLO, USER, arguments_in, events_of, post
 from tests.support.provider import Held, Raw
-from tests.support.wires import WIRES, Answer, Call
+from tests.support.wires import Answer, Call
 
 CUT_CALL = Call("call_2", "weather", '{"city": "Ro')
-
-
-@pytest.mark.parametrize("wire", WIRES)
-def test_a_cut_answer_raises(ask, client, provider, wire):
-    provider.script(Held(Answer("Hello there."), "Hello").cut())
-
-    with pytest.raises(anthropic.APIStatusError) as raised:
-        ask(client, f"{wire}/m")
-
-    assert raised.value.body["error"]["code"] == "incomplete"
 
 
 @pytest.mark.parametrize("wire", ["anthropic", "openai-chat"])

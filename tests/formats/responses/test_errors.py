@@ -1,4 +1,4 @@
-"""A failure never looks like a finished response."""
+"""The events and statuses of a response that fails. `../contract` has what all formats share."""
 
 import json
 
@@ -26,8 +26,6 @@ def test_a_cut_is_an_error_and_then_a_failed_response(client, gateway, provider,
     assert (error["type"], error["error"]["code"]) == ("error", "incomplete")
     assert (failed["type"], failed["response"]["status"]) == ("response.failed", "failed")
     assert [item["status"] for item in failed["response"]["output"]] == ["incomplete"]
-    with pytest.raises(openai.APIError):
-        list(ask(client, f"{wire}/m", stream=True))
     with pytest.raises(openai.InternalServerError):
         ask(client, f"{wire}/m")
 
@@ -70,12 +68,3 @@ def test_the_token_limit_is_an_incomplete_response(client, gateway, provider):
     assert (response.status, response.output[0].status) == ("incomplete", "incomplete")
     assert response.incomplete_details.reason == "max_output_tokens"
     assert events_of(gateway)[-1]["type"] == "response.incomplete"
-
-
-def test_a_client_that_leaves_cancels_the_answer(client, provider):
-    provider.script(Held(Answer("It is mild"), "It"))
-
-    with ask(client, stream=True) as stream:
-        next(stream)
-
-    assert provider.request(0).hung_up.wait(10)
