@@ -1,5 +1,6 @@
 """A real Ollama on loopback, serving a small model that is downloaded once into .cache/."""
 
+from contextlib import contextmanager
 import os
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ FILES = [
     "tokenizer.json",
     "tokenizer_config.json",
 ]
-MODELFILE = Path(__file__).with_name("Modelfile")
+MODELFILES = {"smol": "Modelfile", "smol-prefill": "Modelfile.prefill"}
 HOW_TO_INSTALL = (
     "`ollama` is not on PATH. Get it from https://ollama.com/download, or with "
     "`micromamba create -p .cache/ollama -c conda-forge 'ollama=*=cpu*'` "
@@ -29,12 +30,17 @@ HOW_TO_INSTALL = (
 
 @pytest.fixture(scope="session")
 def ollama_url():
+    with running_ollama() as url:
+        yield url
+
+
+@contextmanager
+def running_ollama():
     ollama = shutil.which("ollama") or pytest.fail(HOW_TO_INSTALL, pytrace=False)
     weights = CACHE / "weights"
     weights.mkdir(parents=True, exist_ok=True)
     for name in FILES:
         _download(f"{SOURCE}/{name}", weights / name)
-    modelfile = shutil.copy(MODELFILE, CACHE)
     port = free_port()
     env = {"HOME": str(CACHE), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
     with (CACHE / "ollama.log").open("w") as log:
@@ -43,7 +49,9 @@ def ollama_url():
         )
     try:
         eventually(lambda: is_listening(port))
-        subprocess.run([ollama, "create", "smol", "--file", modelfile], env=env, check=True)
+        for model, name in MODELFILES.items():
+            modelfile = shutil.copy(Path(__file__).with_name(name), CACHE)
+            subprocess.run([ollama, "create", model, "--file", modelfile], env=env, check=True)
         yield f"http://127.0.0.1:{port}"
     finally:
         os.killpg(server.pid, 9)  # with the process that runs the model

@@ -1,5 +1,7 @@
 """An answer goes on after its provider breaks off, or its process is lost."""
 
+from functools import partial
+from tests.upstream.support import run_completion
 import asyncio
 import json
 from dataclasses import replace
@@ -41,23 +43,7 @@ def take_over(provider, write_config):
     alias = '[models.pair]\ntargets = ["ollama/a", "gemini/b"]\n'
     config = load_config(write_config(provider.sections() + alias), {"PROVIDER_KEY": PROVIDER_KEY})
 
-    async def run(model, events, checkpoints, host, cap, fields):
-        router = Router(config.providers, config.models, config.limits, BlockSigner(None))
-        request = Request.model_validate({"model": model, "prompt": "Hi", **fields})
-        recovery = None if events is None else Recovery("crash", events, checkpoints)
-        options = frozenset(KINDS), Observer(), Payer(), cap
-        job = Completion(request, router.targets(model), *options, host=host, recovery=recovery)
-        emitted = []
-        try:
-            ending = await job.run(emitted.extend)
-        except GatewayError as error:
-            ending = job.failed(error)
-        await router.aclose()
-        return [*emitted, ending]
-
-    return lambda model, events, checkpoints=(), host=None, cap=None, **fields: asyncio.run(
-        run(model, events, checkpoints, host, cap, fields)
-    )
+    return partial(run_completion, config)
 
 
 def deltas(text):
