@@ -216,8 +216,9 @@ class Attempt:
             raise
 
     async def _read_on_for_count(self, chunks: AsyncIterator[bytes]) -> None:
-        """A caller who has all the text may leave just before the count of hidden thinking comes.
+        """Wait a moment for the provider's count, after the caller has left.
 
+        One who has all the text may leave just before the count of hidden thinking comes.
         More output shows that the count is far off, so that ends the wait and Stop stays quick.
         """
         written = output_bytes(self.accumulator.parts)
@@ -241,7 +242,7 @@ class Attempt:
         return [e for at, e in enumerate(held) if at > first_text or not _is_thinking(e)]
 
     def _has_read_content(self, events: list[LiveEvent]) -> bool:
-        """Comments, pings and counts are no content. Calls are, and so is held-back text."""
+        """Whether text, thinking or a call has come, as opposed to comments, pings and counts."""
         if self._answered_after is not None:
             return True
         return any(KINDS[event["type"]].is_content for event in events)
@@ -253,7 +254,7 @@ class Attempt:
                 call["providerMetadata"]["origin"] = origin
         turn = self.accumulator.turn()
         if blocks := self._parser.replayable_blocks():
-            turn["blocks"] = self._sealed(blocks, origin)
+            turn["blocks"] = self._signed(blocks, origin)
         done = Done(
             type="done",
             finishReason=reason,
@@ -266,10 +267,10 @@ class Attempt:
         self._parser.add_to(done)
         return done
 
-    def _sealed(self, blocks: list[JsonObject], origin: str) -> JsonObject:
+    def _signed(self, blocks: list[JsonObject], origin: str) -> JsonObject:
         data, signer = jsonio.dumps(blocks).decode(), self.provider.signer
-        sealed = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
-        return sealed | {"seal": signer.seal(origin, data)} if signer else sealed
+        fields = {"version": BLOCKS_VERSION, "origin": origin, "data": data}
+        return fields | {"seal": signer.seal(origin, data)} if signer else fields
 
 
 def _is_thinking(event: LiveEvent) -> bool:

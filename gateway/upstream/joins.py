@@ -60,7 +60,7 @@ class PrefillJoin(Join):
     """The join after a prefill, where the copy can only be one of a few known texts."""
 
     def __init__(self, earlier_text: str, copies: Sequence[str]) -> None:
-        """`copies` are ends of the earlier text, longest first. An empty one needs no copy."""
+        """Accept any of `copies`, which are ends of the earlier text, longest first."""
         super().__init__(earlier_text)
         self._copies = copies
 

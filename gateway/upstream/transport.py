@@ -57,7 +57,10 @@ class Transport(httpx.AsyncBaseTransport):
         ca_bundle: str | None = None,
         may_resend: bool = False,
     ) -> None:
-        """`may_resend` is not for a tool: one that hangs up may already have acted."""
+        """With `may_resend`, a request that meets a stale connection is sent again.
+
+        That is not for a tool: one that hangs up may already have acted.
+        """
         self._may_resend = may_resend
         self._proxy = proxy_for(url)
         self._tls = _tls_context(ca_bundle) if urlsplit(url).scheme == "https" else True

@@ -1,9 +1,9 @@
 """A real Ollama on loopback, serving a small model that is downloaded once into .cache/."""
 
-from contextlib import contextmanager
 import os
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx

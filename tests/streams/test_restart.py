@@ -41,9 +41,9 @@ def check(gateway, provider, wire, failures):
 
 def with_fallback(serve, provider):
     aliases = (f'[models.{wire}]\ntargets = ["{wire}/a", "{wire}/b"]\n' for wire in WIRES)
-    patient = "skip_after_failures = 1000\n"
+    never_skipped = "skip_after_failures = 1000\n"
     sections = provider.sections(retries=1, max_retry_wait_seconds=0.001)
-    return serve(sections + "".join(alias + patient for alias in aliases))
+    return serve(sections + "".join(alias + never_skipped for alias in aliases))
 
 
 def test_a_failure_at_every_point_of_an_answer(serve, provider):

@@ -1,4 +1,4 @@
-"""A refusal that names a hint is mended at once, and remembered only for requests like it."""
+"""A refusal that names a hint is avoided at once, and remembered only for requests like it."""
 
 import pytest
 
@@ -64,7 +64,7 @@ def test_one_callers_odd_value_changes_nothing_for_others(serve, provider):
     assert provider.requests[-1].body["temperature"] == 0.5
 
 
-def test_a_refusal_that_cannot_be_mended_costs_one_request(gateway, provider):
+def test_a_refusal_that_cannot_be_avoided_costs_one_request(gateway, provider):
     provider.script(refusing("", "the image could not be read"))
 
     error = gateway.ending(model="anthropic/m", reasoning=True, seed=1)
@@ -73,7 +73,7 @@ def test_a_refusal_that_cannot_be_mended_costs_one_request(gateway, provider):
     assert [warning["field"] for warning in error["warnings"]] == ["seed"]
 
 
-def test_lessons_expire_and_the_oldest_make_room():
+def test_overrides_expire_and_the_oldest_make_room():
     now = 0
     cache, request = OverrideCache(lambda: now), Request(model="p/m", prompt="Hi")
     for model in range(2000):

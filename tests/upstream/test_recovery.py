@@ -1,26 +1,17 @@
 """An answer goes on after its provider breaks off, or its process is lost."""
 
-from functools import partial
-from tests.upstream.support import run_completion
-import asyncio
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from gateway.auth.block_signing import BlockSigner
-from gateway.billing.account import Payer
 from gateway.config.loading import load_config
-from gateway.model.errors import GatewayError
-from gateway.model.event_kinds import KINDS
-from gateway.model.job import Host, Recovery
-from gateway.model.request import Request
-from gateway.telemetry.observer import Observer
-from gateway.upstream.completion import Completion
-from gateway.upstream.routing import Router
+from gateway.model.job import Host
 from tests.support.client import of_type, text_of
 from tests.support.provider import PROVIDER_KEY, Continuing, Cut, Held, Raw, continued
 from tests.support.wires import WIRES, Answer, Call, render
+from tests.upstream.support import run_completion
 
 TEXT = "One 🦊 ran.  It ran far, and it ran far, and it ran far.\n\nThe end."
 STORY = Answer(TEXT)
