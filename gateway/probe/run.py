@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import structlog
 
-from gateway.config.aliases import alias_name_for
 from gateway.config.schema import Config
 from gateway.model.errors import ConfigError, GatewayError
 from gateway.model.events import RequestWarning
@@ -39,7 +38,7 @@ async def run_checks(
     """
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the results say it all
     service = Service(_standalone(config, record))
-    alias = config.models.get(alias_name_for(model, config.models) or "")
+    alias = config.alias(model)
     async with service.running():
         try:
             service.targets(model)

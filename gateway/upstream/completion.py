@@ -77,7 +77,9 @@ class Completion:
         Only `event_types` will be emitted. `cap` bounds the output tokens of all attempts together.
         """
         self.ledger: Ledger = []
-        self.lost: Ledger = lost_attempts(recovery, request, targets) if recovery else []
+        self.lost: Ledger = (
+            lost_attempts(recovery, request, targets, payer.account) if recovery else []
+        )
         """The attempts of the stream's earlier owners, which this process does not charge."""
         self.estimate: CostEstimate | None = None
         """What the next attempt must reserve, if it is under a budget."""

@@ -7,12 +7,14 @@ its own attempt, and one that is killed leaves its reservation behind.
 from collections.abc import Sequence
 
 from gateway.billing import token_estimates
+from gateway.billing.account import BillingAccount
 from gateway.model.errors import Code
 from gateway.model.events import Usage
 from gateway.model.job import Recovery
 from gateway.model.ledger import Ledger, LedgerEntry, failed_attempts
 from gateway.model.request import Request
 from gateway.providers.parsing.parts import TextPart
+from gateway.providers.parsing.usage import BillingDetails
 from gateway.upstream.routing import Target
 from gateway.util.jsonio import JsonObject
 
@@ -22,7 +24,9 @@ def attempts_checkpoint(ledger: Ledger, target: Target) -> JsonObject:
     return {"attempts": failed_attempts(ledger), "target": [target.provider.name, target.model]}
 
 
-def lost_attempts(recovery: Recovery, request: Request, targets: Sequence[Target]) -> Ledger:
+def lost_attempts(
+    recovery: Recovery, request: Request, targets: Sequence[Target], account: BillingAccount | None
+) -> Ledger:
     """The earlier owners' ledger. Nobody counted its last attempt, so that is estimated."""
     first = min(targets, key=lambda target: target.is_fallback)  # which needs no checkpoint
     checkpoints = (each for each in reversed(recovery.checkpoints) if "attempts" in each)
@@ -33,6 +37,10 @@ def lost_attempts(recovery: Recovery, request: Request, targets: Sequence[Target
     sent, output = token_estimates.input_tokens(request), max(tokens_in(written) - counted, 0)
     usage = Usage(input=sent, output=output, total=sent + output, estimated=True)
     provider, model = checkpoint["target"]
+    if account and any(target.provider.name == provider for target in targets):  # it may be gone
+        usd = account.prices.cost(provider, model, usage, BillingDetails(), None)
+        if usd is not None:
+            usage["costUsd"] = usd
     return [*ledger, LedgerEntry(provider, model, usage, Code.UNAVAILABLE)]
 
 

@@ -284,3 +284,24 @@ def test_callers_who_give_up_on_a_silent_target_get_it_skipped(with_alias, provi
 
     assert gateway.ending(model="smart")["provider"] == "second"
     assert len(provider.requests) == 1
+
+
+def test_a_refusal_of_a_forced_tool_moves_an_alias_on(serve, provider):
+    message = "tool_choice: type 'any' is not supported for this model"
+    provider.script(Raw({"error": {"message": message}}, 400), Answer(calls=[Call("c", "now")]))
+    alias = '[models.pair]\ntargets = ["anthropic/m", "gemini/m"]'
+
+    gateway = serve(provider.sections() + alias)
+    done = gateway.ending(model="pair", tools=[{"name": "now"}], toolChoice="required")
+
+    assert (done["provider"], done["finishReason"]) == ("gemini", "tool_calls")
+
+
+def test_an_exact_alias_wins_and_then_the_longer_pattern(serve, provider):
+    names = {"claude-*": "any", "claude-haiku-*": "haiku", "claude-haiku-1": "exact"}
+    aliases = (f'[models."{name}"]\ntargets = ["ollama/{to}"]\n' for name, to in names.items())
+    gateway = serve(provider.sections() + "".join(aliases))
+
+    asked = "claude-opus-1", "claude-haiku-2", "claude-haiku-1"
+
+    assert [gateway.ending(model=name)["model"] for name in asked] == list(names.values())

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
+import anthropic
 import pytest
 
 from gateway.config.loading import load_config
@@ -266,3 +267,40 @@ def test_a_tokens_limit_covers_all_attempts(take_over, provider):
     take_over(PREFILLED, deltas("word " * 400), cap=500)
 
     assert 50 < provider.requests[0].body["max_tokens"] < 150
+
+
+def test_the_sandbox_can_show_a_recovery(serve):
+    gateway = serve('[providers.sandbox]\ntype = "sandbox"\ntokens_per_second = 10000')
+    whole = gateway.ending(model="sandbox/demo")["message"]["content"]
+
+    events = gateway.events(model="sandbox/cut", recover=True, reasoning=True)
+
+    assert_whole(events, Answer(whole))
+    assert len(of_type("recovered", events)) == 1
+
+
+@pytest.mark.parametrize("model", [PREFILLED, ASKED])
+def test_anthropics_sdk_reads_on_through_a_recovery_at_any_frame(serve, provider, model):
+    section = provider.section("anthropic", retries=1, max_retry_wait_seconds=0.001)
+    gateway = serve(f'{section}[models.safe]\ntargets = ["{model}"]\nrecover = true')
+    request = {"model": "safe", "max_tokens": 2000, "messages": [{"role": "user", "content": "Hi"}]}
+
+    with anthropic.Anthropic(base_url=gateway.url, api_key="none") as client:
+        for frames in range(len(render("anthropic", EVERYTHING))):
+            provider.script(Cut(EVERYTHING, frames), Continuing(EVERYTHING))
+
+            with client.messages.stream(**request) as stream:
+                blocks = stream.get_final_message().content
+
+            assert "".join(block.text for block in blocks if block.type == "text") == TEXT
+            assert [b.input for b in blocks if b.type == "tool_use"] == [{"city": "Oslo"}]
+            assert all(block.signature for block in blocks if block.type == "thinking"), frames
+
+
+def test_a_turns_signed_blocks_hold_its_whole_text(gateway, provider):
+    provider.script(Held(EVERYTHING, "far").cut(), Continuing(EVERYTHING))
+
+    turn = gateway.ending(model=ASKED, tools=TOOLS, recover=True)["message"]
+
+    _, text, _ = json.loads(turn["blocks"]["data"])
+    assert text["text"] == TEXT
