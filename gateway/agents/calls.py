@@ -28,6 +28,7 @@ from gateway.model.events import ToolResult, WholeCall
 from gateway.model.messages import Message
 from gateway.model.request import Request
 from gateway.model.validation import unknown
+from gateway.util.offload import offload_if_large
 
 _CALLS_AT_ONCE = 32
 _FULL_RESULTS_A_TURN = 4
@@ -108,9 +109,12 @@ class Calls:
                     outcome = Outcome(f"the tool ran, but {_NO_ROOM}", failed=True)
                 self._answer(call, outcome)
 
-        async with asyncio.TaskGroup() as group:
-            for call in calls:
-                group.create_task(run_one(call))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for call in calls:
+                    group.create_task(run_one(call))
+        except* GatewayError as failures:  # a filter failed, which ends the run
+            raise failures.exceptions[0] from None
 
     def skip_unanswered(self, reason: str) -> None:
         """Fail the turn's remaining calls without running them."""
@@ -177,9 +181,16 @@ class Calls:
                 output = await self._invoke(call, tool, delegate)
             except ToolError as error:
                 observer.tool_ended(call["name"], error.code)
-                return Outcome(str(error), failed=True)
+                return Outcome(await self._redacted(str(error)), failed=True)
             observer.tool_ended(call["name"])
-            return Outcome(output)
+            return Outcome(await self._redacted(output))
+
+    async def _redacted(self, content: Content) -> Content:
+        """Apply the output filters to a result, before the client or any store can have it."""
+        if not (redactor := self._context.filters.output):
+            return content
+        redact: Callable[[], Content] = partial(redactor.blocks, content)
+        return await offload_if_large(size_of(content), redact)
 
     async def _invoke(
         self, call: WholeCall, tool: AgentTool, delegate: Callable[..., Awaitable[str]]

@@ -20,9 +20,11 @@ from gateway.agents.run_context import AgentServices, RunContext, TripHost
 from gateway.agents.tools.base import TimeLimit, ToolError
 from gateway.auth.callers import Caller
 from gateway.billing.account import Payer
+from gateway.config.filters import filters_named
 from gateway.model.errors import Code, GatewayError, refused
 from gateway.model.event_kinds import EventTypes, chosen_by
 from gateway.model.events import AgentCompleted, AgentError, Done, Emit, FinishReason, WholeCall
+from gateway.model.filters import NO_FILTERS, Filters
 from gateway.model.job import Host, JobSummary, Recovery
 from gateway.model.messages import Message
 from gateway.model.request import Request, portable_name
@@ -49,6 +51,7 @@ def start_run(
     host: Host | None = None,
     recovery: Recovery | None = None,
     as_model: bool = False,
+    filters: Filters = NO_FILTERS,
 ) -> "Run":
     """Make the job for a request to an agent. With `as_model`, it emits a plain stream's events."""
     name, grant = request.agent or "", caller.grant
@@ -64,6 +67,7 @@ def start_run(
         state=state,
         recovery_cause=recovery.cause if recovery else None,
         max_tokens=grant.max_tokens if grant else None,
+        filters=filters,
     )
     event_types &= chosen_by(services.agents[name].stream_chunks)
     logged = recovery.events if recovery else ()
@@ -190,6 +194,7 @@ class Run:
             services.observer,
             context.payer,
             cap,
+            filters=context.filters,
             host=TripHost(context),
             recovery=recovery,
         )
@@ -271,6 +276,8 @@ class Run:
         if context.is_out_of_tokens and not restored:
             raise ToolError("the agent was not run: too little of the run's maxTokens was left")
         settings = context.services.agents[agent]
+        own_filters = filters_named(settings.filters, context.services.filters)
+        context = context._replace(filters=context.filters.plus(own_filters))
         reporter = self._reporter.nested(
             state, chosen_by(settings.stream_chunks), restored=bool(restored)
         )

@@ -1,6 +1,6 @@
 """What a run is given, besides its request."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import NamedTuple
 
@@ -9,7 +9,9 @@ from gateway.agents.tools.registry import ToolRegistry
 from gateway.auth.callers import Caller
 from gateway.billing.account import Payer
 from gateway.config.agents import AgentSettings
+from gateway.config.filters import FilterSettings
 from gateway.model.events import RecoveryCause
+from gateway.model.filters import NO_FILTERS, Filters
 from gateway.model.job import Host
 from gateway.model.run_state import RunState
 from gateway.storage.key_value import KeyValueStore
@@ -27,6 +29,7 @@ class AgentServices(NamedTuple):
     router: Router
     observer: Observer
     key_values: KeyValueStore
+    filters: Mapping[str, FilterSettings] = {}
 
 
 class RunContext(NamedTuple):
@@ -45,6 +48,8 @@ class RunContext(NamedTuple):
     """The limit on the output of all its trips and nested runs together."""
     time_limits: tuple[TimeLimit, ...] = ()
     """Those of the calls that it is nested in."""
+    filters: Filters = NO_FILTERS
+    """Its own, and those of the key and of the runs that it is nested in."""
 
     @property
     def tokens_left(self) -> int | None:

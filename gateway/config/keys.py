@@ -50,6 +50,8 @@ class KeySettings(Model):
     """The `aud` that such a JWT must have."""
     subject_claim: str = "sub"
     """The claim of such a JWT that names its user."""
+    filters: list[str] = []
+    """The names of the filters that apply to every request with this key or its tokens."""
     admin: bool = False
     """Whether it reads every key's usage and streams, stops them, and reads `/metrics`."""
     metrics: bool = False

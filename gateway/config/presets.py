@@ -42,6 +42,8 @@ class Preset(Model):
 
     options: dict[str, Any] = {}
     """Gathered from the section's own keys. By field name, as a parsed request holds them."""
+    filters: list[str] = []
+    """The names of the filters that apply to every request for this alias or agent."""
     lock: list[str] = []
     stream_chunks: ChunkSettings = Field(True, validate_default=True)
     """Unlike an option, this is a ceiling: a request can only turn more events off."""
@@ -52,6 +54,7 @@ class Preset(Model):
         changes = {
             "options": _layered(base.options, self.options),
             "lock": [*base.lock, *self.lock],
+            "filters": [*self.filters, *base.filters],
             "stream_chunks": self.stream_chunks.model_copy(update=chunks),
         }
         return self.model_copy(update=changes)

@@ -12,6 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
 from gateway.config.aliases import AliasName, AliasSettings, alias_name_for
 from gateway.config.billing import PriceSettings, UsageSettings
+from gateway.config.filters import FilterSettings, check_filter_names
 from gateway.config.hooks import HookSettings
 from gateway.config.keys import KeySettings, check_distinct, keys_in
 from gateway.config.redis_url import check_redis_url
@@ -109,6 +110,8 @@ class Config(Model):
     models: dict[AliasName, AliasSettings] = {}
     agents: dict[Name, AgentSettings] = {}
     tools: dict[Name, ToolSettings] = {}
+    filters: dict[Name, FilterSettings] = {}
+    """What keys, aliases and agents can have redacted, by name."""
     hooks: HookSettings = HookSettings.model_construct()
     """The webhook that is told of each finished stream."""
     keys: dict[Name, KeySettings] = {}
@@ -232,6 +235,13 @@ class Config(Model):
     @model_validator(mode="after")
     def _tools_exist(self) -> Self:
         check_references(self.tools, self.agents)
+        return self
+
+    @model_validator(mode="after")
+    def _filters_exist(self) -> Self:
+        for section in "keys", "models", "agents":
+            for name, settings in getattr(self, section).items():
+                check_filter_names(settings.filters, self.filters, (section, name))
         return self
 
     def _check_target(self, where: str, target: str) -> None:

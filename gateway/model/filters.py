@@ -57,10 +57,11 @@ _OPAQUE_KEYS = frozenset(
         *("signature", "thoughtSignature", "thought_signature", "opaque", "redactedContent"),
         *("encrypted_content", "encrypted_index", "type", "mimeType", "media_type"),
         *("id", "call_id", "tool_use_id", "toolUseId", "toolCallId", "previous_response_id"),
+        "earlier",  # the ids of the stored responses that one continues
     }
 )
 _TOOL_DATA_KEYS = frozenset({"input", "args", "output", "metadata"})
-_DATA_URL = regex.compile(r"data:([^,]{0,200});base64,")
+_DATA_URL = regex.compile(r"data:([\w/.+;=-]{0,200});base64,(?=[A-Za-z0-9+/=]*+\Z)")
 _TEXT_MEDIA_TYPE = regex.compile(r"text/|application/(.+\+)?(json|xml|yaml|csv)")
 
 
@@ -146,6 +147,11 @@ class Redactor:
         return bool(self.rules)
 
     def text(self, text: str) -> str:
+        """Redact a whole text. If it is JSON, like many tools' results, no escape hides a match."""
+        if self.rules and "\\" in text and text.lstrip().startswith(("{", "[", '"')):
+            with suppress(ValueError):
+                if (redacted := self.json(value := jsonio.loads(text))) != value:
+                    text = jsonio.dumps(redacted).decode()
         for rule in self.rules:
             text = rule.redact(text)
         return text
@@ -190,7 +196,7 @@ class Redactor:
         value = block[key]
         if key == "data" and isinstance(value, str) and _is_base64(value, block):
             return self.file(str(block.get("mimeType") or block.get("mediaType")), value)
-        if key in _OPAQUE_KEYS and isinstance(value, str):
+        if key in _OPAQUE_KEYS and not isinstance(value, dict):
             return value
         is_tools_own = key in _TOOL_DATA_KEYS and isinstance(value, dict)
         return self.json(value) if is_tools_own else self.blocks(value)

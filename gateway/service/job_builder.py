@@ -17,6 +17,7 @@ from gateway.model.job import Host, Job, Recovery
 from gateway.model.request import Request
 from gateway.service import agent_as_model, kept_turns
 from gateway.service.conversation_store import ConversationStore
+from gateway.service.filtering import filters_for
 from gateway.service.job_spec import JobSpec
 from gateway.service.middleware import (
     MiddlewareContext,
@@ -112,6 +113,7 @@ class JobBuilder:
         caller, runtime, account, host, recovery = environment
         grant = caller.grant
         payer = Payer(account, is_page=grant is not None)
+        filters = filters_for(request, caller, runtime.config)
         if request.model is None:
             services = runtime.agent_services
             run = start_run(
@@ -123,6 +125,7 @@ class JobBuilder:
                 host=host,
                 recovery=recovery,
                 as_model=serves_agent,
+                filters=filters,
             )
             return run, run.estimate
         if alias := runtime.config.alias(request.model):
@@ -130,7 +133,9 @@ class JobBuilder:
             check_tool_choice(request)  # the alias may force a tool that this request lacks
         targets = runtime.router.targets(request.model, conversation_of(caller.id, request))
         cap = grant.max_tokens if grant else None
-        completion = Completion(request, targets, event_types, self._observer, payer, cap)
+        completion = Completion(
+            request, targets, event_types, self._observer, payer, cap, filters=filters
+        )
         return completion, completion.estimate
 
 

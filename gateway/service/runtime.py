@@ -37,7 +37,7 @@ class Runtime:
             for name, agent in config.agents.items()
         }
         self.agent_services = AgentServices(
-            self.agents, self._tool_registry, self.router, observer, key_values
+            self.agents, self._tool_registry, self.router, observer, key_values, config.filters
         )
 
     @asynccontextmanager

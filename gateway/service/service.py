@@ -12,6 +12,7 @@ from gateway.billing.billing import Billing
 from gateway.config.reloading import taking_effect
 from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
+from gateway.service import filtering
 from gateway.service.admission import Admission
 from gateway.service.conversation_store import ConversationStore
 from gateway.service.job_builder import JobBuilder
@@ -181,6 +182,7 @@ class Service:
         # What is reserved for the stream is given back when it ends, or now if it never starts.
         with ExitStack() as resources:
             runtime = resources.enter_context(self._reloader.using_current())
+            spec = await filtering.redacted(spec, caller, runtime.config)
             job, size = await self._admission.admit(spec, caller, runtime, resources)
             options = _stream_options(spec, caller, runtime.config, size)
             return await self._manager.start(job, options, resources)

@@ -13,6 +13,7 @@ from gateway.model.config_fields import redact
 from gateway.model.errors import Code, GatewayError
 from gateway.model.event_kinds import KINDS
 from gateway.model.events import Done, FinishReason, LiveEvent
+from gateway.model.filters import NO_FILTERS, Redactor
 from gateway.model.ledger import LedgerEntry
 from gateway.model.messages import BLOCKS_VERSION
 from gateway.providers.parsing.accumulator import Accumulator
@@ -48,6 +49,7 @@ class Attempt:
         used_call_ids: frozenset[str],
         earlier_text: str = "",
         join: Join | None = None,
+        redactor: Redactor = NO_FILTERS.output,
     ) -> None:
         """An attempt that continues `earlier_text` emits nothing until its `join` is made."""
         self.provider = provider = encoder.target.provider
@@ -66,9 +68,9 @@ class Attempt:
         limits = provider.limits
         names = {sent: own for own, sent in outgoing.draft.sent_names.items()}
         rewriter = None
-        if (stop := outgoing.draft.gateway_stop) or earlier_text:
+        if (stop := outgoing.draft.gateway_stop) or earlier_text or redactor:
             stages = [join] if join else []
-            rewriter = Rewriter(stages, stop=stop, earlier_text=earlier_text)
+            rewriter = Rewriter(stages, redactor=redactor, stop=stop, earlier_text=earlier_text)
         self.accumulator = Accumulator(
             limits.max_arguments_bytes, used_call_ids, tool_names=names, rewriter=rewriter
         )
@@ -126,7 +128,7 @@ class Attempt:
             return done
         except GatewayError as error:
             secrets = (*self._credentials.values(), *self.provider.secret_headers.values())
-            error.reason = _redacted(error.reason, secrets)
+            error.reason = _redacted(self.accumulator.redactor.text(error.reason), secrets)
             self._code, self._status = error.code, error.status
             raise
         finally:  # what came before a failure is still delivered

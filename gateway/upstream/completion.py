@@ -22,10 +22,12 @@ from gateway.model.events import (
     Usage,
     WholeCall,
 )
+from gateway.model.filters import NO_FILTERS, Filters
 from gateway.model.job import Host, JobSummary, Recovery
 from gateway.model.ledger import Ledger, LedgerEntry, failed_attempts, sum_usage
 from gateway.model.messages import AssistantMessage
 from gateway.model.request import Request
+from gateway.model.rewriting import rewrite_text
 from gateway.providers.parsing.parts import Part
 from gateway.telemetry.observer import Observer
 from gateway.upstream.attempt import Attempt
@@ -71,11 +73,15 @@ class Completion:
         *,
         host: Host | None = None,
         recovery: Recovery | None = None,
+        filters: Filters = NO_FILTERS,
     ) -> None:
         """Choose the first target, or refuse a request that none can honour.
 
         Only `event_types` will be emitted. `cap` bounds the output tokens of all attempts together.
         """
+        if filters.input:
+            request = rewrite_text(request, filters.input.text)
+        self._filters = filters
         self.ledger: Ledger = []
         self.lost: Ledger = (
             lost_attempts(recovery, request, targets, payer.account) if recovery else []
@@ -119,6 +125,8 @@ class Completion:
                 self._observer.adapted(self._target.provider.name, field)
         if (schema := self._request.response_schema) is not None:
             await add_object(done, schema)
+            if self._filters.output and "object" in done:  # an escape may have hidden a match
+                done["object"] = self._filters.output.json(done["object"])
         recoverer.finish(done["message"].get("toolCalls", ()))
         return self._completed(done)
 
@@ -242,7 +250,8 @@ class Completion:
         )
         if sent := self._recoverer.sent:
             used_call_ids |= sent.call_ids
-        return Attempt(self._encoder, used_call_ids, self._recoverer.earlier_text, join)
+        earlier_text = self._recoverer.earlier_text
+        return Attempt(self._encoder, used_call_ids, earlier_text, join, self._filters.output)
 
     async def _run_attempt(self, attempt: Attempt) -> Done:
         def usage_so_far() -> Usage | None:

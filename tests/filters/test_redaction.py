@@ -90,6 +90,12 @@ def test_a_match_that_other_content_interrupts_is_never_whole():
     ]
 
 
+def test_a_pattern_looks_behind_into_the_text_of_an_earlier_attempt():
+    stream = TextRedaction(redactor(patterns=[r"(?<=PIN: )\d+"]), "Your PIN: ")
+
+    assert streamed(stream, ["12", "34."]) == "[redacted]."
+
+
 @pytest.mark.parametrize("ensure_ascii", [True, False])
 def test_arguments_stay_json_and_no_escape_hides_a_value(ensure_ascii):
     given = {"ann@example.com": [4111111111111111, 1.5, None], "a": 'é\n🚀"bob@example.com\\'}
@@ -104,6 +110,14 @@ def test_arguments_stay_json_and_no_escape_hides_a_value(ensure_ascii):
 def test_broken_arguments_are_redacted_too(text):
     for pieces in cuts_of(text):
         assert "ann@" not in streamed(ArgumentsRedaction(BUILT_IN), pieces)
+
+
+def test_no_escape_hides_a_value_in_a_text_that_is_json():
+    result = json.dumps({"to": "Staff:\nEMP-7, jos\xe9@example.com"})
+
+    redacted = redactor(kinds=["email"], patterns=[r"\bEMP-\d"], replacement="#").text(result)
+
+    assert json.loads(redacted) == {"to": "Staff:\n#, #"}
 
 
 def test_a_tail_is_bounded():

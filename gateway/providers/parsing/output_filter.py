@@ -28,10 +28,10 @@ _WHOLE_CHARACTERS = re.compile(
 class Redaction(TextStage):
     """Applies one rule to a streamed text."""
 
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, earlier_text: str) -> None:
         super().__init__()
         self._rule = rule
-        self._earlier = ""  # the end of the text that has been settled
+        self._earlier = earlier_text[-_LOOKBEHIND_CHARACTERS:]  # the end of what is settled
         # How much of that was let go only because other content followed it. If the text goes on to
         # complete a match that began there, the rest of the match is redacted.
         self._reopened = 0
@@ -65,8 +65,9 @@ class Redaction(TextStage):
 class TextRedaction:
     """Applies all of a redactor's rules to a streamed text."""
 
-    def __init__(self, redactor: Redactor) -> None:
-        self.stages = [Redaction(rule) for rule in redactor.rules]
+    def __init__(self, redactor: Redactor, earlier_text: str = "") -> None:
+        """`earlier_text` has been sent already, but a pattern may look behind into it."""
+        self.stages = [Redaction(rule, earlier_text) for rule in redactor.rules]
 
     @property
     def has_edited(self) -> bool:

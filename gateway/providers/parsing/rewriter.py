@@ -36,7 +36,7 @@ class Rewriter:
         self.citations: list[Citation] = []
         self.redactor = redactor
         self._stop = StopSequences(stop) if stop else None
-        self._stages = [*stages, *TextRedaction(redactor).stages]
+        self._stages = [*stages, *TextRedaction(redactor, earlier_text).stages]
         self._stages += [self._stop] if self._stop else []
         self._reasoning = TextRedaction(redactor)
         self._is_reasoning = False

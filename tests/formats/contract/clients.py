@@ -59,7 +59,7 @@ class FormatClient:
     has_whole_answers = True
     sdk = None
 
-    def __init__(self, gateway):
+    def __init__(self, gateway, key="unused"):
         self.gateway = gateway
 
     def close(self):
@@ -160,11 +160,11 @@ class UseChat(FormatClient):
 
 
 class OpenAIClient(FormatClient):
-    def __init__(self, gateway):
+    def __init__(self, gateway, key="unused"):
         super().__init__(gateway)
         http = openai.DefaultHttpxClient(trust_env=False, verify=False)
         url = f"{gateway.url}/v1"
-        self.sdk = openai.OpenAI(base_url=url, api_key="unused", max_retries=0, http_client=http)
+        self.sdk = openai.OpenAI(base_url=url, api_key=key, max_retries=0, http_client=http)
 
 
 class Chat(OpenAIClient):
@@ -242,11 +242,11 @@ class Messages(FormatClient):
         "refusal": "content_filter",
     }
 
-    def __init__(self, gateway):
+    def __init__(self, gateway, key="unused"):
         super().__init__(gateway)
         http = anthropic.DefaultHttpxClient(trust_env=False, verify=False)
         self.sdk = anthropic.Anthropic(
-            base_url=gateway.url, api_key="unused", max_retries=0, http_client=http
+            base_url=gateway.url, api_key=key, max_retries=0, http_client=http
         )
 
     def body(self, model):
