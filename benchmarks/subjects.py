@@ -124,6 +124,7 @@ async def gateway(
     port = free_port()
     env = {**upstream.env, key_variable: KEY, "PYTHONPATH": str(ROOT)}
     with _configured(config_name, provider=upstream.url, store=store) as config:
+        env["GATEWAY_DATA_DIR"] = str(config.parent)
         options = ["--config", str(config), "--host", LOOPBACK, "--port", str(port)]
         command = [sys.executable, "-m", "gateway", "serve", *options]
         with spawn(command, config.with_name("gateway.log"), env) as tree:

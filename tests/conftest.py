@@ -1,7 +1,8 @@
 import gc
 import itertools
 import os
-from contextlib import ExitStack
+import uuid
+from contextlib import ExitStack, aclosing
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.client import Client
 from tests.support.provider import FakeProvider
 from tests.support.servers import GatewayProcess, RedisServer, gateway_in_thread
+from tests.support.site import Site
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
@@ -48,6 +50,24 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"CI may skip nothing: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _state_folder_of_the_session(tmp_path_factory):
+    """No test may write to the real one, whichever fixture starts its gateway."""
+    os.environ.pop("GATEWAY_DATA_DIR", None)
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def _state_folder_of_the_test(monkeypatch):
+    """A gateway must not take over the streams that an earlier test left open."""
+    monkeypatch.setenv("XDG_STATE_HOME", f"{os.environ['XDG_STATE_HOME']}/{uuid.uuid4().hex}")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
 
 
 @pytest.fixture
@@ -109,3 +129,11 @@ def redis(cleanup, tmp_path):
     server.start()
     cleanup.callback(server.stop)
     return server
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis"])
+async def site(request, tmp_path):
+    """Stores in this test's own loop, on each back end in turn."""
+    store = request.getfixturevalue("redis").url if request.param == "redis" else request.param
+    async with aclosing(Site(store, tmp_path / "data")) as site:
+        yield site

@@ -28,7 +28,8 @@ from gateway.billing.totals import (
     periods_of,
     today,
 )
-from gateway.storage.redis.connection import RedisConnection, unreachable
+from gateway.storage.health import UnreachableError
+from gateway.storage.redis.connection import RedisConnection
 from gateway.storage.redis.keys import key
 from gateway.util import jsonio
 from gateway.util.clock import Clock
@@ -229,7 +230,7 @@ class RedisTotals:
     async def _ask(self, reply: Awaitable[_T]) -> _T:
         with self._connection.watching_for_outage():
             return await reply
-        raise unreachable()
+        raise UnreachableError
 
     def _kept_days(self, first: date, last: date) -> list[str]:
         """List the days of a range that Redis can still hold, newest first."""

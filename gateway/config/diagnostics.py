@@ -16,7 +16,7 @@ from gateway.providers.registry import adapter_for
 
 _READ = (
     *("GATEWAY_API_KEYS", "GATEWAY_TOKEN_SECRET", "GATEWAY_CONFIG"),
-    *("GATEWAY_HOST", "GATEWAY_HTTP_PORT", "GATEWAY_WORKERS"),
+    *("GATEWAY_HOST", "GATEWAY_HTTP_PORT", "GATEWAY_WORKERS", "GATEWAY_DATA_DIR"),
 )
 _SECTIONS = "|".join(name.upper() for name in Config.model_fields)
 _KEY_OF_A_SECTION = re.compile(rf"GATEWAY_({_SECTIONS})_+(.+)")
@@ -63,7 +63,7 @@ def describe(config: Config) -> Iterator[str]:
         yield f"key {name}: {'; '.join(_describe_key(key))}"
     keys = sum(len(key.secrets) for key in config.all_keys.values())
     yield f"access: {f'{keys} API key(s)' if config.has_keys else 'keyless'}"
-    yield f"store: {'redis' if config.streams.redis_url else 'memory'}"
+    yield f"store: {config.streams.store_kind}"
     if config.keeps_totals and config.streams.redis_url:
         yield "totals: redis"
     elif config.usage:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from gateway.config.data_dir import with_data_dir
 from gateway.config.schema import Config
 from gateway.model.errors import ConfigError
 from gateway.model.validation import explain
@@ -57,7 +58,7 @@ def _with_overrides(data: JsonObject, env: Mapping[str, str]) -> JsonObject:
 
 def _validated(data: JsonObject, path: Path | None, env: Mapping[str, str]) -> Config:
     try:
-        return Config.model_validate(data, context=env)
+        return Config.model_validate(data, context=with_data_dir(env, path))
     except ValidationError as error:
         raise ConfigError(f"{path or 'configuration'}: {explain(error, data)}") from None
 

@@ -8,7 +8,7 @@ _LONGEST_READ_SECONDS = 1  # the follower's blocked XREAD
 
 
 def check_redis_url(url: str) -> None:
-    """Raises ValueError, in words that quote no password."""
+    """Raise `ValueError` for a URL that would not work, in words that quote no password."""
     from redis.asyncio.connection import Connection, parse_url  # the `redis` extra
     from redis.exceptions import RedisError
 

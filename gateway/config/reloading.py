@@ -14,7 +14,7 @@ _READ_AT_START = {
 
 
 def taking_effect(running: Config, new: Config) -> tuple[Config, list[str]]:
-    """`new` with the running values of the keys that need a restart, and those that differ."""
+    """Return `new` with the running values of keys that need a restart, and those that differ."""
     if running.has_keys and not new.has_keys:
         raise ConfigError("it has no keys, and a reload never opens a gateway that has them")
     unchanged, sections = [], {}
@@ -22,7 +22,8 @@ def taking_effect(running: Config, new: Config) -> tuple[Config, list[str]]:
         before, after = getattr(running, name), getattr(new, name)
         kept = {key: getattr(before, key) for key in keys}
         unchanged += [f"{name}.{key}" for key in keys if getattr(after, key) != kept[key]]
-        sections[name] = after.model_copy(update=kept)
+        # A copy of the running section, since that also knows which file its store is.
+        sections[name] = before.model_copy(update=dict(after) | kept)
     if running.streams.redis_url is None and new.usage != running.usage:
         unchanged.append("usage.path")
         sections["usage"] = running.usage

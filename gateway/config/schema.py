@@ -3,15 +3,24 @@
 import re
 from collections.abc import Callable
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from gateway.config.agents import AgentSettings, ToolSettings, check_references
 from gateway.config.aliases import AliasName, AliasSettings, alias_name_for
 from gateway.config.billing import PriceSettings, UsageSettings
+from gateway.config.data_dir import data_dir
 from gateway.config.filters import FilterSettings, check_filter_names
 from gateway.config.hooks import HookSettings
 from gateway.config.keys import KeySettings, check_distinct, keys_in
@@ -26,14 +35,22 @@ from gateway.providers.registry import ProviderSection
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
 
+_SQLITE_URL = "sqlite:///"
+_REDIS_SCHEMES = ("redis", "rediss", "unix")
 _AUTH_VARIABLES = {"api_keys_env": "GATEWAY_API_KEYS", "token_secret_env": "GATEWAY_TOKEN_SECRET"}
 
 
 class ServerSettings(Model):
+    """The `[server]` section: how the process serves HTTP, logs and stops."""
+
     cors_origins: list[str] = []
+    """The origins of the pages that may call the gateway, or `"*"` for any."""
     drain_seconds: Seconds = 30
+    """The seconds that open streams get to finish after SIGTERM, before they move or are ended."""
     request_timeout_seconds: PositiveSeconds = 30
+    """The seconds in which a request must arrive, unless its body comes at 1 KiB a second."""
     log_format: Literal["auto", "text", "json"] = "auto"
+    """The form of the log, where `"auto"` is text on a terminal and JSON elsewhere."""
 
     @field_validator("cors_origins")
     @classmethod
@@ -46,12 +63,18 @@ class ServerSettings(Model):
 
 
 class AuthSettings(Model):
+    """The `[auth]` section: who may call the gateway."""
+
     key_list: FromEnv | None = Field(None, alias="api_keys_env")
+    """The variable with the admin keys, separated by commas; `GATEWAY_API_KEYS` if that is set."""
     token_secret: FromEnv | None = Field(None, alias="token_secret_env")
+    """The variable with the secret that signs browser tokens; `GATEWAY_TOKEN_SECRET` if set."""
     allow_unauthenticated: bool = False
+    """Whether a gateway with no keys may serve other machines, because something else guards it."""
     identify: SkipJsonSchema[Callable[[Any], Any] | None] = Field(None, exclude=True)
     """The function that was given to `create_app`. Its users belong to the default key."""
     tokens_may_use_urls: bool = False
+    """Whether a request with a browser token may send media by an `http` or `https` URL."""
 
     @property
     def api_keys(self) -> list[str]:
@@ -72,39 +95,88 @@ class AuthSettings(Model):
 
 
 class StreamSettings(Model):
-    store: str = Field("memory", repr=False)  # a URL may hold a password
+    """The `[streams]` section: where streams are kept, and for how long."""
+
+    store: str = Field("sqlite", repr=False)  # a URL may hold a password
+    """Where streams are kept: `"sqlite"` for a file under `GATEWAY_DATA_DIR`, `sqlite:///PATH` for
+    another file, a `redis://`, `rediss://` or `unix://` URL, or `"memory"` to write nothing."""
+    recover: bool = True
+    """Whether a running request is stored, so that another process can finish its stream."""
     heartbeat_seconds: PositiveSeconds = 15
+    """The seconds between heartbeats on a silent stream, which must be below a proxy's timeout."""
     # A client may be away for five minutes, and needs a little longer to find its way back.
     disconnect_grace_seconds: Seconds = 330
+    """The seconds that a stream which can be resumed goes on with no reader, before it is ended."""
     retention_seconds: Seconds = 330
+    """The seconds for which a finished stream can be replayed."""
     background_retention_seconds: Seconds = 86_400
+    """The seconds for which a finished background stream can be replayed."""
     turn_retention_seconds: Seconds = 86_400
+    """The seconds for which signed thinking is kept for clients that drop it; 0 keeps none."""
     stalled_reader_seconds: PositiveSeconds = 60
+    """The seconds after which a client that has stopped reading is disconnected."""
     max_retained_bytes: PositiveInt = 512 * MIB
+    """The bytes of events and requests that a process holds in memory, and also the bytes of
+    finished streams in the SQLite file."""
     max_background_bytes: PositiveInt = 256 * MIB
+    """The bytes of finished background streams that are kept."""
     max_shelved_bytes: PositiveInt = 64 * MIB
+    """The bytes of stored responses, kept turns and approvals that the store holds."""
+
+    _sqlite_path: Path | None = PrivateAttr(None)
+
+    @property
+    def sqlite_path(self) -> Path | None:
+        """The embedded store's file, if that is the store."""
+        return None if self.store == "memory" else self._sqlite_path
+
+    @property
+    def store_kind(self) -> Literal["memory", "sqlite", "redis"]:
+        return "redis" if self.redis_url else "sqlite" if self.sqlite_path else "memory"
 
     @property
     def redis_url(self) -> str | None:
-        return None if self.store == "memory" else self.store
+        return self.store if urlsplit(self.store).scheme in _REDIS_SCHEMES else None
 
     @field_validator("store")
     @classmethod
     def _known_store(cls, store: str) -> str:
-        if (store := store.strip()) == "memory":
+        if (store := store.strip()) in ("sqlite", "memory"):
             return store
-        if urlsplit(store).scheme not in ("redis", "rediss", "unix"):
-            raise ValueError('should be "memory" or a redis:// URL')
+        if store.startswith(_SQLITE_URL):
+            path = _path_in(store)
+            if path.is_dir() or not path.parent.is_dir():
+                forms = f"{_SQLITE_URL}relative/file or {_SQLITE_URL}/absolute/file"
+                raise ValueError(f"{path} should be a file in a folder that exists: {forms}")
+            return store
+        if urlsplit(store).scheme not in _REDIS_SCHEMES:
+            raise ValueError(
+                f'should be "memory" or a redis:// URL, or "sqlite" or {_SQLITE_URL}PATH'
+            )
         if not find_spec("redis"):
             raise ValueError("Redis needs the `redis` extra; install it")
         check_redis_url(store)
         return store
 
+    @model_validator(mode="after")
+    def _find_the_file(self, info: ValidationInfo) -> Self:
+        if self.store == "sqlite":
+            self._sqlite_path = data_dir(environment(info)) / "streams.db"
+        elif self.store.startswith(_SQLITE_URL):
+            self._sqlite_path = _path_in(self.store)
+        return self
+
+
+def _path_in(sqlite_url: str) -> Path:
+    return Path(sqlite_url.removeprefix(_SQLITE_URL)).expanduser().absolute()
+
 
 class Config(Model):
+    """A whole configuration file."""
+
     server: ServerSettings = ServerSettings.model_construct()
     auth: AuthSettings = Field({}, validate_default=True)
-    streams: StreamSettings = StreamSettings.model_construct()
+    streams: StreamSettings = Field({}, validate_default=True)
     limits: Limits = Limits.model_construct()
     providers: dict[Name, ProviderSection]
     models: dict[AliasName, AliasSettings] = {}
@@ -120,7 +192,7 @@ class Config(Model):
 
     @property
     def all_keys(self) -> dict[str, KeySettings]:
-        """With `auth`'s keys as one admin, unless `[keys.default]` gives them other terms."""
+        """Every key. Those of `[auth]` are one admin, unless `[keys.default]` says otherwise."""
         if not (self.auth.key_list or self.auth.identify):
             return self.keys
         default = KeySettings.model_construct(key_list=self.auth.key_list, admin=True)
@@ -157,7 +229,7 @@ class Config(Model):
         return self.models.get(alias_name_for(model, self.models) or "")
 
     def why_no_model(self, pattern: str) -> str | None:
-        """Why no request could name a model that matches, if that is plain to see."""
+        """Say why no request could name a model that matches, if that is plain to see."""
         head, _, model = pattern.partition("/")
         if "*" in head:
             return None

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from gateway.config.data_dir import DEFAULT_PORT, with_data_dir
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.model.errors import ConfigError
@@ -12,16 +13,21 @@ from gateway.util.addresses import is_loopback
 
 
 class Launch(NamedTuple):
+    """What the command line says about how to serve."""
+
     config_path: Path | None
     host: str
     workers: int
+    port: int = DEFAULT_PORT
 
     def load(self) -> Config:
-        """Raises ConfigError for whatever would stop the gateway from starting."""
-        config = load_config(self.config_path, os.environ)
-        if self.workers > 1 and config.streams.redis_url is None:
+        """Load the configuration, and raise `ConfigError` for whatever would stop a start."""
+        config = load_config(
+            self.config_path, with_data_dir(os.environ, self.config_path, self.port)
+        )
+        if self.workers > 1 and config.streams.store == "memory":
             raise ConfigError(
-                '--workers needs streams.store = "redis://...": workers share no memory, '
+                '--workers cannot be used with streams.store = "memory": they share none, '
                 "so a resume or Stop that reached another one would not find its stream"
             )
         if config.needs_guarding and not is_loopback(self.host):

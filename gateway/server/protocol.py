@@ -8,7 +8,7 @@ unread bytes.
 import asyncio
 import re
 from http import HTTPStatus
-from typing import Any
+from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
@@ -24,6 +24,12 @@ _H2C_OFFER = re.compile(rb"(POST /.*\n(?:[\w-]+:.*\n)*?)upgrade: *h2c\r\n", re.I
 
 
 class GatewayProtocol(HttpToolsProtocol):
+    """One client's connection."""
+
+    is_draining: ClassVar[bool] = False
+    """Whether this process is draining. A load balancer may choose a process only once for each
+    connection, so a client must connect anew for its retry to reach another."""
+
     # Past 30 attributes, Python gives each instance a table of its own, of 1.5 KB.
     __slots__ = (
         "_bytes_outside_body",
@@ -60,6 +66,8 @@ class GatewayProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
+        if self.is_draining:
+            cycle.keep_alive = False
         super()._start_asgi_task(cycle, app)
 
     # A request that is too large, or too slow.

@@ -35,6 +35,10 @@ _SHORT_SECRET = 32
 
 
 def serve(launch: Launch, port: int) -> None:
+    """Serve until a signal says to stop."""
+    # uvicorn raises the signal again after the drain, and by default that would exit with 143.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    launch = launch._replace(port=port)
     config, host, workers = launch.load(), launch.host, launch.workers
     with _listen(host, port) as listener, ExitStack() as files:
         # The protocol sees a stalled reader only once the kernel's buffer is full, which a slow
@@ -59,6 +63,8 @@ def serve(launch: Launch, port: int) -> None:
 
 
 class _Supervisor(Multiprocess):
+    """The parent of the workers."""
+
     def __init__(
         self, options: uvicorn.Config, sockets: list[socket.socket], launch: Launch, config: Config
     ) -> None:
@@ -67,7 +73,7 @@ class _Supervisor(Multiprocess):
         self._running = config
 
     def handle_hup(self) -> None:
-        """uvicorn would restart the workers, and so cut their streams. Each reloads instead."""
+        """Have each worker reload. uvicorn would restart them, and so cut their streams."""
         with suppress(ConfigError):  # the workers find the same, and log it
             self._running, _ = taking_effect(self._running, self._launch.load())
             self.config.app = partial(worker_app, self._launch, self._running)  # for a new worker
@@ -77,7 +83,7 @@ class _Supervisor(Multiprocess):
 
 
 def for_accepting(listener: socket.socket) -> list[socket.socket]:
-    """Copies of the listener, since uvloop accepts one connection from each in a turn of its loop.
+    """Copy the listener, since uvloop accepts one connection from each in a turn of its loop.
 
     With one, a full core takes a few dozen connections a second, and resumes and health checks
     queue behind the open streams.
@@ -122,7 +128,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _announce(config: Config, host: str, port: int) -> None:
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    logger.info("listening", url=url, providers=list(config.providers))
+    store = str(config.streams.sqlite_path or config.streams.store_kind)
+    logger.info("listening", url=url, providers=list(config.providers), store=store)
     for typo in likely_typos(config, os.environ):
         logger.warning(typo)
     if (secret := config.auth.token_secret) and len(secret.value) < _SHORT_SECRET:

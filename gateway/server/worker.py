@@ -17,13 +17,14 @@ from uvicorn.config import STARTUP_FAILURE
 from gateway.config.schema import Config
 from gateway.model.errors import ConfigError
 from gateway.server.launch import Launch
+from gateway.server.protocol import GatewayProtocol
 from gateway.service.service import Service
 from gateway.telemetry.logs import configure_logging, logger
 from gateway.web.app import app_for
 
 
 def worker_app(launch: Launch, config: Config) -> ASGIApp:
-    """Runs in each worker, once uvicorn has its loop and its signal handlers."""
+    """Build a worker's application, once uvicorn has its loop and its signal handlers."""
     configure_logging(config.server.log_format)
     try:
         service = Service(config)
@@ -49,7 +50,7 @@ def worker_app(launch: Launch, config: Config) -> ASGIApp:
 
 
 def _leave_with(parent: multiprocessing.process.BaseProcess) -> None:
-    """A supervisor that is killed cannot stop its workers, which would keep the port."""
+    """Stop when the supervisor does. If it is killed, its workers would keep the port."""
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)
 
@@ -61,6 +62,7 @@ def _drain_on(number: signal.Signals, service: Service, seconds: float) -> None:
 
     async def drain() -> None:
         logger.info("draining", seconds=seconds)
+        GatewayProtocol.is_draining = True
         try:
             await service.drain(seconds)
         finally:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from gateway.auth.callers import Caller
+from gateway.auth.rate_limits import RateLimit
 from gateway.billing.billing import Billing
 from gateway.model.job import Host, Job
 from gateway.model.limits import Limits
@@ -14,9 +13,6 @@ from gateway.service.job_spec import JobSpec
 from gateway.service.load_shedding import LoadShedder
 from gateway.service.runtime import Runtime
 from gateway.streams.store import Store
-
-if TYPE_CHECKING:
-    from gateway.auth.rate_limits import RateLimit
 
 
 class Admission:
@@ -28,6 +24,7 @@ class Admission:
         self._builder = builder
         self._shedder = shedder
         self._store = store
+        self._rates = RateLimit(store.shared_counters())
         self._billing = billing
 
     async def admit(
@@ -48,18 +45,12 @@ class Admission:
                 spec, JobEnvironment(caller, runtime, account, Host())
             )
             for counter, per_minute in _rate_limits_of(caller, limits):
-                await self._rates.spend(counter, per_minute, shared_is_ready=self._store.is_ready)
+                await self._rates.spend(counter, per_minute)
             if account and estimate:
                 await account.open(estimate)
                 resources.callback(account.close)
         self._shedder.check(limits, size)  # the waits above may have outlasted the room
         return job, size
-
-    @cached_property
-    def _rates(self) -> "RateLimit":
-        from gateway.auth.rate_limits import RateLimit  # slow to import, and off by default
-
-        return RateLimit(self._store.shared_counters())
 
 
 def _rate_limits_of(caller: Caller, limits: Limits) -> Iterator[tuple[str, int]]:

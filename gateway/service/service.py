@@ -20,14 +20,16 @@ from gateway.service.job_spec import JobOptions, JobSpec
 from gateway.service.load_shedding import LoadShedder, Upload
 from gateway.service.middleware import MiddlewareFactory
 from gateway.service.runtime import Runtime, RuntimeReloader
+from gateway.streams.backends.base import DuplicateRequestError
+from gateway.streams.header import LookupKey
 from gateway.streams.log import Log, Retention
 from gateway.streams.manager import GenerationManager, StreamOptions
-from gateway.streams.memory_store import MemoryStore
-from gateway.streams.store import DuplicateRequestError, LookupKey, Store
+from gateway.streams.store import Store
 from gateway.telemetry.activity import StreamActivity, StreamLabels
 from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
 from gateway.upstream.routing import Target
+from gateway.util.clock import SYSTEM_CLOCK, Clock
 
 # How each kind of lookup key begins. Stores hold these, so they cannot change.
 _CHAT, _RESPONSE, _REQUEST = "ai-sdk/", "responses/", "once/"
@@ -37,10 +39,10 @@ _MAX_LABEL_LENGTH = 256
 class Service:
     """One process's gateway: its configuration, its stores and the streams that it runs."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, clock: Clock = SYSTEM_CLOCK) -> None:
         self._observer = Observer()
         self._jwts = JwtVerifier()
-        self._store = store = _store(config)
+        self._store = store = Store(config.streams, self._observer, clock)
         self._reloader = RuntimeReloader(self._runtime_of(config))
         self._manager = GenerationManager(store, self._observer)
         self._shedder = LoadShedder(self._manager, store.memory_limiter, self._observer)
@@ -200,7 +202,7 @@ class Service:
 
     def _report_load(self) -> None:
         store = self._store
-        self._observer.load(self._shedder.lag.seconds, store.memory_limiter.size, store.is_ready)
+        self._observer.load(self._shedder.lag.seconds, store.memory_limiter.size, store.is_up)
 
 
 def _stream_options(spec: JobSpec, caller: Caller, config: Config, size: int) -> StreamOptions:
@@ -216,8 +218,8 @@ def _stream_options(spec: JobSpec, caller: Caller, config: Config, size: int) ->
         limits=limits,
         grace_seconds=streams.disconnect_grace_seconds if may_come_back else 0,
         retention=retention,
-        names=_lookup_keys(options, caller),
-        note=options.format_record,
+        lookup_keys=_lookup_keys(options, caller),
+        format_record=options.format_record,
         request_bytes=size,
         trace_headers=options.trace_headers,
         activity=StreamActivity(_labels(spec)),
@@ -241,7 +243,9 @@ def _lookup_keys(options: JobOptions, caller: Caller) -> list[LookupKey]:
     """
     keys = []
     if options.request_digest:
-        keys.append(LookupKey(_scoped(caller.scope, _REQUEST + options.request_digest), once=True))
+        keys.append(
+            LookupKey(_scoped(caller.scope, _REQUEST + options.request_digest), is_unique=True)
+        )
     if options.chat_id:
         keys.append(LookupKey(_scoped(caller.scope, _CHAT + options.chat_id)))
     if options.response_id:
@@ -255,11 +259,3 @@ def _scoped(scope: str, name: str) -> str:
 
 def _not_found() -> NoReturn:
     raise GatewayError(Code.NOT_FOUND, "this stream is unknown or has expired")
-
-
-def _store(config: Config) -> Store:
-    if config.streams.redis_url is None:
-        return MemoryStore(config.streams)
-    from gateway.streams.redis.store import RedisStore  # the `redis` extra
-
-    return RedisStore(config.streams)

@@ -52,6 +52,9 @@ class EvictionIndex(Generic[_Item]):
         if not items:
             del self._items[scope.key_name, scope.user]
 
+    def items_of(self, scope: Scope) -> list[_Item]:
+        return list(self._items.get((scope.key_name, scope.user), ()))
+
     def size_of(self, scope: Scope) -> int:
         users = self._users.get(scope.key_name)
         return users.sizes.get(scope.user, 0) if users else 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from gateway.model.errors import Code, GatewayError
 from gateway.storage.eviction import EvictionIndex, OnEviction
@@ -16,7 +16,7 @@ RENEWAL_MARGIN = 1.01
 """A renewal gives a little more time than is asked, so that the next ones need write nothing."""
 
 
-class ValueStore(Protocol):
+class KeyValueStore(Protocol):
     """Values by name, within a limit of bytes.
 
     When the store is full, values are evicted by the rule in `eviction.py`. A pinned value is for
@@ -48,32 +48,12 @@ class ValueStore(Protocol):
 
     async def delete(self, scope: Scope, name: str) -> None: ...
 
+    async def list_pinned(self, scope: Scope) -> list[bytes]:
+        """Read all the pinned values of a scope that has no `holder`, in any order."""
+
     async def get(self, scope: Scope, name: str) -> bytes | None:
         (value,) = await self.get_many(scope, [name])
         return value
-
-
-class KeyValueStore:
-    """A `ValueStore` that also takes a caller's id in place of a scope."""
-
-    def __init__(self, store: ValueStore) -> None:
-        self._store = store
-        self.get_many = store.get_many
-        self.delete = store.delete
-
-    async def get(self, scope: Scope | str, name: str) -> bytes | None:
-        return await self._store.get(Scope(scope) if isinstance(scope, str) else scope, name)
-
-    async def put(self, scope: Scope | str, *rest: Any, pinned: bool = False) -> None:
-        if isinstance(scope, str):
-            scope, rest = Scope(scope), ({rest[0]: rest[1]}, rest[2])
-        await self._store.put(scope, *rest, pinned=pinned)
-
-    async def replace(
-        self, scope: Scope | str, name: str, expected: bytes, value: bytes, *, pinned: bool = False
-    ) -> bool:
-        scope = Scope(scope) if isinstance(scope, str) else scope
-        return await self._store.replace(scope, name, expected, value, pinned=pinned)
 
 
 def stored_size(value: bytes) -> int:
@@ -91,6 +71,8 @@ def no_room_to_pin() -> GatewayError:
 
 
 class _Entry(NamedTuple):
+    """A value in memory."""
+
     value: bytes
     scope: Scope
     sizes: EvictionIndex[tuple[Scope, str]]
@@ -98,7 +80,7 @@ class _Entry(NamedTuple):
     expiry: Timer
 
 
-class MemoryKeyValueStore(ValueStore):
+class MemoryKeyValueStore(KeyValueStore):
     """The key-value store of a gateway that writes nothing."""
 
     def __init__(self, max_bytes: int, on_eviction: OnEviction, clock: Clock) -> None:
@@ -141,6 +123,10 @@ class MemoryKeyValueStore(ValueStore):
 
     async def delete(self, scope: Scope, name: str) -> None:
         self._remove(scope, name)
+
+    async def list_pinned(self, scope: Scope) -> list[bytes]:
+        items = self._pinned.items_of(scope)
+        return [self._entries[scope.namespace, name].value for _, name in items]
 
     def _write(self, scope: Scope, name: str, value: bytes, seconds: float, pinned: bool) -> None:
         self._set(scope, name, value, seconds, self._pinned if pinned else self._evictable)

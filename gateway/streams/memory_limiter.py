@@ -1,4 +1,4 @@
-"""`max_retained_bytes`: one count of the logs, mirrors and requests that a process holds."""
+"""The limit `max_retained_bytes`, on the logs, mirrors and requests that a process holds."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +10,8 @@ _SHARE_FOR_REQUESTS = 0.75
 
 
 class MemoryLimiter:
+    """Counts the bytes that streams hold, and evicts finished ones to stay within a limit."""
+
     def __init__(self, max_bytes: int, evict_one: Callable[[], bool]) -> None:
         """`evict_one` forgets a finished stream, and says whether there was one."""
         self.size = 0
@@ -19,7 +21,7 @@ class MemoryLimiter:
         self._requests_share = _SHARE_FOR_REQUESTS * max_bytes
 
     def has_room(self, request_bytes: int, counted_bytes: int = 0) -> bool:
-        """`counted_bytes` is how much of that request has been counted already, as it arrived."""
+        """Whether a request fits, of which `counted_bytes` were counted already as it arrived."""
         others = self._for_requests - _COPIES_OF_A_REQUEST * counted_bytes
         if self.size - _COPIES_OF_A_REQUEST * counted_bytes > self._max_bytes:
             return False
@@ -29,12 +31,16 @@ class MemoryLimiter:
 
     def change(self, growth: int) -> None:
         self.size += growth
-        while growth > 0 and self.size > self._max_bytes and self._must_evict and self._evict_one():
+        if growth > 0 and self.size > self._max_bytes:
+            self.make_room()
+
+    def make_room(self) -> None:
+        while self.size > self._max_bytes and self._must_evict and self._evict_one():
             pass
 
     @property
     def _must_evict(self) -> bool:
-        """Requests make room only up to their share, or one caller's would evict every stream."""
+        """Whether to evict. Requests make room only up to their share, or one could evict all."""
         return self.size - max(0, self._for_requests - self._requests_share) > self._max_bytes
 
     def change_for_request(self, request_bytes: int) -> None:

@@ -1,8 +1,11 @@
 """Records, which are events encoded as SSE, and the ids that let a reader come back.
 
 An event's id is `<stream id>.<number>`, but the ending's is `<stream id>.end`. So a reader that has
-seen the ending is known from its id alone, even after the stream has expired, and no other event
-can be mistaken for it when a replica is lost with events that it never shared.
+seen the ending is known from its id alone, even after the stream has expired.
+
+The number is the record's place in the log, plus `EPOCH_STEP` for each time that the stream had
+been taken over. If an owner is lost with records that it sent but never stored, its successor
+writes others in their places, and their ids tell the two apart.
 """
 
 import re
@@ -14,12 +17,15 @@ from gateway.model.events import Ending, Event
 from gateway.util import jsonio
 
 RETRY = b"retry: 1000\n"
+EPOCH_STEP = 10**9
 
 _DATA = b"\ndata: "
 _EVENT_ID = re.compile(r"([\w-]{1,64})\.([0-9]{1,12}|end)", re.ASCII)
 
 
 class Position(NamedTuple):
+    """Where a client that comes back is to go on."""
+
     stream_id: str
     next_number: int | None  # None after the ending
 
@@ -52,7 +58,7 @@ def position_after(event_id: str) -> Position:
 
 
 def encode(stream_id: bytes, number: int, events: Iterable[Event]) -> list[bytes]:
-    """`number` is that of the first."""
+    """Encode events as records, of which the first has `number`."""
     records = []
     for event in events:
         fields = stream_id, number, event["type"].encode(), jsonio.dumps(event)
@@ -77,5 +83,5 @@ def decode(record: bytes) -> Event:
 
 
 def split(records: bytes) -> list[bytes]:
-    """The inverse of joining records."""
+    """Split records that have been joined."""
     return [record + b"\n\n" for record in records.split(b"\n\n")[:-1]]

@@ -29,7 +29,7 @@ def test_check_lists_providers_and_aliases_but_no_key(run, write_config):
         "provider claude: anthropic, https://api.anthropic.com, key from ANTHROPIC_API_KEY",
         "alias smart: claude/a, then claude/b",
         "access: keyless",
-        "store: memory",
+        "store: sqlite",
     ]
 
 
@@ -154,7 +154,7 @@ def test_a_missing_file_is_named(run):
 
 def test_serve_refuses_what_would_be_unsafe_or_broken(run):
     assert "GATEWAY_API_KEYS" in run("serve", "--host", "0.0.0.0", OPENAI_API_KEY="a").output
-    assert "redis://" in run("serve", "--workers", "2").output
+    assert '"memory"' in run("serve", "--workers", "2", GATEWAY__STREAMS__STORE="memory").output
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen" in run("serve", "--port", taken.getsockname()[1]).output
 

@@ -151,3 +151,16 @@ async def test_pinning_is_refused_while_there_is_still_room_for_others(site, val
     assert (await held(values, ADA, "abc"), await held(values, BOB, "a")) == ("ab", "a")
     site.advance(61)
     await fill(ADA, "c", pinned=True)
+
+
+async def test_a_scopes_pinned_values_are_listed_until_they_expire_or_are_deleted(site, values):
+    await values.put(ADA, {"a": b"1", "b": b"2"}, 60, pinned=True)
+    await values.put(ADA, {"brief": b"3"}, 1, pinned=True)
+    await values.put(ADA, {"unpinned": b"4"}, 60)
+    await values.put(BOB, {"a": b"5"}, 60, pinned=True)
+    assert sorted(await values.list_pinned(ADA)) == [b"1", b"2", b"3"]
+
+    await values.delete(ADA, "b")
+    site.advance(2)
+
+    assert await values.list_pinned(ADA) == [b"1"]

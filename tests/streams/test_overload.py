@@ -13,14 +13,10 @@ import pytest
 import uvloop
 
 from gateway.config.loading import load_config
-from gateway.model.owner import Owner
 from gateway.server.serving import for_accepting
 from gateway.service.load_shedding import LoopLag
 from gateway.service.service import Service
 from gateway.storage.redis.connection import RedisConnection
-from gateway.storage.redis.keys import key
-from gateway.streams.log import Log, Retention
-from gateway.streams.redis.publisher import Publisher
 from gateway.util.offload import offload_if_large
 from gateway.web.app import app_for
 from tests.support.client import text_of
@@ -186,31 +182,3 @@ def test_a_burst_of_requests_shares_its_round_trips_to_redis(redis):
             return (await link.redis.info("stats"))["total_reads_processed"] - reads_before
 
     assert asyncio.run(reads_for(400)) < 20
-
-
-def test_a_stream_that_is_read_elsewhere_does_not_wait_behind_others_backlogs(redis):
-    async def new_log(publisher, name, text):
-        log = Log(name, Owner("caller"), {"type": "error"}, Retention(60))
-        log.begin()
-        await publisher.add(log, [], None)
-        log.append([{"type": "delta", "content": text}] * 2)
-        return log
-
-    async def backlogs_written_first():
-        link = RedisConnection(redis.url)
-        publisher = Publisher(link)
-        busy = [await new_log(publisher, f"busy-{n}", "x" * 60_000) for n in range(300)]
-        followed = await new_log(publisher, "followed", "Hello")
-        followed.set_read_elsewhere(True)
-        for log in *busy, followed:
-            publisher.notice(log)
-
-        async with aclosing(link.redis), aclosing(link.for_loops):
-            flushing = asyncio.create_task(publisher.flush())
-            await link.redis.xread({key("stream", followed.id): "1-0"}, block=0)
-            entries = await asyncio.gather(*(link.redis.xlen(key("stream", b.id)) for b in busy))
-            await flushing
-            assert await link.redis.xlen(key("stream", busy[-1].id)) == 3
-        return sum(count > 1 for count in entries)
-
-    assert asyncio.run(backlogs_written_first()) < 250

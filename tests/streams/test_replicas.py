@@ -122,8 +122,8 @@ def test_an_inbox_keeps_nothing_that_has_been_read(serve, config, provider, insp
         other.delete(f"/v1/streams/{stream.id}")
         stream.finish()
 
-    (inbox,) = inspect.keys("gateway:v1:inbox:*")
-    eventually(lambda: inspect.xlen(inbox) == 0)
+    inboxes = inspect.keys("gateway:v1:inbox:*")
+    eventually(lambda: {inspect.xlen(inbox) for inbox in inboxes} == {0})
 
 
 def test_it_starts_and_limits_without_redis_and_then_finds_it(serve, config, redis):
@@ -165,7 +165,7 @@ def test_every_key_expires_and_carries_the_format_version(serve, config, provide
         remote.finish()
 
     names |= {name.decode() for name in inspect.scan_iter()}
-    kinds = {"stream", "replica", "inbox", "open", "rate"}
+    kinds = {"stream", "replica", "inbox", "open", "rate", "state", "running", "index"}
     assert {tuple(name.split(":")[:3]) for name in names} == {("gateway", "v1", k) for k in kinds}
     assert [name for name in names if inspect.ttl(name) == -1] == []
 

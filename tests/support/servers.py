@@ -26,6 +26,7 @@ from tests.support.provider import PROVIDER_KEY
 API_KEY = "gateway-key-0123456789"
 KEYS = {"GATEWAY_API_KEYS": API_KEY, "GATEWAY_TOKEN_SECRET": "0123456789abcdef" * 2}
 BASE_ENV = {"PROVIDER_KEY": PROVIDER_KEY, "AWS_EC2_METADATA_DISABLED": "true"}
+REDIS_SERVER = os.environ.get("REDIS_SERVER", "redis-server")  # or valkey-server
 PATIENCE_SECONDS = 60  # only a failure waits it out, and a busy machine starts a process slowly
 
 
@@ -64,6 +65,11 @@ def _first_key(env):
     return env.get("GATEWAY_API_KEYS", "").partition(",")[0]
 
 
+def _environment(config_file, env):
+    """Each gateway has a store of its own, unless a test gives two the same folder."""
+    return BASE_ENV | {"GATEWAY_DATA_DIR": str(config_file.with_suffix(".data"))} | env
+
+
 class _PromptServer(uvicorn.Server):
     """uvicorn looks at `should_exit` every 100 ms, which is longer than most tests take."""
 
@@ -74,7 +80,7 @@ class _PromptServer(uvicorn.Server):
 
 @contextmanager
 def gateway_in_thread(config_file, env):
-    config = load_config(config_file, BASE_ENV | env)
+    config = load_config(config_file, _environment(config_file, env))
     server = _PromptServer(uvicorn_config(config, lambda: app_for(Service(config))))
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -99,7 +105,7 @@ class GatewayProcess(Client):
         with self._log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "--port", "0", *arguments],
-                env={"PATH": os.environ["PATH"]} | BASE_ENV | env,
+                env={"PATH": os.environ["PATH"]} | _environment(config_file, env),
                 cwd=source,
                 stdout=log,
                 stderr=log,
@@ -133,11 +139,11 @@ class GatewayProcess(Client):
 class RedisServer:
     """It saves nothing, so a restart loses every key."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self._command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port)]
-        self._command += ["--save", "", "--dir", folder]
+        self._command = [program(REDIS_SERVER), "--bind", "127.0.0.1", "--port", str(self.port)]
+        self._command += ["--save", "", "--dir", folder, *options]
 
     def start(self):
         self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)

@@ -2,33 +2,43 @@
 
 A slow answer is no sign of an outage: a long stream takes seconds on a slow link, and a busy
 process reads its answers late. So only the lease's renewal, which is tiny and never queues, has a
-short timeout. When that or any command fails, the link is down, and every exchange that is under
+short timeout. When that or any command fails, Redis is down, and every exchange that is under
 way is given up at once.
 """
 
 import asyncio
-import math
 import secrets
-import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.connection import parse_url
 
-from gateway.model.errors import Code, GatewayError
+from gateway.model.errors import ConfigError
+from gateway.storage.health import Health, UnreachableError
 from gateway.storage.redis.keys import key
 from gateway.telemetry.logs import logger
+from gateway.util.clock import SYSTEM_CLOCK, Clock
 from gateway.util.timeouts import expire, lag_tolerant_timeout
+
+ANSWER_SECONDS = 3
 
 _GIVE_UP_SECONDS = 30  # for one connection that is dead while the others work
 _COMMANDS_A_TRIP = 500
+_REQUEST_CONNECTIONS = 2
+_LOOP_CONNECTIONS = 5  # one for each of the store's loops
+_IN_CLUSTER_MODE = (
+    "streams.store: this Redis is in cluster mode, which the gateway does not support; "
+    "use one with cluster mode disabled"
+)
 
 
 class Client(Redis):
+    """A Redis client whose exchanges can all be given up at once."""
+
     def __init__(self, url: str, connections: int) -> None:
         options: dict[str, Any] = {"socket_timeout": None, "socket_connect_timeout": None}
         options |= {**parse_url(url), "protocol": 2, "timeout": None}
@@ -57,13 +67,15 @@ class Client(Redis):
 
 
 class _Command(NamedTuple):
+    """A command that is waiting to be sent."""
+
     args: tuple[Any, ...]
     options: dict[str, Any]
     reply: asyncio.Future[Any]
 
 
 class PipeliningClient(Client):
-    """Sends all the commands that are waiting in one round trip.
+    """A client that sends all the commands that are waiting in one round trip.
 
     A round trip takes several turns of the loop. With a connection for each command, a full core
     would serve a few dozen a second, and a burst of requests would queue without end.
@@ -110,62 +122,54 @@ class PipeliningClient(Client):
                 command.reply.set_result(result)
 
 
-LEASE_SECONDS = 13
-ANSWER_SECONDS = 3
+class RedisConnection(Health):
+    """One process's connections to Redis."""
 
-_REQUEST_CONNECTIONS = 12  # the rate limit's library takes one for each command
-_LOOP_CONNECTIONS = 4  # one for each of the store's loops
-
-
-class RedisConnection:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, clock: Clock = SYSTEM_CLOCK) -> None:
+        super().__init__(clock)
         self.replica = secrets.token_urlsafe(9)
-        self.is_up = True
-        self.changed_at = -math.inf
         self.redis = PipeliningClient(url, _REQUEST_CONNECTIONS)
-        """For clients' requests. While the link is down it fails at once."""
+        """For clients' requests. While Redis is down it fails at once."""
         self.for_loops = Client(url, _LOOP_CONNECTIONS)
         """For the store's loops, which a burst of requests must not hold up."""
 
-    @property
-    def steady_seconds(self) -> float:
-        """How long the link has been up, or down."""
-        return time.monotonic() - self.changed_at
-
     @contextmanager
-    def watching_for_outage(self) -> Iterator[None]:
-        """Turns a failure of Redis into `is_up = False`."""
+    def raising_outage(self) -> Iterator[None]:
+        """Turn a failure of Redis into `UnreachableError`, and take the connection down."""
         try:
             yield
         except (exceptions.RedisError, OSError) as error:
             if self.is_up:
-                self._set_up(is_up=False)
+                self.set_up(is_up=False)
+                self.redis.is_refusing = True
                 self.redis.give_up_exchanges()
                 self.for_loops.give_up_exchanges()
                 logger.warning("redis unreachable", reason=str(error)[:200] or "no answer")
+            raise UnreachableError from None
+
+    @contextmanager
+    def watching_for_outage(self) -> Iterator[None]:
+        """Take the connection down if Redis fails in this block, and raise nothing."""
+        with suppress(UnreachableError), self.raising_outage():
+            yield
 
     def came_up(self) -> None:
-        self._set_up(is_up=True)
-        logger.info("redis is back")
+        if not self.is_up:
+            logger.info("redis is back")
+        self.set_up(is_up=True)
+        self.redis.is_refusing = False
 
-    async def renew_lease(self) -> bool:
-        """Returns whether the lease was still there."""
-        async with lag_tolerant_timeout(ANSWER_SECONDS):
-            lease = key("replica", self.replica)
-            return await self.for_loops.set(lease, "", ex=LEASE_SECONDS, get=True) is not None
-
-    async def ping(self) -> None:
-        async with lag_tolerant_timeout(ANSWER_SECONDS):
-            await self.for_loops.ping()
+    async def connect(self) -> None:
+        """Connect anew, since after a failover old connections lead to the old primary."""
+        with self.raising_outage():
+            await self.disconnect()
+            async with lag_tolerant_timeout(ANSWER_SECONDS):
+                # Unlike INFO, this needs no permission. A cluster refuses keys of two slots.
+                try:
+                    await self.for_loops.exists(key("probe", "a"), key("probe", "b"))
+                except (exceptions.ClusterError, exceptions.ClusterCrossSlotError):
+                    raise ConfigError(_IN_CLUSTER_MODE) from None
 
     async def disconnect(self) -> None:
         await self.redis.connection_pool.disconnect()
         await self.for_loops.connection_pool.disconnect()
-
-    def _set_up(self, *, is_up: bool) -> None:
-        self.is_up, self.changed_at = is_up, time.monotonic()
-        self.redis.is_refusing = not is_up
-
-
-def unreachable() -> GatewayError:
-    return GatewayError(Code.UNAVAILABLE, "the stream store cannot be reached just now; try again")

@@ -8,12 +8,13 @@ from gateway.storage.eviction import OnEviction, Scope
 from gateway.storage.key_value import (
     RENEWAL_MARGIN,
     VALUE_OVERHEAD_BYTES,
-    ValueStore,
+    KeyValueStore,
     no_room_to_pin,
 )
-from gateway.storage.redis.connection import RedisConnection, unreachable
-from gateway.storage.redis.keys import PREFIX, digest
+from gateway.storage.redis.connection import RedisConnection
+from gateway.storage.redis.keys import PREFIX
 from gateway.util.clock import Clock
+from gateway.util.digests import digest
 
 # Indexes beside the values say when each expires, whose it is, and how many bytes each key and
 # each user holds. Pinned values are counted under a key of their own. Redis expires a value
@@ -134,8 +135,16 @@ return evicted
 
 _DELETE = "remove(ARGV[5])"
 
+_LIST_PINNED = """
+local values = {}
+for _, item in ipairs(redis.call('ZRANGE', index('items', PINNED, own_user), 0, -1)) do
+    values[#values + 1] = redis.call('GET', value_at(item)) or nil
+end
+return values
+"""
 
-class RedisKeyValueStore(ValueStore):
+
+class RedisKeyValueStore(KeyValueStore):
     """The key-value store that replicas share."""
 
     def __init__(
@@ -147,7 +156,7 @@ class RedisKeyValueStore(ValueStore):
         self._clock = clock
         self._scripts = {
             body: connection.redis.register_script(_INDEXES + body)
-            for body in (_GET, _PUT, _REPLACE, _DELETE)
+            for body in (_GET, _PUT, _REPLACE, _DELETE, _LIST_PINNED)
         }
 
     async def get_many(
@@ -171,6 +180,9 @@ class RedisKeyValueStore(ValueStore):
     async def delete(self, scope: Scope, name: str) -> None:
         await self._run(_DELETE, scope, _item(scope, name))
 
+    async def list_pinned(self, scope: Scope) -> list[bytes]:
+        return list(await self._run(_LIST_PINNED, scope))
+
     async def _write(self, script: str, scope: Scope, *arguments: object) -> bool:
         evicted = await self._run(script, scope, *arguments)
         for key_name in evicted or ():
@@ -180,9 +192,8 @@ class RedisKeyValueStore(ValueStore):
     async def _run(self, script: str, scope: Scope, *arguments: Any) -> Any:
         now = _milliseconds(self._clock.now())
         common = now, self._max_bytes, scope.key_name, digest(scope.user)
-        with self._connection.watching_for_outage():
+        with self._connection.raising_outage():
             return await self._scripts[script]([], [*common, *arguments])
-        raise unreachable()
 
 
 def _item(scope: Scope, name: str) -> str:
