@@ -104,6 +104,16 @@ class Caller(NamedTuple):
         if self.grant:
             raise GatewayError(Code.FORBIDDEN, "this route needs an API key, not a token")
 
+    def check_is_admin(self) -> None:
+        self.check_is_key()
+        if not self.is_admin:
+            raise GatewayError(Code.FORBIDDEN, "this route needs a key with `admin`, and no user")
+
+    def check_may_monitor(self) -> None:
+        self.check_is_key()
+        if not (self.is_admin or self.key.metrics):
+            raise GatewayError(Code.FORBIDDEN, "this route needs a key with `metrics` or `admin`")
+
     def owns(self, owner: Owner) -> bool:
         """Whether a stream is this caller's. A key that names no user owns all of its users'."""
         if self.capability:

@@ -147,19 +147,19 @@ async def state(http: HttpRequest) -> Response:
 async def _follow(http: HttpRequest, caller: Caller, position: Position) -> Response:
     if position.next_number is None:
         return Response(status_code=204)  # the one answer that stops an EventSource for good
-    service = service_of(http)
+    service, is_watching = service_of(http), requests.query_switch(http, "watch")
     try:
-        log = await service.find(caller, position.stream_id)
+        log = await service.find(caller, position.stream_id, is_watching=is_watching)
     except GatewayError as error:
         if error.code is Code.UNAVAILABLE:
             return short_stream(records.RETRY + b"\n")
         raise
     if http.method == "HEAD":
         return short_stream(b"")
-    if position.next_number:
+    if position.next_number and not is_watching:
         service.count_resume()
     encoder = _encoder(http)
-    return stream_response(http, Reader(log, position.next_number), encoder)
+    return stream_response(http, Reader(log, position.next_number, passive=is_watching), encoder)
 
 
 def _stream_id(http: HttpRequest) -> str:
@@ -168,12 +168,9 @@ def _stream_id(http: HttpRequest) -> str:
 
 
 def _encoder(http: HttpRequest) -> Encoder:
-    match http.query_params.get("ping", "false").lower():
-        case "true" | "1":
-            return _WithPings(config_of(http).streams.heartbeat_seconds)
-        case "false" | "0":
-            return Encoder()
-    raise invalid("ping", "should be true or false")
+    if requests.query_switch(http, "ping"):
+        return _WithPings(config_of(http).streams.heartbeat_seconds)
+    return Encoder()
 
 
 _ROUTES = [
@@ -203,7 +200,11 @@ _PATHS = {
     },
     "/v1/streams/{id}": {
         "parameters": parameters("path", "id"),
-        "get": operation("Replay a stream, then follow it", _EVENTS, parameters=_READING),
+        "get": operation(
+            "Replay a stream, then follow it",
+            _EVENTS,
+            parameters=_READING + parameters("query", "watch"),
+        ),
         "delete": operation("Stop a stream", STOPPED),
     },
     "/v1/streams/{id}/state": {

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
@@ -147,6 +147,22 @@ def _data_from_query(http: HttpRequest) -> Any:
                 raise invalid(name, "given both in the query and in `request`")
             data[name] = query[name]
     return data
+
+
+def check_query(http: HttpRequest, known: Collection[str]) -> None:
+    """Refuse a query parameter that the route does not take."""
+    for name in http.query_params:
+        if name not in known:
+            raise invalid((), unknown("query parameter", name, known))
+
+
+def query_switch(http: HttpRequest, name: str) -> bool:
+    match http.query_params.get(name, "false").lower():
+        case "true" | "1":
+            return True
+        case "false" | "0":
+            return False
+    raise invalid(name, "should be true or false")
 
 
 def repeat_age_seconds(http: HttpRequest) -> float:

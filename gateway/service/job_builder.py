@@ -134,7 +134,15 @@ class JobBuilder:
         targets = runtime.router.targets(request.model, conversation_of(caller.id, request))
         cap = grant.max_tokens if grant else None
         completion = Completion(
-            request, targets, event_types, self._observer, payer, cap, filters=filters
+            request,
+            targets,
+            event_types,
+            self._observer,
+            payer,
+            cap,
+            filters=filters,
+            host=host,
+            recovery=recovery,
         )
         return completion, completion.estimate
 

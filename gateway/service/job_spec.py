@@ -53,6 +53,13 @@ class JobSpec(NamedTuple):
     request: Request
     options: JobOptions = JobOptions()
 
+    @property
+    def may_come_back(self) -> bool:
+        """Whether a client that has lost its connection has any way to ask for the stream again."""
+        return bool(
+            self.options.resumable or self.options.request_digest or self.request.background
+        )
+
     def to_json(self) -> bytes:
         grant, options = self.caller.grant, self.options._asdict()
         if self.options.event_types is not None:

@@ -118,17 +118,23 @@ class LoadShedder:
 
     def check(self, limits: Limits, request_bytes: int, counted_bytes: int = 0) -> None:
         """Refuse a request of this size, of which `counted_bytes` are in the memory's count."""
+        if shortage := self.shortage(limits, request_bytes, counted_bytes):
+            self.refuse(shortage)
+
+    def shortage(
+        self, limits: Limits, request_bytes: int = 0, counted_bytes: int = 0
+    ) -> str | None:
+        """Name what the process lacks for one more stream, if anything."""
         open_count = self._manager.open_count
         if self._manager.draining:
-            self.refuse("draining")
+            return "draining"
         if open_count >= limits.max_open_streams:
-            self.refuse("streams")
+            return "streams"
         if self.lag.is_over(limits.max_lag_seconds):
-            self.refuse("lag")
+            return "lag"
         if not self.memory.has_room(request_bytes, counted_bytes):
-            self.refuse("memory")
-        if not _has_files_for(open_count + 1):
-            self.refuse("files")
+            return "memory"
+        return None if _has_files_for(open_count + 1) else "files"
 
     def refuse(self, shortage: str) -> NoReturn:
         self._observer.stream_refused(shortage)

@@ -1,7 +1,7 @@
 """The gateway without its HTTP. Routes use these methods, and nothing that stands behind them."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from typing import Literal, NoReturn
 
 from gateway.auth.browser_tokens import MintedToken, TokenRequest
@@ -12,28 +12,29 @@ from gateway.billing.billing import Billing
 from gateway.config.reloading import taking_effect
 from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
-from gateway.service import filtering
+from gateway.model.owner import DEFAULT_KEY
+from gateway.model.validation import unknown
 from gateway.service.admission import Admission
 from gateway.service.conversation_store import ConversationStore
 from gateway.service.job_builder import JobBuilder
-from gateway.service.job_spec import JobOptions, JobSpec
+from gateway.service.job_spec import JobSpec
+from gateway.service.launcher import CHAT, REQUEST, RESPONSE, Launcher, lookup_key
 from gateway.service.load_shedding import LoadShedder, Upload
 from gateway.service.middleware import MiddlewareFactory
 from gateway.service.runtime import Runtime, RuntimeReloader
+from gateway.service.suspensions import Suspension, Suspensions
 from gateway.streams.backends.base import DuplicateRequestError
-from gateway.streams.header import LookupKey
-from gateway.streams.log import Log, Retention
-from gateway.streams.manager import GenerationManager, StreamOptions
+from gateway.streams.listing import StreamQuery
+from gateway.streams.log import Log
+from gateway.streams.manager import GenerationManager
 from gateway.streams.store import Store
-from gateway.telemetry.activity import StreamActivity, StreamLabels
 from gateway.telemetry.logs import logger
 from gateway.telemetry.observer import Observer
-from gateway.upstream.routing import Target
+from gateway.upstream.routing import Target, TargetHealth
 from gateway.util.clock import SYSTEM_CLOCK, Clock
+from gateway.util.jsonio import JsonObject
 
-# How each kind of lookup key begins. Stores hold these, so they cannot change.
-_CHAT, _RESPONSE, _REQUEST = "ai-sdk/", "responses/", "once/"
-_MAX_LABEL_LENGTH = 256
+_PAGE = 1000
 
 
 class Service:
@@ -48,7 +49,9 @@ class Service:
         self._shedder = LoadShedder(self._manager, store.memory_limiter, self._observer)
         self.billing = Billing(lambda: self.config, store.shared_connection(), self._observer)
         self._builder = JobBuilder(store, self._observer)
-        self._admission = Admission(self._builder, self._shedder, store, self.billing)
+        self._suspensions = Suspensions(store.key_values)
+        admission = Admission(self._builder, self._shedder, store, self.billing, self._suspensions)
+        self._launcher = Launcher(self._reloader, admission, self._manager, store)
 
     # The process.
 
@@ -77,6 +80,9 @@ class Service:
             await stack.enter_async_context(self._reloader.connected())
             stack.push_async_callback(self.drain, 0)
             stack.enter_context(self._shedder.lag.measuring(self._report_load))
+            await stack.enter_async_context(
+                self._manager.recovering(self._launcher.resume, self._has_room)
+            )
             yield
 
     async def reload(self, config: Config) -> None:
@@ -108,7 +114,8 @@ class Service:
             self._observer.credential_refused(route, error.reason)
             raise
 
-    def mint_token(self, caller: Caller, request: TokenRequest) -> MintedToken:
+    async def mint_token(self, caller: Caller, request: TokenRequest) -> MintedToken:
+        await self._suspensions.check(caller)
         tokens = self._reloader.current.authenticator.tokens
         check_mintable(request, caller, self.config)
         return tokens.mint(request, caller.key_name)
@@ -131,29 +138,32 @@ class Service:
         """
         caller = self._reloader.current.authenticator.caller_for(spec.caller)
         digest = spec.options.request_digest
-        if digest and (log := await self._look_up(caller, _REQUEST + digest)):
+        if digest and (log := await self._look_up(caller, REQUEST + digest)):
             return log  # like any resume, it is exempt from limits and from a drain
         if digest and age_seconds > self.config.streams.retention_seconds:
             reason = "this request was first sent too long ago to be repeated safely"
             raise GatewayError(Code.NOT_FOUND, f"{reason}, and no stream of it is kept; ask again")
         try:
-            return await self._start(spec, caller)
+            return await self._launcher.start(spec, caller)
         except DuplicateRequestError:  # a repeat of this request was admitted in the meantime
-            return await self._look_up(caller, f"{_REQUEST}{digest}") or _not_found()
+            return await self._look_up(caller, f"{REQUEST}{digest}") or _not_found()
 
     # Streams that have started.
 
-    async def find(self, caller: Caller, stream_id: str) -> Log:
+    async def find(self, caller: Caller, stream_id: str, *, is_watching: bool = False) -> Log:
+        """Find a stream by its id. It is logged when an operator looks at someone's stream."""
         log = await self._store.find(stream_id) or _not_found()
         caller.check_may_read(log.owner)
+        if is_watching or not caller.owns(log.owner):
+            logger.info("stream watched", id=log.id, key=log.owner.key_name, by=caller.key_name)
         return log
 
     async def find_chat(self, caller: Caller, chat_id: str) -> Log | None:
         """Find this caller's latest stream in a chat."""
-        return await self._look_up(caller, _CHAT + chat_id)
+        return await self._look_up(caller, CHAT + chat_id)
 
     async def find_response(self, caller: Caller, response_id: str) -> Log | None:
-        return await self._look_up(caller, _RESPONSE + response_id)
+        return await self._look_up(caller, RESPONSE + response_id)
 
     async def ending_of(self, log: Log) -> bytes | None:
         """Return a stream's last record if it has ended, without reading the others."""
@@ -165,6 +175,44 @@ class Service:
 
     def count_resume(self) -> None:
         self._observer.stream_resumed()
+
+    # For operators.
+
+    async def list_streams(self, query: StreamQuery) -> tuple[list[JsonObject], str | None]:
+        """Return a page of streams' summaries, and the cursor of the next page."""
+        return await self._store.list(query)
+
+    async def timeline(self, caller: Caller, stream_id: str) -> JsonObject:
+        """Return a stream's summary with its timeline."""
+        summary = await self._store.summary(stream_id) or _not_found()
+        is_own = summary["key"] == caller.key_name and caller.subject in (None, summary["subject"])
+        if not (is_own or caller.is_admin):
+            raise GatewayError(Code.FORBIDDEN, "this stream belongs to someone else")
+        return summary
+
+    async def suspensions(self) -> list[Suspension]:
+        return await self._suspensions.current()
+
+    async def suspend(self, admin: Caller, key_name: str, subject: str | None) -> None:
+        """Refuse the new streams of a key or of one of its users, and stop the running ones."""
+        if key_name not in (known := self.config.all_keys or [DEFAULT_KEY]):
+            raise GatewayError(Code.NOT_FOUND, unknown("key", key_name, known))
+        await self._suspensions.change(key_name, subject, is_suspended=True)
+        logger.info("suspended", key=key_name, subject=subject, by=admin.key_name)
+        query: StreamQuery | None = StreamQuery("running", key_name, subject, limit=_PAGE)
+        while query:
+            summaries, cursor = await self._store.list(query)
+            for summary in summaries:
+                if log := await self._store.find(summary["id"]):
+                    await self._store.stop(log)
+            query = query._replace(after=cursor) if cursor else None
+
+    async def lift_suspension(self, admin: Caller, key_name: str, subject: str | None) -> None:
+        await self._suspensions.change(key_name, subject, is_suspended=False)
+        logger.info("suspension lifted", key=key_name, subject=subject, by=admin.key_name)
+
+    def target_health(self) -> list[TargetHealth]:
+        return self._reloader.current.router.health()
 
     # Reports.
 
@@ -180,17 +228,8 @@ class Service:
         self._report_load()
         return self._observer.render_metrics()
 
-    async def _start(self, spec: JobSpec, caller: Caller) -> Log:
-        # What is reserved for the stream is given back when it ends, or now if it never starts.
-        with ExitStack() as resources:
-            runtime = resources.enter_context(self._reloader.using_current())
-            spec = await filtering.redacted(spec, caller, runtime.config)
-            job, size = await self._admission.admit(spec, caller, runtime, resources)
-            options = _stream_options(spec, caller, runtime.config, size)
-            return await self._manager.start(job, options, resources)
-
     async def _look_up(self, caller: Caller, name: str) -> Log | None:
-        stream_id = await self._store.resolve([_scoped(scope, name) for scope in caller.scopes])
+        stream_id = await self._store.resolve([lookup_key(scope, name) for scope in caller.scopes])
         log = await self._store.find(stream_id) if stream_id else None
         if log is None or not caller.owns(log.owner):
             return None
@@ -200,61 +239,12 @@ class Service:
     def _runtime_of(self, config: Config) -> Runtime:
         return Runtime(config, self._observer, self._store.key_values)
 
+    def _has_room(self) -> bool:
+        return self._shedder.shortage(self.config.limits) is None
+
     def _report_load(self) -> None:
         store = self._store
         self._observer.load(self._shedder.lag.seconds, store.memory_limiter.size, store.is_up)
-
-
-def _stream_options(spec: JobSpec, caller: Caller, config: Config, size: int) -> StreamOptions:
-    options, streams, limits = spec.options, config.streams, config.limits
-    if own_limit := caller.key.concurrent_streams:
-        limits = limits.model_copy(update={"concurrent_streams": own_limit})
-    retention = Retention(streams.retention_seconds)
-    if spec.request.background:
-        retention = Retention(streams.background_retention_seconds, is_background=True)
-    may_come_back = options.resumable or options.request_digest
-    return StreamOptions(
-        owner=caller.as_owner(options.capability_digest),
-        limits=limits,
-        grace_seconds=streams.disconnect_grace_seconds if may_come_back else 0,
-        retention=retention,
-        lookup_keys=_lookup_keys(options, caller),
-        format_record=options.format_record,
-        request_bytes=size,
-        trace_headers=options.trace_headers,
-        activity=StreamActivity(_labels(spec)),
-    )
-
-
-def _labels(spec: JobSpec) -> StreamLabels:
-    caller, request, options = spec
-    chat_id = options.chat_id and options.chat_id[:_MAX_LABEL_LENGTH]
-    model = request.model and request.model[:_MAX_LABEL_LENGTH]
-    return StreamLabels(
-        caller.key_name, caller.subject, model, request.agent, chat_id, request.metadata or None
-    )
-
-
-def _lookup_keys(options: JobOptions, caller: Caller) -> list[LookupKey]:
-    """List the keys that find a stream besides its id.
-
-    Clients choose chat ids and idempotency keys, so each end user has their own. A response's id is
-    ours and is the whole key's, because the SDKs name no user when they retrieve a response.
-    """
-    keys = []
-    if options.request_digest:
-        keys.append(
-            LookupKey(_scoped(caller.scope, _REQUEST + options.request_digest), is_unique=True)
-        )
-    if options.chat_id:
-        keys.append(LookupKey(_scoped(caller.scope, _CHAT + options.chat_id)))
-    if options.response_id:
-        keys.append(LookupKey(_scoped(caller.key_scope, _RESPONSE + options.response_id)))
-    return keys
-
-
-def _scoped(scope: str, name: str) -> str:
-    return f"{scope}\n{name}"
 
 
 def _not_found() -> NoReturn:

@@ -17,8 +17,8 @@ from gateway.formats.registry import FORMATS
 from gateway.http.openapi_builders import SchemaOf
 from gateway.http.requests import prefix_of
 from gateway.http.responses import json_response
-from gateway.util.jsonio import JsonObject
-from gateway.web.routes import models, operations, usage
+from gateway.util.jsonio import JsonObject, deep_merge
+from gateway.web.routes import models, monitoring, operations, usage
 
 _PACKAGES = re.compile(r"gateway\.(?:\w+\.)*?(\w+)\.(?:schema\.)?(?=\w+$)")
 
@@ -49,7 +49,8 @@ def _document() -> JsonObject:
     paths: JsonObject = {}
     for client_format in FORMATS:
         paths |= client_format.paths
-    paths |= models.PATHS | operations.PATHS | usage.PATHS
+    for module in models, monitoring, operations, usage:
+        paths = deep_merge(paths, module.PATHS)
     wanted: dict[SchemaOf, None] = {}
     _with_schemas(paths, wanted.setdefault)
     schemas, definitions = TypeAdapter.json_schemas(

@@ -11,7 +11,6 @@ from gateway.auth.callers import LOCAL, digest_of
 from gateway.http.openapi_builders import JSON, ok, operation
 from gateway.http.requests import caller_of, read_json, service_of
 from gateway.http.responses import json_response
-from gateway.model.errors import Code, GatewayError
 from gateway.model.request import parse
 
 
@@ -42,7 +41,7 @@ async def mint_token(http: HttpRequest) -> Response:
     caller = await caller_of(http)
     caller.check_is_key()
     request = parse(TokenRequest, await read_json(http))
-    return json_response(service_of(http).mint_token(caller, request))
+    return json_response(await service_of(http).mint_token(caller, request))
 
 
 async def health(http: HttpRequest) -> Response:
@@ -55,11 +54,8 @@ async def readiness(http: HttpRequest) -> Response:
 
 
 async def metrics(http: HttpRequest) -> Response:
-    caller, service = await caller_of(http), service_of(http)
-    caller.check_is_key()
-    if not (caller.is_admin or caller.key.metrics):
-        raise GatewayError(Code.FORBIDDEN, "this route needs a key with `metrics` or `admin`")
-    return Response(await service.metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    (await caller_of(http)).check_may_monitor()
+    return Response(await service_of(http).metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 ROUTES = [
