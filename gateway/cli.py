@@ -28,7 +28,7 @@ _config_option = click.option(
     show_envvar=True,
     help="A TOML file. Without one: the sandbox, and each provider whose usual key is set.",
 )
-_host_option = click.option("--host", default="127.0.0.1", envvar="GATEWAY_HOST", show_envvar=True)
+_host_option = click.option("--host", default="127.0.0.1", envvar="GATEWAY_HOST", show_envvar=True, help="The address to listen on.")
 _workers_option = click.option(
     "--workers",
     default=1,
@@ -54,6 +54,7 @@ def main() -> None:
     default=8080,
     type=click.IntRange(0, 65535),
     envvar="GATEWAY_HTTP_PORT",
+    help="The port to listen on.",
     show_envvar=True,
 )
 @_workers_option
@@ -110,9 +111,9 @@ async def _probe(config: Config, model: str, as_json: bool, record: Path | None)
 
 @main.command()
 @_config_option
-@click.option("--from", "first", metavar="DAY", help="In UTC.  [default: the first of the month]")
-@click.option("--to", "last", metavar="DAY", help="It is included.  [default: today]")
-@click.option("--group-by", default="key", help=f"Any of {','.join(GROUPS)}.")
+@click.option("--from", "first", metavar="DAY", help="The first day, in UTC; by default the month's first.")
+@click.option("--to", "last", metavar="DAY", help="The last day, which is included; by default today.")
+@click.option("--group-by", default="key", help=f"Any of {', '.join(GROUPS)}, with commas between.")
 @click.option("--csv", "is_csv", is_flag=True, help="Print CSV, not a table.")
 def usage(
     config: Path | None, first: str | None, last: str | None, group_by: str, is_csv: bool

@@ -97,7 +97,10 @@ async def _sorted_batches(totals: Totals, summary: _Rows, query: Query) -> Async
         is_begun = query.after and section == query.after[:depth]
         first_subject = query.after[depth] if is_begun else ""
         async for rows in _by_subject(totals, sections[section], first_subject):
-            yield [(row, counts) for row, counts in rows if _names(row, outer_groups) == section]
+            if "model" in outer_groups:  # a day's list has the rows of all its models
+                yield [pair for pair in rows if _names(pair[0], outer_groups) == section]
+            else:
+                yield rows
 
 
 async def _by_subject(totals: Totals, summary: _Rows, first_subject: str) -> AsyncIterator[_Rows]:
@@ -136,7 +139,7 @@ def names_in(line: UsageLine, groups: Sequence[str]) -> _Names:
 
 
 def _names(row: Row, groups: Sequence[str]) -> _Names:
-    return tuple(getattr(row, group) for group in groups)
+    return tuple([getattr(row, group) for group in groups])
 
 
 def _line(groups: Sequence[str], names: Sequence[str], counts: Counts) -> UsageLine:

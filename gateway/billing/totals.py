@@ -3,6 +3,7 @@
 Money is counted in whole nanodollars, so that totals are exact in whatever order they are added.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
@@ -68,7 +69,7 @@ class Counts(NamedTuple):
     nanos: int = 0
 
     def plus(self, other: "Counts") -> "Counts":
-        return Counts(*map(sum, zip(self, other, strict=True)))
+        return Counts._make(map(operator.add, self, other))
 
     def negated(self) -> "Counts":
         return Counts(*(-count for count in self))

@@ -20,7 +20,7 @@ from gateway.telemetry.observer import Observer
 from tests.support.clock import FakeClock
 
 TOKEN_USD = 25e-6
-SUNDAY_NIGHT = 1_801_439_940.0  # a minute before the day, the week and January 2027 all end
+SUNDAY_NIGHT = 1_801_436_400.0  # an hour before the day, the week and January 2027 all end
 
 
 def key_with(**budgets):
@@ -40,6 +40,18 @@ def used(usd, tokens=0):
 def finish(account, reservation, usd):
     account.charge(LedgerEntry("up", "m", used(usd)), reservation)
     reservation.release()
+
+
+class SkippingClock(FakeClock):
+    """A clock whose date can jump without any duration passing."""
+
+    skipped = 0
+
+    def now(self):
+        return self.monotonic() + self.skipped
+
+    def skip_to_before_midnight(self, seconds):
+        self.skipped += -(self.now() + seconds) % 86_400
 
 
 class Process:
@@ -74,7 +86,7 @@ class Process:
 
 class Cluster:
     def __init__(self, stack, path, redis_url, now):
-        self.clock = FakeClock(now)
+        self.clock = SkippingClock(now)
         self.observer = Observer()
         self.turn = asyncio.Lock()
         self.is_store_away = False
@@ -142,6 +154,6 @@ class Cluster:
 
 
 @asynccontextmanager
-async def cluster_on(path, redis_url, now=SUNDAY_NIGHT - 3600):
+async def cluster_on(path, redis_url, now=SUNDAY_NIGHT):
     async with AsyncExitStack() as stack:
         yield Cluster(stack, path, redis_url, now)

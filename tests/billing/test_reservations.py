@@ -6,7 +6,7 @@ import pytest
 
 from gateway.billing.totals import NANOS, BudgetKey, Counts
 from gateway.model.errors import Code
-from tests.billing.cluster import SUNDAY_NIGHT, TOKEN_USD, asking, finish, key_with
+from tests.billing.cluster import TOKEN_USD, asking, finish, key_with
 
 pytestmark = pytest.mark.anyio
 
@@ -90,7 +90,7 @@ async def test_an_answer_is_charged_to_the_period_that_it_began_in(cluster, peri
     key, process = key_with(budget=(1, period)), await cluster.start()
     running = await (account := process.account(key)).reserve(CENT)
 
-    cluster.clock.advance(SUNDAY_NIGHT + 61 - cluster.clock.now())
+    cluster.clock.advance(3601)
     finish(account, running, 1)
     await spend(process, 0.25, key)
 

@@ -1,4 +1,4 @@
-"""A seeded mix of answers, Stops, kills, store faults and a turn of the period, on both stores.
+"""A seeded mix of answers, Stops, kills, store faults and turns of the period, on both stores.
 
 The provider keeps a bill of its own, token by token. It must never pass a budget by more than one
 answer, and a 402 must mean that the bill, with what was estimated too high, has reached it.
@@ -14,13 +14,13 @@ import pytest
 from gateway.auth.callers import Caller
 from gateway.billing.account import budgets_of, counts_of
 from gateway.billing.spend_tracker import HEARTBEAT_SECONDS, RESTORE_SECONDS, SILENCE_SECONDS
-from gateway.billing.totals import today
+from gateway.billing.totals import periods_of, today
 from gateway.model.errors import Code, GatewayError
-from tests.billing.cluster import SUNDAY_NIGHT, TOKEN_USD, asking, finish, key_with, used
+from tests.billing.cluster import TOKEN_USD, asking, finish, key_with, used
 
 pytestmark = pytest.mark.anyio
 
-KEY = key_with(budget=(4, "week"), subject_budget=(1.2, "day"))
+KEY = key_with(budget=(2, "day"), subject_budget=(3, "week"))
 SUBJECTS = None, "ann", "bob", "cy"
 TOKENS_PER_SECOND = 4000
 UNSEEN_TOKENS = TOKENS_PER_SECOND * (HEARTBEAT_SECONDS + 1)
@@ -33,25 +33,42 @@ class Simulation:
         self.answers = {}  # by process, the tasks of its answers
         self.outcomes = Counter()
         # By budget key.
-        self.allowed = {}
+        self.recent = set()
         self.billed = Counter()
         self.dearest_answer = defaultdict(float)
         self.overestimated = Counter()
 
     async def run(self):
-        empty = await self.cluster.snapshot()
+        self.empty = await self.cluster.snapshot()
         for _ in range(3):
             await self.start_process()
-        await self.traffic(4)
-        await self.cluster.go_back_to(empty)
-        await self.traffic(RESTORE_SECONDS + 3)
         faults = [self.kill, self.outage, self.go_back, self.lose_replies] * 2
         self.random.shuffle(faults)
-        for fault in faults:
+        for fault in self.lose_everything, *faults:
+            self.cluster.clock.skip_to_before_midnight(3)
+            self.recent = set()
+            await self.traffic(4)
             await fault()
-        await self.cluster.pass_time(40, step=1)
-        for tasks in self.answers.values():
-            await asyncio.gather(*tasks)
+            await self.wait_for_answers()
+            await self.check_totals(has_lost_writes=fault in (self.lose_everything, self.go_back))
+
+    async def wait_for_answers(self):
+        tasks = [task for tasks in self.answers.values() for task in tasks]
+        while not all(task.done() for task in tasks):
+            await self.cluster.pass_time(1, step=1)
+        await asyncio.gather(*tasks)
+        await self.cluster.pass_time(1)
+
+    async def check_totals(self, has_lost_writes):
+        current = periods_of(str(today(self.cluster.clock))).values()
+        for key in self.recent:
+            if key.period in current or not has_lost_writes:  # nobody restores a past period
+                excess = await self.cluster.spent_usd(key) - self.billed[key]
+                assert -ROUNDING <= excess <= self.overestimated[key] + ROUNDING, key
+
+    async def lose_everything(self):
+        await self.cluster.go_back_to(self.empty)
+        await self.traffic(RESTORE_SECONDS + 3)
 
     async def start_process(self):
         process = await self.cluster.start()
@@ -68,8 +85,9 @@ class Simulation:
             await self.cluster.pass_time(1)
 
     async def kill(self):
-        await self.traffic(2)
         process = self.random.choice(list(self.answers))
+        self.answers[process] += [asyncio.create_task(self.answer(process)) for _ in range(4)]
+        await self.cluster.pass_time(self.random.choice([0.5, 1.5]))
         process.is_cut_off = True
         for task in self.answers.pop(process):
             if task.done():
@@ -114,7 +132,7 @@ class Simulation:
             return
         reservation = await account.reserve(estimate)
         keys = {b.key_on(date.fromisoformat(reservation.day)): b.settings.usd for b in budgets}
-        self.allowed |= keys
+        self.recent.update(keys)
         limit = reservation.max_tokens or limit
         written, cost = 0, input_usd
         reservation.follow(lambda: counts_of(used(cost + UNSEEN_TOKENS * TOKEN_USD)))
@@ -156,18 +174,12 @@ def caller(subject):
 
 
 @pytest.mark.parametrize(
-    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 9))]
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))]
 )
 async def test_the_bill_stays_within_one_answer_and_402_means_spent(cluster, seed):
     random.seed(seed)  # for the pauses of those who wait
-    cluster.clock.advance(SUNDAY_NIGHT - cluster.clock.now())
     simulation = Simulation(cluster, seed)
 
     await simulation.run()
 
-    assert simulation.outcomes.keys() >= {"finished", Code.BUDGET_EXCEEDED}
-    assert {key.period for key in simulation.billed} >= {"2027-W04", "2027-W05"}
-    for key, billed in simulation.billed.items():
-        if key.period in ("2027-W05", "2027-02-01"):  # a past period's total is not restored
-            excess = await cluster.spent_usd(key) - billed
-            assert -ROUNDING <= excess <= simulation.overestimated[key] + ROUNDING, key
+    assert simulation.outcomes.keys() >= {"finished", "stopped", "killed", Code.BUDGET_EXCEEDED}

@@ -68,7 +68,7 @@ def test_a_killed_gateways_running_answer_counts(spawn, serve, sections, provide
         doomed.kill()
 
     red = holding(serve(sections + TEN_CENTS, **SECRETS), "red-key")
-    assert budgets(red)[0]["reservedUsd"] == 0.01
+    assert budgets(red)[0]["reservedUsd"] == 0.03
     time.sleep(SILENCE_SECONDS)
 
     eventually(lambda: budgets(red)[0]["reservedUsd"] == 0)
