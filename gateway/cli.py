@@ -28,7 +28,13 @@ _config_option = click.option(
     show_envvar=True,
     help="A TOML file. Without one: the sandbox, and each provider whose usual key is set.",
 )
-_host_option = click.option("--host", default="127.0.0.1", envvar="GATEWAY_HOST", show_envvar=True, help="The address to listen on.")
+_host_option = click.option(
+    "--host",
+    default="127.0.0.1",
+    envvar="GATEWAY_HOST",
+    show_envvar=True,
+    help="The address to listen on.",
+)
 _workers_option = click.option(
     "--workers",
     default=1,
@@ -111,8 +117,12 @@ async def _probe(config: Config, model: str, as_json: bool, record: Path | None)
 
 @main.command()
 @_config_option
-@click.option("--from", "first", metavar="DAY", help="The first day, in UTC; by default the month's first.")
-@click.option("--to", "last", metavar="DAY", help="The last day, which is included; by default today.")
+@click.option(
+    "--from", "first", metavar="DAY", help="The first day, in UTC; by default the month's first."
+)
+@click.option(
+    "--to", "last", metavar="DAY", help="The last day, which is included; by default today."
+)
 @click.option("--group-by", default="key", help=f"Any of {', '.join(GROUPS)}, with commas between.")
 @click.option("--csv", "is_csv", is_flag=True, help="Print CSV, not a table.")
 def usage(
