@@ -76,3 +76,14 @@ def test_keys_come_back_after_redis_restarts_empty(replicas, provider, redis):
 
     assert second.post("/v1/stream", json=NATIVE, headers=KEY).text == answer.text
     assert len(provider.requests) == 1
+
+
+def test_a_repeat_that_is_too_late_to_be_found_is_not_paid_for_again(gateway, provider):
+    ask = {"json": {"model": "anthropic/m", "prompt": "Hi"}, "headers": {"idempotency-key": "k"}}
+
+    too_late = gateway.post("/v1/complete?repeatAfter=1000", **ask)
+    in_time = gateway.post("/v1/complete?repeatAfter=5", **ask)
+    found = gateway.post("/v1/complete?repeatAfter=1000", **ask)
+
+    assert [response.status_code for response in (too_late, in_time, found)] == [404, 200, 200]
+    assert len(provider.requests) == 1
