@@ -71,10 +71,10 @@ class Output(PartTracker):
         return [item.as_json() for item in self._items]
 
     def add_text(self, text: str) -> None:
-        if self._live_call:
-            self._after_live_call.append({"type": "delta", "content": text})
+        if self.open_kind == "text":
+            self._write_text(text)
         else:
-            self.write("text", text)
+            self.feed({"type": "delta", "content": text})
 
     def feed(self, event: CompletionEvent) -> None:
         if self._live_call and event["type"] not in ("tool-args", "recovered"):

@@ -17,11 +17,12 @@ class EventWriter:
 
     def __init__(self) -> None:
         self.number = -1
+        self.has_client = False
         self._starting_after = math.inf
         self._send: Callable[[bytes], None] = lambda _: None
 
     def send_to(self, send: Callable[[bytes], None], starting_after: int) -> None:
-        self._send, self._starting_after = send, starting_after
+        self._send, self._starting_after, self.has_client = send, starting_after, True
 
     def write(self, event: JsonObject) -> None:
         self.number += 1
@@ -38,7 +39,7 @@ class EventWriter:
 
     def write_error(self, event: JsonObject) -> None:
         """Write an error, even to a client that is ahead of what a lost process had stored."""
-        if self._starting_after < math.inf:
+        if self.has_client:
             self.number = max(self.number, int(self._starting_after))
         self.write(event)
 

@@ -58,6 +58,7 @@ class Response:
         reasoning = echo["reasoning"] or {}
         asks_to_think = any(reasoning.values()) and reasoning["effort"] != "none"
         self.events = EventWriter()
+        self._unwritten_text = bytearray()  # without a client, a run of tokens is written as one
         self.output = Output(self.events, self.id, head["origins"], asks_to_think=asks_to_think)
         self._state: JsonObject = {
             "status": "in_progress",
@@ -67,13 +68,16 @@ class Response:
         }
 
     def as_json(self) -> JsonObject:
+        self._write_text()
         return {**self._echo, **self._state, "output": self.output.as_json()}
 
     def take(self, event: CompletionStreamEvent) -> None:
         """Advance by one event of the stream."""
+        if event["type"] == "delta" and not self.events.has_client:
+            self._unwritten_text += event["content"].encode()
+            return
+        self._write_text()
         match event["type"]:
-            case "delta":
-                self.output.add_text(event["content"])
             case "start":
                 self._write_whole("response.created")
                 self._write_whole("response.in_progress")
@@ -86,12 +90,18 @@ class Response:
                 self.output.feed(event)
 
     def fail(self, reply: ErrorReply) -> None:
+        self._write_text()
         self.failure = reply
         self.output.break_off()
         self._state["status"] = "cancelled" if reply.code == "cancelled" else "failed"
         self._state["error"] = {"code": _error_code(reply), "message": reply.message}
         self.events.write_error(error_event(reply))
         self._write_whole("response.failed")
+
+    def _write_text(self) -> None:
+        if self._unwritten_text:
+            self.output.add_text(self._unwritten_text.decode())
+            self._unwritten_text.clear()
 
     def _on_done(self, done: Done) -> None:
         self._account(done["usage"], done.get("warnings"))

@@ -60,6 +60,8 @@ _CR, _LF = b"\r\n"  # as numbers, which `in` finds several times faster than byt
 
 
 class SseFramer:
+    """Gives the data of each server-sent event, and of the bare JSON that some servers send."""
+
     def __init__(self, max_frame_bytes: int) -> None:
         self._max_bytes = max_frame_bytes
         self._lines = LineFramer(max_frame_bytes)
@@ -112,7 +114,7 @@ class SseFramer:
 
 
 def _usual(chunk: bytes) -> list[bytes] | None:
-    """The frames of a read that is whole events with one line of data each, as nearly all are."""
+    """Split a read that is whole events with one line of data each, as nearly all are."""
     if _CR in chunk or not chunk.endswith(b"\n\n"):
         return None
     frames = []
