@@ -84,7 +84,7 @@ class Billing:
     async def usage(self, caller: Caller, query: Query) -> AsyncIterator[UsageLine]:
         """Return the lines of a report that `caller` may see."""
         if not (self._totals and self._tracker and self._config().keeps_totals):
-            raise _no_totals()
+            raise _no_totals(self._config())
         await self._tracker.sync()
         own_key = None if caller.is_admin else caller.key_name
         return report(self._totals, query._replace(key_name=own_key))
@@ -140,7 +140,7 @@ async def stored_report(config: Config, query: Query) -> AsyncIterator[AsyncIter
             reason = f"there is no {path} here; run this where the gateway runs"
             raise GatewayError(Code.NOT_FOUND, reason)
         if (totals := _totals_for(lambda: config, connection, SYSTEM_CLOCK)) is None:
-            raise _no_totals()
+            raise _no_totals(config)
         stack.push_async_callback(totals.aclose)
         yield report(totals, query)
 
@@ -149,7 +149,10 @@ def totals_file(config: Config) -> Path | None:
     """Return the file that holds the totals, unless they are in Redis or are not kept."""
     if config.streams.redis_url:
         return None
-    return Path(config.usage.path) if config.usage else None
+    if config.usage:
+        return Path(config.usage.path)
+    streams_file = config.streams.sqlite_path
+    return streams_file.with_suffix(".usage.db") if streams_file else None
 
 
 def _totals_for(
@@ -175,5 +178,6 @@ async def _try_to_migrate(totals: Totals) -> None:
         await totals.migrate()
 
 
-def _no_totals() -> GatewayError:
-    return GatewayError(Code.NOT_FOUND, "no totals are kept; add [usage] to the configuration")
+def _no_totals(config: Config) -> GatewayError:
+    section = "[usage]" if config.streams.store == "memory" else "[prices], even an empty one,"
+    return GatewayError(Code.NOT_FOUND, f"no totals are kept; add {section} to the configuration")

@@ -64,10 +64,10 @@ def describe(config: Config) -> Iterator[str]:
     keys = sum(len(key.secrets) for key in config.all_keys.values())
     yield f"access: {f'{keys} API key(s)' if config.has_keys else 'keyless'}"
     yield f"store: {config.streams.store_kind}"
-    if config.keeps_totals and config.streams.redis_url:
-        yield "totals: redis"
-    elif config.usage:
+    if config.usage and not config.streams.redis_url:
         yield f"totals: {config.usage.path}"
+    elif config.keeps_totals:
+        yield f"totals: {config.streams.store_kind}"
 
 
 def _describe_targets(alias: AliasSettings) -> str:

@@ -136,7 +136,7 @@ def test_a_model_needs_a_price_under_a_budget(replicas, provider, holding):
 
 def test_a_budget_needs_a_store(write_config):
     with pytest.raises(ConfigError, match=r"keys.red.budget: .*\[usage\]"):
-        load_config(write_config(TEAMS + TEN_CENTS), SECRETS)
+        load_config(write_config('streams.store = "memory"\n' + TEAMS + TEN_CENTS), SECRETS)
 
 
 def test_a_lowered_limit_is_sent_with_a_warning(replicas, provider, holding):

@@ -157,7 +157,7 @@ def test_the_command_prints_names_as_text(admin, tmp_path):
 @pytest.mark.parametrize(
     ("command", "toml", "message"),
     [
-        ("usage", "", "add [usage]"),
+        ("usage", 'streams.store = "memory"', "add [usage]"),
         ("usage", 'usage.path = "{folder}/new.db"', "there is no"),
         ("check", 'usage.path = "{folder}/missing/usage.db"', "its folder must exist"),
         ("check", 'usage.path = "{folder}/config-0.toml"', "not a database"),
