@@ -208,7 +208,7 @@ class Config(Model):
 
     @property
     def keeps_totals(self) -> bool:
-        return self.counts_cost and bool(self.usage or self.streams.redis_url)
+        return self.counts_cost and (self.usage is not None or self.streams.store != "memory")
 
     @property
     def budget_without_totals(self) -> FieldPath | None:

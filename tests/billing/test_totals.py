@@ -6,10 +6,22 @@ import time
 from contextlib import closing
 
 import pytest
+from click.testing import CliRunner
 
 from gateway.billing.spend_tracker import SILENCE_SECONDS
-from tests.billing.support import SECRETS, TEN_CENTS, budgets, costing, status, usage
-from tests.support.provider import Held, Raw
+from gateway.cli import main
+from tests.billing.support import (
+    PRICES,
+    SECRETS,
+    TEAMS,
+    TEN_CENTS,
+    at_once,
+    budgets,
+    costing,
+    status,
+    usage,
+)
+from tests.support.provider import Held, Paced, Raw
 from tests.support.servers import eventually
 
 ONLY_REDIS = pytest.mark.parametrize("store", ["redis"], indirect=True)
@@ -111,3 +123,16 @@ def test_a_locked_file_holds_up_no_stream(replicas, provider, holding, tmp_path)
         assert [status(red) for _ in range(3)] == [200, 200, 402]
 
     assert usage(red)[0]["costUsd"] == 0.12
+
+
+@pytest.mark.slow
+def test_workers_share_a_budget_with_no_set_up(spawn, provider, tmp_path):
+    env = SECRETS | {"GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    admin = spawn(provider.sections() + PRICES + TEAMS + TEN_CENTS, "--workers", "2", **env)
+    provider.script(Paced(costing(1), 0.01))
+
+    answers = at_once([admin], 40, maxTokens=100).count(200)
+
+    assert 10 <= answers <= 11
+    printed = CliRunner(env=env).invoke(main, ["usage", "--csv"]).output
+    assert f'"red","{answers}"' in printed
