@@ -124,9 +124,7 @@ class Completion:
             for field in {warning["field"] for warning in self.warnings}:
                 self._observer.adapted(self._target.provider.name, field)
         if (schema := self._request.response_schema) is not None:
-            await add_object(done, schema)
-            if self._filters.output and "object" in done:  # an escape may have hidden a match
-                done["object"] = self._filters.output.json(done["object"])
+            await add_object(done, schema, self._filters.output)
         recoverer.finish(done["message"].get("toolCalls", ()))
         return self._completed(done)
 
@@ -188,7 +186,8 @@ class Completion:
 
     async def attempt(self) -> Done:
         self._attempt, encoder = None, self._encoder
-        request, join, prefill = self._recoverer.next_request(encoder.outgoing.draft.profile)
+        profile = encoder.outgoing.draft.profile
+        request, join, prefill = self._recoverer.next_request(profile, self._filters.input)
         encoder.encode(request, prefill)
         reservation = await self._reserve()
         try:

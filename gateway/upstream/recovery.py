@@ -9,6 +9,7 @@ call is withdrawn.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Literal, cast
 
 from gateway.billing.token_estimates import output_bytes, output_tokens
@@ -22,6 +23,7 @@ from gateway.model.events import (
     ProviderToolEvent,
     WholeCall,
 )
+from gateway.model.filters import Redactor
 from gateway.model.job import Recovery
 from gateway.model.request import Request
 from gateway.providers.parsing.parts import Part, Text
@@ -60,7 +62,6 @@ class Recoverer:
         """It is kept only for an answer that may be continued."""
         self._request = request
         self._event_types = event_types
-        self._drops_events = len(event_types) < len(KINDS)
         self._observer = observer
         self._cap = cap
         self._content_sent = False  # by the present attempt
@@ -89,7 +90,7 @@ class Recoverer:
                 raise self._interruption.error
             self._restart(self._interruption.error)
 
-    def next_request(self, profile: Profile) -> Continuation:
+    def next_request(self, profile: Profile, input_filter: Redactor) -> Continuation:
         """The request for the next attempt, with a limit that allows for the earlier ones."""
         request, interruption = self._request, self._interruption
         if self._cap and self.earlier_tokens:
@@ -99,11 +100,13 @@ class Recoverer:
         if limit := self._request.max_tokens:
             left = max(limit - tokens_in(interruption.text), 0)
             request = request.capped(min(limit, left + _TOKENS_TO_REPEAT))
+        if input_filter:  # the answer so far is input now
+            interruption = replace(interruption, text=input_filter.text(interruption.text))
         return interruption.continuation(request, profile)
 
     def send(self, events: list[LiveEvent]) -> None:
         """Emit those of an attempt's events that the client has chosen."""
-        if self._drops_events:
+        if len(events) != 1 or events[0]["type"] not in self._event_types:  # most are one token
             events = [event for event in events if event["type"] in self._event_types]
         if not self._content_sent and any(KINDS[event["type"]].is_content for event in events):
             self._content_sent = True

@@ -13,6 +13,8 @@ from gateway.upstream import load_balancing
 from gateway.upstream.circuit_breaker import CircuitBreaker
 from gateway.upstream.provider import Provider
 
+_MAX_DIRECT_TARGETS = 256
+
 
 @dataclass
 class Target:
@@ -47,9 +49,9 @@ class Target:
 
 
 class TargetHealth(NamedTuple):
-    """How one target of one alias is doing, as this process has seen it."""
+    """How one target is doing, as this process has seen it."""
 
-    alias: str
+    alias: str | None  # None for a model that requests name themselves
     target: str
     skipped_because: Literal["failures", "retry_after"] | None
     skipped_for_seconds: float
@@ -72,11 +74,12 @@ class Router:
             name: Provider(name, settings, limits, signer) for name, settings in providers.items()
         }
         self._aliases = {name: self._targets_of(alias) for name, alias in aliases.items()}
+        self._direct: dict[str, Target] = {}
 
     def targets(self, model: str, conversation: str = "") -> list[Target]:
         """The targets for a model's name, in order. Those whose breakers are open come last."""
         if (alias := alias_name_for(model, self._aliases)) is None:
-            return [Target(*self._provider_and_model(model))]
+            return [self._direct_target(model)]
         return sorted(self._aliases[alias], key=lambda t: (t.breaker.is_open, t.rank(conversation)))
 
     def listed_models(self) -> list[str]:
@@ -87,12 +90,26 @@ class Router:
         return models
 
     def health(self) -> list[TargetHealth]:
-        """The health of every alias's targets, in the order of the configuration."""
-        return [_health(name, target) for name, each in self._aliases.items() for target in each]
+        """The health of every alias's targets, and then of other models that have answered."""
+        rows = [_health(name, target) for name, each in self._aliases.items() for target in each]
+        return rows + [_health(None, target) for target in self._answered_direct_targets()]
 
     async def aclose(self) -> None:
         for provider in self.providers.values():
             await provider.aclose()
+
+    def _direct_target(self, name: str) -> Target:
+        """The target for `provider/model-id`. Clients choose these names, so only some are kept."""
+        target = self._direct.get(name) or Target(*self._provider_and_model(name))
+        if len(self._direct) >= _MAX_DIRECT_TARGETS:
+            kept = self._answered_direct_targets()[-_MAX_DIRECT_TARGETS // 2 :]
+            self._direct = {str(each): each for each in kept}
+        self._direct[name] = target
+        return target
+
+    def _answered_direct_targets(self) -> list[Target]:
+        # The copy is needed because a large request is routed in a thread.
+        return [each for each in self._direct.copy().values() if each.breaker.first_token_seconds]
 
     def _targets_of(self, alias: AliasSettings) -> list[Target]:
         limits = alias.skip_after_failures, alias.skip_seconds
@@ -111,13 +128,14 @@ class Router:
         return self.providers[provider], model
 
 
-def _health(alias: str, target: Target) -> TargetHealth:
+def _health(alias: str | None, target: Target) -> TargetHealth:
     breaker = target.breaker
+    is_skipped = alias is not None and breaker.is_open  # only an alias has others to ask
     return TargetHealth(
         alias,
         str(target),
-        "retry_after" if breaker.is_paused else "failures" if breaker.is_open else None,
-        breaker.skipped_for_seconds,
+        ("retry_after" if breaker.is_paused else "failures") if is_skipped else None,
+        breaker.skipped_for_seconds if is_skipped else 0,
         breaker.failures,
         breaker.last_failure,
         breaker.first_token_seconds,

@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from gateway.model.events import Done, RequestWarning
+from gateway.model.filters import Redactor
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
@@ -14,16 +15,16 @@ _CHECK_SECONDS = 1
 _CHECKS = ThreadPoolExecutor(2, "response-schema")  # a caller's schema must not stall other streams
 
 
-async def add_object(done: Done, schema: JsonObject) -> None:
+async def add_object(done: Done, schema: JsonObject, redactor: Redactor) -> None:
     """Give `done` its `object`, or else `invalidObject`. A turn that awaits tools gets neither."""
     if "toolCalls" in done["message"] or done["finishReason"] == "pause":
         return
-    await asyncio.get_running_loop().run_in_executor(_CHECKS, _add_object, done, schema)
+    await asyncio.get_running_loop().run_in_executor(_CHECKS, _add_object, done, schema, redactor)
     if "invalidObject" in done and done["finishReason"] == "stop":
         done["finishReason"] = "other"
 
 
-def _add_object(done: Done, schema: JsonObject) -> None:
+def _add_object(done: Done, schema: JsonObject, redactor: Redactor) -> None:
     from gateway.util import json_schema  # jsonschema is slow to import
 
     try:
@@ -31,6 +32,8 @@ def _add_object(done: Done, schema: JsonObject) -> None:
     except ValueError as error:
         done["invalidObject"] = {"reason": f"the answer is not JSON: {error}"}
         return
+    if redactor:  # an escape may have hidden a match, which a reason could quote too
+        value = redactor.json(value)
     try:
         json_schema.check_form(schema)
         misfit = json_schema.validation_error(value, schema, _CHECK_SECONDS)

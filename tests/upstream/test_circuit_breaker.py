@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.upstream.circuit_breaker import CircuitBreaker
+from tests.support.provider import Raw
+from tests.support.wires import Answer
 
 
 @pytest.fixture
@@ -44,3 +46,14 @@ def test_giving_up_counts_only_against_a_target_that_seems_hung(
     breaker.record_giving_up(waited)
 
     assert breaker.is_open is counts
+
+
+def test_a_model_that_is_named_directly_is_listed_once_it_has_answered(gateway, provider):
+    provider.script(Raw({"error": {"message": "no such model"}}, 404), Answer("Hello."))
+    gateway.events(model="ollama/typo")
+    gateway.events(model="ollama/m")
+
+    (row,) = gateway.get("/v1/targets").json()["data"]
+
+    assert (row.get("alias"), row["target"]) == (None, "ollama/m")
+    assert row["firstTokenSeconds"] > 0

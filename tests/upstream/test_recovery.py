@@ -304,3 +304,16 @@ def test_a_turns_signed_blocks_hold_its_whole_text(gateway, provider):
 
     _, text, _ = json.loads(turn["blocks"]["data"])
     assert text["text"] == TEXT
+
+
+def test_an_input_filter_covers_the_text_that_is_continued(serve, provider):
+    section = provider.section("anthropic", retries=1, max_retry_wait_seconds=0.001)
+    alias = f'[models.safe]\ntargets = ["{ASKED}"]\nfilters = ["mail"]\n'
+    gateway = serve(f'{section}{alias}[filters.mail]\nkinds = ["email"]\non = ["input"]')
+    answer = Answer("Ask ann@example.com about it today.")
+    provider.script(
+        Held(answer, "about").cut(), Continuing(Answer("Ask [redacted] about it today."))
+    )
+
+    assert_whole(gateway.events(model="safe", recover=True), answer)
+    assert b"ann@example.com" not in provider.request(1).raw
