@@ -12,12 +12,14 @@ _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 
 class Span(NamedTuple):
+    """A citation's source, and its place in the answer in characters."""
+
     source: Source
     start: int
     end: int
 
     def as_url_citation(self, text_start: int = 0) -> JsonObject:
-        """For a piece of the answer that begins at `text_start`."""
+        """Make the annotation for a piece of the answer that begins at `text_start`."""
         url, start = self.source["url"], max(self.start - text_start, 0)
         span = {"start_index": start, "end_index": max(self.end - text_start, start)}
         return {"url": url, "title": self.source.get("title", url), **span}
@@ -51,7 +53,7 @@ class Spans:
         return Span(source, self._index(citation["start"]), self._index(citation["end"]))
 
     def remaining(self, done: Done) -> list[Span]:
-        """Those that were not streamed. If nothing is cited, each source gets an empty span."""
+        """List the spans not yet streamed. With no citation, each source gets an empty one."""
         for source in done.get("sources", ()):
             self.add_source(source)
         spans = [self.of(citation) for citation in done.get("citations", [])[self._cited :]]

@@ -17,6 +17,8 @@ _CODES = {Code.CONTEXT_LENGTH: "context_length_exceeded"}
 
 
 class OpenAIError(TypedDict):
+    """An error as OpenAI's SDKs read it."""
+
     message: str
     type: str
     param: str | None
@@ -24,10 +26,14 @@ class OpenAIError(TypedDict):
 
 
 class OpenAIRefusal(TypedDict):
+    """The body of an error response, or of an error in a stream."""
+
     error: OpenAIError
 
 
 class ErrorReply(NamedTuple):
+    """An error for a vendor's SDK: its status, its body's fields and its advice on retrying."""
+
     status: int
     code: str
     message: str
@@ -56,7 +62,7 @@ def refuse(http: HttpRequest, error: GatewayError) -> Response:
 
 
 def response_to(event: Event, *, wants_one_call: bool = False) -> Response | None:
-    """If this event is a bad ending."""
+    """Make the error response for an event, if it is an ending that must not pass for an answer."""
     reply = None
     if event["type"] == "error":
         reply = of_failure(event)
@@ -84,7 +90,7 @@ def of_failure(failure: Failure) -> ErrorReply:
 def of_done(
     done: Done, begun_call_id: str | None = None, *, wants_one_call: bool = False
 ) -> ErrorReply | None:
-    """Why this ending must not pass for an answer, if so."""
+    """Say why this ending must not pass for an answer, if it must not."""
     if unusable := why_unusable(done, begun_call_id):
         return ErrorReply(*unusable)
     if wants_one_call and (count := len(done["message"].get("toolCalls", ()))) > 1:

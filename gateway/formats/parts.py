@@ -71,7 +71,7 @@ class FirstCall:
         self._held: list[str] = []
 
     def feed(self, event: ToolArgs) -> str:
-        """The arguments that can be sent now."""
+        """Take a fragment of any call, and return the arguments that can be sent now."""
         piece = event["delta"]
         if self._id is None and piece.strip():
             piece = piece.lstrip()

@@ -30,6 +30,8 @@ EventTypes = frozenset[EventType]
 
 
 class Kind(NamedTuple):
+    """How one kind of event is treated on its way to a client."""
+
     is_chosen: Callable[[StreamChunks], bool]
     """Whether a client with these `streamChunks` is sent it."""
     is_content: bool

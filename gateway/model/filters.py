@@ -38,7 +38,7 @@ _SECRET = (
     r"(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xai-|gsk_|hf_|AIza)"
     r"[\w-]{20,512}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
-    r"|eyJ[\w-]{8,1000}+\.eyJ[\w-]{8,8000}+\.[\w-]{8,1000})"  # a JSON Web Token
+    r"|(?<![_-])eyJ[\w-]{8,1000}+\.eyJ[\w-]{8,8000}+\.[\w-]{8,1000})"  # a JSON Web Token
 )
 
 # A pattern's escapes, character classes and `$`. In `_undecided`, the assertions among them also
@@ -63,11 +63,13 @@ _OPAQUE_KEYS = frozenset(
 _TOOL_DATA_KEYS = frozenset({"input", "args", "output", "metadata"})
 _DATA_URL = regex.compile(r"data:([\w/.+;=-]{0,200});base64,(?=[A-Za-z0-9+/=]*+\Z)")
 _TEXT_MEDIA_TYPE = regex.compile(r"text/|application/(.+\+)?(json|xml|yaml|csv)")
+_DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")  # the sum of the digits of twice a digit
 
 
 def _has_luhn_checksum(number: str) -> bool:
-    digits = [int(character) for character in reversed(number) if character.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+    digits = number.encode("ascii", "ignore").translate(None, b" -")
+    total = sum(digits[-1::-2]) + sum(digits[-2::-2].translate(_DOUBLED))
+    return (total - ord("0") * len(digits)) % 10 == 0
 
 
 class Rule:

@@ -19,7 +19,7 @@ class Outcome:
     blocks: list | None
     content: str
     model: str | None
-    produced: dict
+    artifacts: dict
     stop_sequence: str | None
     billing: object
 
@@ -38,8 +38,8 @@ def replay(wire, *chunks, **options):
         finish, blocks = parser.finish(), parser.blocks()
     except GatewayError as error:
         finish, blocks = f"error: {error.code}", None
-    produced = {}
-    parser.artifacts.add_to(produced)
+    artifacts = {}
+    parser.artifacts.add_to(artifacts)
     return Outcome(
         accumulator.take_events(),
         finish,
@@ -49,7 +49,7 @@ def replay(wire, *chunks, **options):
         blocks,
         accumulator.turn()["content"],
         accumulator.response_model,
-        produced,
+        artifacts,
         parser.stop_sequence,
         accumulator.billing,
     )

@@ -8,6 +8,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class ArtifactWriter:
+    """Adds artifacts to a message, and keeps its citations in step with its text."""
+
     def __init__(self, message: MessageWriter) -> None:
         self.citations: list[Citation] = []  # they index the message's text parts, joined
         self._message = message
@@ -17,7 +19,7 @@ class ArtifactWriter:
         self._earlier_citations = self._earlier_length = self._length = 0
 
     def continue_from(self, parts: list[JsonObject]) -> None:
-        """`parts` are those that the message had before this stream."""
+        """Take account of the parts that the message had before this stream."""
         for part in map(UIPart.model_validate, parts):
             if part.type == "text":
                 self.count_text(part.text)
@@ -75,8 +77,8 @@ class ArtifactWriter:
         if self._shown.get(tool_id) == self._step and self._running.get(tool_id) != tool_input:
             self._running[tool_id] = tool_input
             call = {"toolCallId": tool_id, "toolName": use["name"], "input": tool_input}
-            marks = {"providerExecuted": True, "providerMetadata": PROVIDERS_OWN}
-            self._message.add("tool-input-available", **call, **marks)
+            flags = {"providerExecuted": True, "providerMetadata": PROVIDERS_OWN}
+            self._message.add("tool-input-available", **call, **flags)
         output = use.get("output")
         if use["status"] == "done":
             self._end(tool_id, "tool-output-available", output={} if output is None else output)

@@ -1,11 +1,11 @@
-"""What a stream's message was before the stream began.
+"""The prologue: what a stream's message was before the stream began.
 
 On resume the SDK empties the message and rebuilds it from the replay. But after a tool has run in
 the page, a new stream adds to the same message, so its replay must begin with the earlier steps.
-They are kept as the stream's note, where any replica finds them.
+They are kept as the stream's format record, where any replica finds them.
 
-The note is `[message id, metadata, parts]`, which replicas of every release read. An empty one
-makes the replay a message of its own, so a page keeps the steps that were too large for a note.
+That record is `[message id, metadata, parts]`, and stored streams hold it in this form. An empty
+one makes the replay a message of its own, so a page keeps the steps that were too large for it.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 LABEL = "ai-sdk"
-MAX_NOTE_BYTES = MIB
+MAX_RECORD_BYTES = MIB
 
 _REPLAYED_KEYS = frozenset(
     {"id", "providerExecuted", *(field.alias for field in UIPart.model_fields.values())}
@@ -40,6 +40,8 @@ _SAME_AS_CHUNKS = (
 
 
 class Prologue(NamedTuple):
+    """The message that a stream adds to, as the page posted it."""
+
     message_id: str | None = None
     metadata: JsonObject = {}
     parts: list[JsonObject] = []
@@ -51,12 +53,12 @@ class Prologue(NamedTuple):
         message = chat.messages[position]
         return cls(message.id, message.metadata_object, posted["messages"][position]["parts"])
 
-    def as_note(self) -> FormatRecord:
-        """With only what `chunks` reads, or empty if that is still too large."""
+    def as_record(self) -> FormatRecord:
+        """Make the log's record: only what `chunks` reads, or nothing if that is too large."""
         parts = [_replayed(fields) for fields in self.parts]
         value = [self.message_id, self.metadata, parts]
         return FormatRecord(
-            LABEL, value if len(jsonio.dumps(value)) <= MAX_NOTE_BYTES else list(Prologue())
+            LABEL, value if len(jsonio.dumps(value)) <= MAX_RECORD_BYTES else list(Prologue())
         )
 
     def decisions(self) -> dict[str, bool]:
@@ -65,7 +67,7 @@ class Prologue(NamedTuple):
         return {call.tool_call_id: not call.is_denied for call in decided_calls(parts)}
 
     def chunks(self) -> Iterator[JsonObject]:
-        """Those from which the SDK builds `parts` again."""
+        """Give the chunks from which the SDK builds `parts` again."""
         for position, fields in enumerate(self.parts):
             part = UIPart.model_validate(fields)
             if part.type == "step-start":

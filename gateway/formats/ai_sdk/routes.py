@@ -27,7 +27,7 @@ class _Chat(Exchange):
         super().__init__(http, caller, posted)
         self._decoder = Decoder(posted.data, http.query_params, caller)
         self._prologue = Prologue.of(self._decoder.chat, posted.data)
-        self._format_record = self._prologue.as_note()
+        self._format_record = self._prologue.as_record()
 
     def decode(self) -> JsonObject:
         return self._decoder.unified()

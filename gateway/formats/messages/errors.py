@@ -23,6 +23,8 @@ _TOO_LONG = "prompt is too long"  # the words on which clients compact a history
 
 
 class AnthropicError(TypedDict):
+    """An error as Anthropic's SDKs read it."""
+
     type: str
     message: str
     code: str
@@ -30,6 +32,8 @@ class AnthropicError(TypedDict):
 
 
 class AnthropicRefusal(TypedDict):
+    """The body of an error response, or of an `error` event."""
+
     type: Literal["error"]
     error: AnthropicError
 

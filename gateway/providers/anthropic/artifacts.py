@@ -18,6 +18,8 @@ _LOCATIONS: dict[str, tuple[DocumentUnit, str]] = {
 
 
 class AnthropicArtifacts:
+    """Reports the artifacts in each block that ends."""
+
     def __init__(self, artifacts: ArtifactCollector, accumulator: Accumulator) -> None:
         self._artifacts = artifacts
         self._accumulator = accumulator
@@ -76,7 +78,7 @@ class AnthropicArtifacts:
 
 
 def _our_name(name: str) -> str:
-    """Asked for `code_execution`, Claude uses `bash_code_execution` and the like."""
+    """Give our name for a tool. Claude's code execution has several, such as for bash."""
     return "code_execution" if name.endswith("_code_execution") else name
 
 

@@ -12,7 +12,7 @@ CONTAINER = "gateway_container"
 
 
 def block_of(part: Part) -> JsonObject | None:
-    """The part as a request carries it, or None if it cannot go back."""
+    """Render a part as a request's block. None if it cannot go back."""
     if isinstance(part, Call):
         call = {"id": part.call_id, "input": part.input}
         return None if part.input is None else part.fields | call
@@ -39,7 +39,10 @@ def answered_ids(blocks: Iterable[JsonObject]) -> set[str]:
 
 
 def sendable(blocks: list[JsonObject], answered: set[str] | None) -> list[JsonObject]:
-    """`answered` is None while the turn is being continued, when a server tool may still wait."""
+    """Keep the blocks that Anthropic will take back.
+
+    `answered` is None while the turn is being continued, when a server tool may still wait.
+    """
     kept = [b for b in blocks if b.get("type") != CONTAINER and not _is_waiting(b, answered)]
     # Anthropic refuses a turn that ends in thinking.
     while kept and kept[-1].get("type") in ("thinking", "redacted_thinking"):

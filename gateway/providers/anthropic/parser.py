@@ -20,6 +20,8 @@ _PLAIN_KEYS = {"type", "text", "id", "name", "input"}
 
 
 class AnthropicParser(Parser[bytes]):
+    """Reads the stream of Anthropic's Messages API."""
+
     framer = SseFramer
     blocks_hold_files = True
     finish_reasons = {
@@ -58,7 +60,7 @@ class AnthropicParser(Parser[bytes]):
                 self._on_progress(event["delta"], event.get("usage"))
             case "message_stop":
                 self.complete = True
-            case "message":  # a relay that ignores `stream` sends the message whole
+            case "message":  # a proxy that ignores `stream` sends the message whole
                 self._on_message_start(jsonio.loads(frame))
                 self.complete = self.raw_finish_reason is not None
             case "error" | None if "error" in event or is_error(event):
@@ -184,7 +186,11 @@ def _usage(counts: JsonObject) -> Usage:
 
 
 def _hour_cache_write_tokens(counts: JsonObject) -> int | None:
-    """A later count may raise the total and leave the split as it was. The rest counts as long."""
+    """Count the cache writes that last an hour, if the provider gives the split.
+
+    A later count may raise the total and leave the split as it was. If any write was for an hour,
+    the rest is taken to be too.
+    """
     match counts:
         case {
             "cache_creation": {"ephemeral_5m_input_tokens": int(short)},

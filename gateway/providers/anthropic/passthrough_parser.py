@@ -21,6 +21,8 @@ _IN_A_DELTA = ("container", "stop_details", "stop_reason", "stop_sequence")
 
 
 class PassthroughParser(AnthropicParser):
+    """Reads Anthropic's stream, and also passes each block on as Claude wrote it."""
+
     def __init__(self, accumulator: Accumulator, max_frame_bytes: int) -> None:
         super().__init__(accumulator, max_frame_bytes)
         self._sent_parts = 0

@@ -23,6 +23,8 @@ _UNITS: dict[str, DocumentUnit] = {
 
 
 class BedrockArtifacts:
+    """Reports the artifacts in each block that ends."""
+
     def __init__(self, artifacts: ArtifactCollector) -> None:
         self._artifacts = artifacts
 
@@ -80,7 +82,7 @@ def _our_name(name: str) -> str:
 
 
 def _joined(pieces: list[str]) -> str:
-    """Each piece is base64 of its own, with its own padding."""
+    """Join pieces of base64, each of which has its own padding."""
     if not any(piece.endswith("=") for piece in pieces[:-1]):
         return "".join(pieces)
     return base64.b64encode(b"".join(map(base64.b64decode, pieces))).decode()

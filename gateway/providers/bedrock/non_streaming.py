@@ -42,4 +42,6 @@ def _frame(kind: str, event: JsonObject) -> Frame:
 
 
 class WholeAnswerParser(BedrockParser):
+    """Reads the response of Converse as if it had been streamed."""
+
     framer = _WholeFramer

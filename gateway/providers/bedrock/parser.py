@@ -15,6 +15,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class BedrockParser(Parser[Frame]):
+    """Reads the stream of Bedrock's ConverseStream."""
+
     framer = EventStreamFramer
     finish_reasons = {
         "end_turn": "stop",

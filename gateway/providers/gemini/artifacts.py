@@ -11,7 +11,7 @@ _SLACK_BYTES = 4  # Gemini's offsets can be a little off, which the segment's ow
 
 
 def spans_of(segments: list[JsonObject], answer: Answer) -> list[Span | None]:
-    """None for a segment that does not fit."""
+    """Locate Gemini's segments, which count bytes, in the answer. None if one does not fit."""
     written = answer.written.encode()
     ranges = [_byte_range(segment, written) for segment in segments]
     characters, previous = {0: 0}, 0
@@ -53,6 +53,8 @@ class _Use(NamedTuple):
 
 
 class GeminiArtifacts:
+    """Reports the artifacts in parts and in grounding metadata."""
+
     def __init__(self, artifacts: ArtifactCollector, accumulator: Accumulator) -> None:
         self._artifacts = artifacts
         self._accumulator = accumulator
@@ -139,9 +141,9 @@ class GeminiArtifacts:
     def _source_of(self, chunk: JsonObject) -> str | None:
         for found in objects(list(chunk.values())):  # `web`, `retrievedContext`, `maps` or `image`
             url, title = found.get("uri") or found.get("sourceUri"), found.get("title")
-            passage = found.get("text") or ""  # all that tells of a file without a name
-            shown = title or (None if url else passage[:_TITLE_LENGTH])
-            return self._artifacts.add_source(url, shown, title or passage)
+            excerpt = found.get("text") or ""  # all that tells of a file without a name
+            shown = title or (None if url else excerpt[:_TITLE_LENGTH])
+            return self._artifacts.add_source(url, shown, title or excerpt)
         return None
 
 

@@ -34,6 +34,8 @@ _SIGNED = "signed"  # the key of the latest part that came with a signature
 
 
 class GeminiParser(Parser[bytes]):
+    """Reads the stream of Gemini's streamGenerateContent."""
+
     framer = SseFramer
     blocks_hold_files = True
     finish_reasons = {
@@ -57,7 +59,7 @@ class GeminiParser(Parser[bytes]):
 
     def read(self, frame: bytes) -> None:
         chunk = jsonio.loads(frame) if b'"functionCall"' in frame else jsonio.loads_frame(frame)
-        # A relay that drops `alt=sse` gets all the chunks as one array.
+        # A proxy that drops `alt=sse` gets all the chunks as one array.
         for each in chunk if isinstance(chunk, list) else (chunk,):
             self._on_chunk(each)
 
@@ -111,7 +113,7 @@ class GeminiParser(Parser[bytes]):
         return parts if answers and any(part.keys() != {"text"} for part in parts) else None
 
     def _on_metadata(self, candidate: JsonObject, parts: Iterable[JsonObject]) -> None:
-        """It comes with any chunk, so its tools go before the text or after it, never mid-word."""
+        """Read grounding metadata. Its tools go before the text or after it, never mid-word."""
         self._reader.on_metadata(candidate)
         if not self.accumulator.answer.has_begun and all("text" in part for part in parts):
             self._reader.report_uses()
@@ -131,7 +133,7 @@ class GeminiParser(Parser[bytes]):
             self.accumulator.add_text(text)
 
     def _on_signed_text(self, part: JsonObject, text: str) -> None:
-        """A signature covers just the text that it came with, so that is a part of its own."""
+        """Give signed text a part of its own, since its signature covers just that text."""
         fields = part | {"text": ""}
         if part.get("thought"):
             self.parts.open(ReasoningPart(fields), _SIGNED)
@@ -161,7 +163,7 @@ class GeminiParser(Parser[bytes]):
             self._end_streamed_call(closed=True)
 
     def _on_unreadable_call(self, message: str) -> None:
-        """A call that Gemini could not parse has no part, but `finishMessage` quotes it."""
+        """Report a call that Gemini could not parse, which only `finishMessage` quotes."""
         if not any(isinstance(part, Call) for part in self.parts):
             call = self.accumulator.open_call(None, None)
             self.accumulator.add_arguments(call, message, live=False)
@@ -208,7 +210,7 @@ def _tokens_of(modality: str, details: object) -> int:
 
 
 def _rendered(parts: Iterable[Part]) -> Iterator[JsonObject]:
-    """The parts that can go back, with each run of unsigned text as one."""
+    """Render the parts that can go back, with each run of unsigned text as one."""
     wholes = (whole for part in parts if (whole := _whole(part)))
     for is_plain, run in groupby(wholes, lambda whole: whole.keys() == {"text"}):
         group = list(run)

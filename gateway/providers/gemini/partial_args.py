@@ -10,6 +10,8 @@ _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\['(.*?)'\]|\["(.*?)"\]""")
 
 
 class PartialArguments:
+    """Builds a call's arguments from values that arrive by their JSON paths."""
+
     def __init__(self) -> None:
         self._root: JsonObject = {}
         self._open_strings: dict[str, list[str]] = {}

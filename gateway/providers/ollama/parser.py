@@ -10,6 +10,8 @@ from gateway.util.jsonio import JsonObject
 
 
 class OllamaParser(Parser[bytes]):
+    """Reads the stream of Ollama's chat API."""
+
     framer = LineFramer
     finish_reasons = {"stop": "stop", "length": "length"}
 

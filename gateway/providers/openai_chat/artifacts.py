@@ -13,6 +13,8 @@ _GROQ_NAMES = {
 
 
 class ChatArtifacts:
+    """Reports the artifacts that compatible servers add to their chunks."""
+
     def __init__(self, artifacts: ArtifactCollector, accumulator: Accumulator) -> None:
         self._artifacts = artifacts
         self._accumulator = accumulator

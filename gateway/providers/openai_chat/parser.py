@@ -29,6 +29,8 @@ _USUAL_CALL_KEYS = {"index", "id", "type", "function"}
 
 
 class ChatParser(Parser[bytes]):
+    """Reads a Chat Completions stream."""
+
     framer = SseFramer
     finish_reasons = {
         "stop": "stop",
@@ -105,7 +107,7 @@ class ChatParser(Parser[bytes]):
                 self.accumulator.add_text(content)
             else:
                 self._on_delta(delta, frame)
-        # Some relays send "stop" again with the usage, which must not replace an earlier "length".
+        # Some proxies send "stop" again with the usage, which must not replace an earlier "length".
         reason = choice.get("finish_reason")
         if reason and self.raw_finish_reason in (None, "stop"):
             self.raw_finish_reason = reason
@@ -172,12 +174,12 @@ class ChatParser(Parser[bytes]):
 
 
 def _delta_of(choice: JsonObject) -> Any:
-    """A server that ignores `stream` sends one whole `message`."""
+    """Find a choice's content. A server that ignores `stream` sends one whole `message`."""
     return choice["delta"] if "delta" in choice else choice.get("message")
 
 
 def _arguments_as_text(frame: bytes, position: int) -> str:
-    """Some servers send an object in place of its text. Parse it again, to round no number."""
+    """Encode arguments that came as an object. The frame is parsed again, to round no number."""
     choice = next(choice for choice in jsonio.loads(frame)["choices"] if not choice.get("index"))
     delta = _delta_of(choice)
     fragments = delta.get("tool_calls")

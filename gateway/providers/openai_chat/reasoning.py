@@ -33,7 +33,7 @@ def read_reasoning(accumulator: Accumulator, delta: JsonObject) -> None:
 
 
 def read_thinking_part(accumulator: Accumulator, content: JsonObject) -> None:
-    """Mistral's form, a part of `content`."""
+    """Read Mistral's form, a part of `content`."""
     part = accumulator.parts.find_or_open(ReasoningPart, "thinking")
     if signature := content.get("signature"):
         part.fields["signature"] = signature
@@ -43,14 +43,14 @@ def read_thinking_part(accumulator: Accumulator, content: JsonObject) -> None:
 
 
 def read_summary_part(accumulator: Accumulator, content: JsonObject) -> None:
-    """Databricks's form, a `reasoning` part of `content` with the text in its summary."""
+    """Read Databricks's form, a `reasoning` part of `content` with the text in its summary."""
     part = accumulator.parts.find_or_open(ReasoningPart, _SUMMARY)
     for section in content.get("summary") or [content]:
         accumulator.add_reasoning(section.get("text") or "", part.key)
 
 
 def reasoning_blocks(parts: Parts, *, finished: bool) -> list[JsonObject]:
-    """Of a turn that is not `finished`, only the details that were signed can go back."""
+    """Render the reasoning that can go back. Of an unfinished turn, details must be signed."""
     reasoning = [p for p in parts if isinstance(p, ReasoningPart) and p.key != _SUMMARY]
     # Details repeat the plain fields, and add the signatures of the provider behind the router.
     if details := [_whole_detail(part) for part in reasoning if part.key == _DETAIL]:
@@ -59,7 +59,7 @@ def reasoning_blocks(parts: Parts, *, finished: bool) -> list[JsonObject]:
 
 
 def _read_detail(accumulator: Accumulator, detail: JsonObject, *, live: bool) -> None:
-    """OpenRouter's form, in which neighbours of one type and index are one detail."""
+    """Read OpenRouter's form, in which neighbours of one type and index are one detail."""
     text, text_field = _text_of(detail), _text_field(detail)
     fields = detail | {text_field: ""} if text_field in detail else detail
     last = accumulator.parts.find(ReasoningPart, _DETAIL)

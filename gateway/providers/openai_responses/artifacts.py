@@ -22,6 +22,8 @@ _PAGE_ACTIONS = ("open_page", "find_in_page", "find")
 
 
 class ResponsesArtifacts:
+    """Reports the artifacts in output items and their annotations."""
+
     def __init__(self, artifacts: ArtifactCollector, accumulator: Accumulator) -> None:
         self._artifacts = artifacts
         self._accumulator = accumulator
@@ -31,14 +33,17 @@ class ResponsesArtifacts:
         self._streamed: list[tuple[TextPart, JsonObject]] = []
 
     def on_annotation(self, part: TextPart | None, event: JsonObject) -> None:
-        """Its citation waits for the whole item, since it may come before the text it spans."""
+        """Report a source. Its citation waits for the whole item, since its text may come later."""
         if isinstance(annotation := event.get("annotation"), dict):
             self._source_of(annotation)
             if part and not event.get("content_index"):
                 self._streamed.append((part, annotation))
 
     def on_message(self, part: TextPart, whole: JsonObject) -> None:
-        """Offsets count the characters of one entry of `content`, and a part holds all of them."""
+        """Report a whole message's citations.
+
+        Offsets count the characters of one entry of `content`, and a part holds all of them.
+        """
         contents = objects(whole.get("content"))
         if not any(content.get("annotations") for content in contents):
             return
@@ -52,7 +57,7 @@ class ResponsesArtifacts:
             offset += len(text)
 
     def cite_streamed(self) -> None:
-        """For servers whose whole items do not repeat the annotations, or never come."""
+        """Report streamed annotations, for servers whose whole items lack them or never come."""
         lengths: dict[TextPart, int] = {}
         for part, annotation in self._streamed:
             if part not in lengths:
@@ -61,7 +66,7 @@ class ResponsesArtifacts:
             self._cite(part, annotation, 0, lengths[part])
 
     def on_announced(self, part: Part) -> str | None:
-        """Returns the tool's id, if the item is a tool that the provider runs."""
+        """Report the item if it is a tool that the provider runs, and return that tool's id."""
         item = part.fields
         name = TOOL_NAMES.get(item.get("type", ""))
         if name and part not in self._tool_ids and item.get("execution") != "client":
@@ -94,7 +99,7 @@ class ResponsesArtifacts:
                 self._accumulator.set_uses("web_search", count)
 
     def _output_of(self, item: JsonObject) -> object:
-        """Also reports the sources and files that the item holds."""
+        """Return a tool's output, and report the sources and files that it holds."""
         match item:
             case {"type": "image_generation_call"}:
                 media_type = f"image/{item.get('output_format') or 'png'}"

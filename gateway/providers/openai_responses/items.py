@@ -12,7 +12,7 @@ from gateway.util.jsonio import JsonObject
 
 
 def carries_its_reasoning(item: JsonObject) -> bool:
-    """Any other reasoning item is looked up by its id, which fails when nothing is stored."""
+    """Whether an item holds its reasoning. Others are looked up, which fails if none is stored."""
     return bool(item.get("encrypted_content") or item.get("content"))
 
 
@@ -29,7 +29,9 @@ def replayable(parts: Iterable[Part]) -> list[JsonObject] | None:
 
 
 def without_images(items: list[JsonObject]) -> list[JsonObject]:
-    """When nothing is stored, OpenAI refuses an image's call, and reasoning that leads to nothing.
+    """Leave out each generated image, with the reasoning that led to it.
+
+    When nothing is stored, OpenAI refuses an image's call, and reasoning that leads to nothing.
 
     The image goes back as the user's: see `generated_files.py`.
     """
@@ -61,7 +63,7 @@ def _item_of(part: Part) -> JsonObject | None:
 
 
 def _without_id(item: JsonObject) -> JsonObject:
-    """Given the id of a message or call, the server demands the reasoning item that led to it."""
+    """Drop a message's or call's id, for which the server would demand its reasoning item."""
     if item.get("type") not in ("message", "function_call"):
         return item
     return {field: value for field, value in item.items() if field != "id"}

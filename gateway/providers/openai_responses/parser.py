@@ -35,6 +35,8 @@ _OTHER_CLIENT_CALLS = (
 
 
 class ResponsesParser(Parser[bytes]):
+    """Reads the stream of OpenAI's Responses API."""
+
     framer = SseFramer
     finish_reasons = {
         "completed": "stop",
@@ -85,7 +87,7 @@ class ResponsesParser(Parser[bytes]):
             case "error":
                 raise stream_error(event)
             case None if event.get("status") in ("completed", "incomplete"):
-                self._on_end(event["status"], event)  # whole, from a relay that ignores `stream`
+                self._on_end(event["status"], event)  # whole, from a proxy that ignores `stream`
             case None if "error" in event or is_error(event):
                 raise stream_error(event)
 
@@ -105,7 +107,10 @@ class ResponsesParser(Parser[bytes]):
         return sorted(self.parts, key=lambda p: p.id if isinstance(p.key, str) else p.key)
 
     def _report_other_client_calls(self) -> None:
-        """Such a call is invalid, unless its output or an answer follows: the server ran that."""
+        """Report calls for the client that are not function calls.
+
+        Such a call is invalid, unless its output or an answer follows: the server ran that.
+        """
         answered = set()
         for part in reversed(self._in_output_order()):
             if isinstance(part, TextPart):
@@ -207,7 +212,10 @@ class ResponsesParser(Parser[bytes]):
         self.complete = True
 
     def _on_final_output(self, output: list[JsonObject]) -> None:
-        """Neither ids nor positions here need match the stream's, so kinds are matched in order."""
+        """Fill in what the stream missed from the final output.
+
+        Neither ids nor positions here need match the stream's, so kinds are matched in order.
+        """
         for item_type, kind in (dict.fromkeys(TOOL_NAMES, OpaquePart) | _KINDS).items():
             streamed = [part for part in self.parts if _is_item(part, kind, item_type)]
             final = [(at, whole) for at, whole in enumerate(output) if whole["type"] == item_type]

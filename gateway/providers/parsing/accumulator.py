@@ -139,7 +139,7 @@ class Accumulator:
         self.set_uses(name, self._uses.get(name, 0) + 1)
 
     def set_uses(self, name: str, count: object) -> None:
-        """A provider's own count of a tool's uses is what it bills, so it replaces ours."""
+        """Replace our count of a tool's uses with the provider's own, which is what it bills."""
         if not isinstance(count, int) or count < 0 or count == self._uses.get(name, 0):
             return
         self._uses[name] = count
@@ -155,7 +155,7 @@ class Accumulator:
         self._events.append(event)
 
     def open_call(self, provider_id: str | None, name: str | None, key: Hashable = None) -> Call:
-        """For wires that say when a call begins."""
+        """Begin a call, on a wire that says when one begins."""
         if len(self._open) == MAX_CALLS:
             raise GatewayError(Code.LIMIT_EXCEEDED, f"the model made over {MAX_CALLS} tool calls")
         self.release_text()
@@ -167,7 +167,7 @@ class Accumulator:
     def add_fragment(
         self, index: int | None, provider_id: str | None, name: str | None, arguments: str
     ) -> Call:
-        """For wires that leave it to the reader to tell which call a fragment belongs to."""
+        """Add to a call or begin one, on a wire that leaves it to the reader to tell which."""
         call = self._index.find(index, provider_id, name, arguments)
         if call is None:
             call = self.open_call(provider_id, name)

@@ -58,7 +58,7 @@ class Answer:
         return self.written[: self._preamble_length]
 
     def withhold(self, written: str, shown: str) -> None:
-        """Of the `written` characters that are new, all but `shown` belong to the preamble."""
+        """Count all of the newly `written` characters but `shown` as preamble."""
         self._preamble_length += len(written) - len(shown)
 
     def add(self, part: TextPart, piece: str) -> str:
@@ -68,7 +68,7 @@ class Answer:
         return part.text.add(piece)
 
     def locate(self, part: TextPart, start: int, end: int) -> Span | None:
-        """Where `str(part.text)[start:end]` stands in the answer.
+        """Find where `str(part.text)[start:end]` stands in the answer.
 
         None if the part has no such span, or if another part's text came in the middle of it.
         """
@@ -83,7 +83,7 @@ class Answer:
         return self.locate_written(start + shift, end + shift)
 
     def locate_written(self, start: int, end: int) -> Span | None:
-        """Where `written[start:end]` stands in the answer. None if it has no such span."""
+        """Find where `written[start:end]` stands in the answer. None if it has no such span."""
         length = self._measure()
         if not self._preamble_length <= start < end <= length:
             return None

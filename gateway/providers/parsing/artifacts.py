@@ -154,13 +154,13 @@ class ArtifactCollector:
 
 
 def code_output(stdout: object, stderr: object = None, exit_code: object = None) -> JsonObject:
-    """The `output` of `code_execution`."""
+    """Build the `output` of `code_execution`."""
     output = {"stdout": stdout or "", "stderr": stderr or None, "exitCode": exit_code}
     return {field: value for field, value in output.items() if value is not None}
 
 
 def parsed(arguments: object) -> object:
-    """A tool's input, from a wire that may give it as JSON in a string."""
+    """Parse a tool's input, which a wire may give as JSON in a string."""
     try:
         return jsonio.loads(arguments) if isinstance(arguments, str) else arguments
     except ValueError:
@@ -168,7 +168,7 @@ def parsed(arguments: object) -> object:
 
 
 def objects(value: object) -> list[JsonObject]:
-    """The objects in what should be a list of them. An odd source must not cost the answer."""
+    """List the objects in what should be a list of them, so that an odd entry costs no answer."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 

@@ -59,7 +59,7 @@ class Call(Part):
         return self.arguments.utf8 == b"{}" and not self.bytes_sent
 
     def repeats(self, arguments: str) -> bool:
-        """Some servers stream a call, and then send it again whole."""
+        """Whether these are the whole arguments again, as some servers send after streaming."""
         return self.arguments.utf8 == arguments.encode(errors="replace") and self.is_whole()
 
     def forget_arguments(self) -> None:
@@ -69,7 +69,7 @@ class Call(Part):
         return self._braces.closed(self.arguments.utf8)
 
     def parse(self, interruption: str | None) -> JsonObject:
-        """The call's input. Raises ValueError with the reason if it must not be delivered."""
+        """Return the call's input. Raises ValueError with the reason if it cannot be delivered."""
         if self.why_invalid or not self.name:
             raise ValueError(self.why_invalid or "the call has no name")
         if interruption and not self.declared_whole and not self.is_whole():
@@ -95,7 +95,10 @@ class CallIndex:
         self._by_id: dict[str, Call] = {}
 
     def remember(self, call: Call, index: int | None, position: int) -> None:
-        """Some servers give no index with a call's name, and then its `position` as the index."""
+        """Index a call by the keys that later fragments may use.
+
+        Some servers give no index with a call's name, and then its `position` as the index.
+        """
         if index is None and call.size == 0:
             self._by_index.setdefault(position, call)
         self._by_index[index] = self._by_index[None] = call
@@ -105,7 +108,7 @@ class CallIndex:
     def find(
         self, index: int | None, provider_id: str | None, name: str | None, arguments: str
     ) -> Call | None:
-        """None if the fragment begins a call."""
+        """Find the call that a fragment continues. None if it begins one."""
         at_index = self._by_index.get(index)
         if at_index and provider_id in (None, "", at_index.provider_id):
             call, same_keys = at_index, True

@@ -106,7 +106,7 @@ def is_error(frame: JsonObject) -> bool:
 
 
 def stream_error(payload: Any) -> GatewayError:
-    """An error that came after the 200."""
+    """Classify an error that came after the 200."""
     details = _details(payload)
     numbers = (details.get(key) for key in ("originalStatusCode", "status_code", "code", "status"))
     status = next((n for n in numbers if isinstance(n, int) and 400 <= n < 600), None)

@@ -77,7 +77,7 @@ class SseFramer:
         return self._frames(self._lines.feed(chunk))
 
     def finish(self) -> Iterator[bytes]:
-        """Some servers leave out the last blank line. If the frame was cut, it will not parse."""
+        """Give a last frame that lacks its blank line. If it was cut, it will not parse."""
         return self._frames([*self._lines.finish(), b""])
 
     def _frames(self, lines: Iterable[bytes]) -> Iterator[bytes]:

@@ -19,7 +19,7 @@ _FrameT_co = TypeVar("_FrameT_co", covariant=True)
 # what a frame of any other shape raises.
 _WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
 
-# Compatible servers and relays pass on other vendors' finish reasons, such as GLM's `sensitive`.
+# Compatible servers and proxies pass on other vendors' finish reasons, such as GLM's `sensitive`.
 _BORROWED_REASONS: dict[FinishReason, re.Pattern[str]] = {
     "content_filter": re.compile(
         "filter|sensitive|safety|guardrail|moderat|refusal|recitation|prohibited|blocklist", re.I
@@ -29,6 +29,8 @@ _BORROWED_REASONS: dict[FinishReason, re.Pattern[str]] = {
 
 
 class Framer(Protocol[_FrameT_co]):
+    """Cuts a response's bytes into frames."""
+
     def feed(self, chunk: bytes) -> Iterable[_FrameT_co]: ...
     def finish(self) -> Iterable[_FrameT_co]: ...
 

@@ -67,6 +67,8 @@ class TextPart(Part):
 
 
 class ReasoningPart(Part):
+    """Some of the model's thinking."""
+
     def __init__(self, fields: JsonObject | None = None) -> None:
         super().__init__(fields)
         self.text = Text()
@@ -80,7 +82,10 @@ _PartT = TypeVar("_PartT", bound=Part)
 
 
 class Parts:
-    """A key names one part of each kind, since Bedrock may give reasoning and text one index."""
+    """A turn's parts, in order.
+
+    A key names one part of each kind, since Bedrock may give reasoning and text one index.
+    """
 
     def __init__(self) -> None:
         self._parts: list[Part] = []
@@ -102,7 +107,7 @@ class Parts:
         return part
 
     def find(self, kind: type[_PartT], key: Hashable) -> _PartT | None:
-        """The part that a fragment continues. Without a key, that can only be the last part."""
+        """Find the part that a fragment continues. Without a key, that can only be the last."""
         if key is None:
             last = self._parts[-1] if self._parts else None
             return last if type(last) is kind and last.key is None else None
@@ -113,12 +118,12 @@ class Parts:
         return self.find(kind, key) or self.open(kind(), key)
 
     def first(self, key: Hashable) -> Part:
-        """The part that this key began with. Raises KeyError if there is none."""
+        """Find the part that this key began with. Raises KeyError if there is none."""
         part: Part = next(iter(self._by_key[key].values()))
         return part
 
     def named(self, key: Hashable) -> list[Part]:
-        """The parts of every kind that have this key."""
+        """List the parts of every kind that have this key."""
         return list(self._by_key.get(key, {}).values())
 
     def release(self, key: Hashable) -> None:

@@ -11,6 +11,8 @@ _MAX_HELD = 64  # an answer that opens with more white space than this is just a
 
 
 class ThinkTags:
+    """Separates the thinking in tags that opens a streamed text from the answer."""
+
     def __init__(self) -> None:
         self.found = False
         self.in_answer = False  # from here on all is text, and `feed` has nothing to do
@@ -49,5 +51,5 @@ class ThinkTags:
 
 
 def thinking_in(preamble: str) -> str:
-    """The thinking in the text that came before an answer."""
+    """Extract the thinking from the text that came before an answer."""
     return preamble.partition(_OPEN)[2].partition(_CLOSE)[0].lstrip()

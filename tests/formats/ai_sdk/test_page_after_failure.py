@@ -10,8 +10,8 @@ from tests.formats.ai_sdk.support import (
     metadata,
     shown,
 )
-from tests.support.provider import Held, Raw
-from tests.support.wires import Answer
+from tests.support.provider import Continuing, Held, Raw
+from tests.support.wires import Answer, Call
 
 
 def test_a_failure_closes_the_open_parts_and_the_chat_goes_on(open_page, gateway, provider):
@@ -63,3 +63,20 @@ def test_a_page_that_stays_away_cancels_the_provider(open_page, serve, provider)
 
     assert provider.request().hung_up.wait(10)
     assert metadata(page.call("resumeStream"))["error"]["code"] == "abandoned"
+
+
+def test_a_page_reads_on_through_a_recovery_inside_a_call(open_page, serve, provider):
+    gateway = serve(provider.section("anthropic", retries=1, max_retry_wait_seconds=0.01))
+    again = Answer(THINKS_AND_CALLS.text, calls=[Call("call_9", OSLO.name, OSLO.arguments)])
+    provider.script(Held(THINKS_AND_CALLS, '{\\"cit').cut(), Continuing(again), Answer("Grey."))
+
+    page = open_page(gateway, model="anthropic/m", recover=True, **WITH_TOOL).send()
+
+    withdrawn = (
+        "tool-weather",
+        "output-error",
+        '{"cit',
+        "the answer was interrupted inside this call",
+    )
+    assert shown(page) == [*LOOKED_UP[:3], withdrawn, LOOKED_UP[3], STEP, ("text", "done", "Grey.")]
+    assert (page.status, len(page.tool_calls)) == ("ready", 1)

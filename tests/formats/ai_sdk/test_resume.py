@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.formats.ai_sdk.prologue import MAX_NOTE_BYTES
+from gateway.formats.ai_sdk.prologue import MAX_RECORD_BYTES
 from tests.formats.ai_sdk.support import (
     LOOKED_UP,
     QUESTION,
@@ -101,7 +101,7 @@ def test_the_same_stream_can_be_read_as_plain_events(gateway):
 
 def test_earlier_steps_too_large_to_keep_stay_in_the_page(open_page, gateway, provider):
     provider.script(THINKS_AND_CALLS, Answer("Grey."))
-    large = {**WITH_TOOL, "outputs": {"weather": "x" * MAX_NOTE_BYTES}}
+    large = {**WITH_TOOL, "outputs": {"weather": "x" * MAX_RECORD_BYTES}}
     page = open_page(gateway, model="anthropic/m", **large).send()
     assert (len(page.messages), metadata(page)["usage"]["total"]) == (2, 36)
     saved = page.messages

@@ -120,7 +120,7 @@ def test_a_page_that_openais_search_opens_is_a_source_and_no_second_search():
 
     outcome = replay("openai-responses", body)
 
-    assert [source["url"] for source in outcome.produced["sources"]] == ["https://a.example/"]
+    assert [source["url"] for source in outcome.artifacts["sources"]] == ["https://a.example/"]
     assert outcome.usage["providerToolUses"] == {"web_search": 1}
 
 
@@ -137,7 +137,7 @@ def test_an_image_that_is_only_in_the_final_output_counts_and_one_that_is_repeat
 
     for streamed in [], [call]:
         outcome = replay("openai-responses", responses_body(*streamed, output=[call]))
-        assert [file["mediaType"] for file in outcome.produced["files"]] == ["image/webp"]
+        assert [file["mediaType"] for file in outcome.artifacts["files"]] == ["image/webp"]
 
 
 def test_a_draft_or_an_address_that_could_run_is_no_file_and_an_odd_type_is_replaced():
@@ -147,7 +147,7 @@ def test_a_draft_or_an_address_that_could_run_is_no_file_and_an_odd_type_is_repl
         {"inlineData": {"mimeType": 'image/png" onload="x', "data": PNG}},
     ]
 
-    (file,) = replay("gemini", gemini_body(parts)).produced["files"]
+    (file,) = replay("gemini", gemini_body(parts)).artifacts["files"]
 
     assert file["mediaType"] == "application/octet-stream"
 

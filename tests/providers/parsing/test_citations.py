@@ -29,7 +29,7 @@ CLAIMS = st.lists(
 
 
 def cited(outcome):
-    return cited_texts(outcome.joined("delta"), outcome.produced)
+    return cited_texts(outcome.joined("delta"), outcome.artifacts)
 
 
 def grounded(*segments):
@@ -72,7 +72,7 @@ def test_a_span_that_does_not_fit_gives_only_its_source(start, end):
 
     for wire, body in bodies.items():
         outcome = replay(wire, body)
-        assert (outcome.finish, list(outcome.produced)) == ("stop", ["sources"])
+        assert (outcome.finish, list(outcome.artifacts)) == ("stop", ["sources"])
 
 
 def test_a_gemini_segment_is_checked_against_its_own_text():
@@ -144,8 +144,8 @@ def test_claude_cites_a_fetched_page_by_its_title_and_a_document_by_its_place():
     outcome = replay("anthropic", body)
 
     assert [name for name, _ in cited(outcome)] == [A, "Notes", "Notes"]
-    assert {citation["quote"] for citation in outcome.produced["citations"]} == {"28"}
-    assert len(outcome.produced["sources"]) == 3
+    assert {citation["quote"] for citation in outcome.artifacts["citations"]} == {"28"}
+    assert len(outcome.artifacts["sources"]) == 3
 
 
 def test_a_list_that_every_chunk_repeats_is_sent_once_and_in_order():
@@ -159,6 +159,6 @@ def test_a_list_that_every_chunk_repeats_is_sent_once_and_in_order():
 @pytest.mark.parametrize("wire", CITING_WIRES)
 @pytest.mark.parametrize("url", ["javascript:alert(1)", " javascript:1//https://a", "data:,<b>"])
 def test_a_source_has_no_url_that_could_run(wire, url):
-    (source,) = replay(wire, searched(wire, [("Hi", url)])).produced["sources"]
+    (source,) = replay(wire, searched(wire, [("Hi", url)])).artifacts["sources"]
 
     assert source == {"id": source["id"], "title": url}

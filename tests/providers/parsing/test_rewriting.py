@@ -91,7 +91,7 @@ def test_citations_follow_an_edited_text_and_come_after_it(wire):
 
     position = [event["type"] for event in got.events].index("citation")
     assert got.content == "🌍 So: it is 🌧 mild. Yes."
-    assert cited_texts(got.content, got.produced) == [("https://a.example", "it is 🌧 mild.")]
+    assert cited_texts(got.content, got.artifacts) == [("https://a.example", "it is 🌧 mild.")]
     assert "mild." in "".join(event.get("content", "") for event in got.events[:position])
 
 
