@@ -45,8 +45,9 @@ class Preset(Model):
     filters: list[str] = []
     """The names of the filters that apply to every request for this alias or agent."""
     lock: list[str] = []
+    """The options that a browser token may not change, or `true` for all that the section sets."""
     stream_chunks: ChunkSettings = Field(True, validate_default=True)
-    """Unlike an option, this is a ceiling: a request can only turn more events off."""
+    """The kinds of event that a stream may have, of which a request can only turn more off."""
 
     def over(self, base: "Preset") -> Self:
         """Combine two presets: `base`'s options where this has none, and the limits of both."""

@@ -38,23 +38,37 @@ class ProviderSettings(Model):
     """Whether anyone may use this provider at no cost to the operator."""
 
     type: ProviderType
+    """The API that the provider speaks, such as `anthropic`, `openai-chat` or `ollama`."""
     base_url: HttpUrl | None = None
+    """Where that API is; by default, at its vendor."""
     api_key: FromEnv | None = Field(None, alias="api_key_env")
+    """The variable that holds the key; at the vendor, its usual one is the default."""
     headers: dict[HeaderName, HeaderValue] = {}
+    """Further headers to send with every request."""
     secret_headers: dict[HeaderName, FromEnv] = Field({}, alias="headers_env")
+    """Further headers, each given by the variable that holds its value."""
     ca_bundle: str | None = None
+    """A file of certificates to trust in place of the usual ones."""
     record: str | None = None
     """A folder in which to save each exchange with this provider."""
     models: list[str] = []
+    """The ids for `/v1/models` to list, although other ids work too."""
     profiles: dict[str, str] = {}
-    """By a model's id, or `*` for all: the id of a model that it behaves like."""
+    """For a model's id, or `*` for all, the id of a known model that it behaves like."""
 
     retries: NonNegativeInt = 2
+    """How often a target is asked again after a temporary failure."""
     max_retry_wait_seconds: PositiveSeconds = 20
+    """The longest wait before a retry, in seconds."""
     connect_timeout_seconds: PositiveSeconds = 10
+    """How long a connection may take to open, in seconds."""
     first_token_seconds: PositiveSeconds | None = None
-    idle_timeout_seconds: PositiveSeconds = 600  # as long as the vendors' SDKs wait
+    """How long a target may give no content, in seconds; by default 80, or 600 for a request
+    with reasoning, and no limit for the last target."""
+    idle_timeout_seconds: PositiveSeconds = 600
+    """How long the provider may send no bytes at all, in seconds."""
     total_timeout_seconds: PositiveSeconds = 3600
+    """How long one request to the provider may take, in seconds."""
 
     @classmethod
     def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
@@ -112,6 +126,6 @@ def section_if_set(
     """The section for a well-known provider, if `variable` holds its key."""
     if not env.get(variable or "", "").strip():
         return {}
-    # The vendors' SDKs read OPENAI_BASE_URL and its kin. With one set, the key is a relay's.
+    # The vendors' SDKs read OPENAI_BASE_URL and its kin. With one set, the key is a proxy's.
     base_url = env.get(f"{name.upper()}_BASE_URL") or base_url
     return {name: {"api_key_env": variable, "base_url": base_url}}

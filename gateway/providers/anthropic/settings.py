@@ -31,8 +31,11 @@ class AnthropicSettings(ProviderSettings):
     vendor_hosts = r"api\.anthropic\.com"
 
     reasoning_style: Annotated[str, one_of(*claude.STYLES)] | None = None
+    """How thinking is asked for, `adaptive` or `budget`; by default, as the model's id suggests."""
     default_max_tokens: PositiveInt = claude.DEFAULT_MAX_TOKENS
+    """The output limit, in tokens, for a request that has none, since Claude needs one."""
     eager_tool_streaming: bool = True
+    """Whether Claude is asked to stream a call's arguments as it writes them."""
 
     @property
     def families(self) -> Families:

@@ -24,7 +24,10 @@ class BedrockSettings(ProviderSettings):
     vendor_hosts = r"bedrock-runtime\.[\w-]+\.amazonaws\.com"
 
     reasoning_style: Annotated[str, one_of(*_STYLES)] | None = None
+    """How thinking is asked for, where a model's id does not tell: `adaptive`, `budget`,
+    `reasoning`, `reasoning_effort`, `nova`, `qwen` or `none`."""
     region: str | None = Field(None, pattern=URL_WORD)
+    """The AWS region; by default that of `AWS_REGION`, or of AWS's own configuration."""
 
     @property
     def families(self) -> Families:

@@ -20,10 +20,15 @@ class GeminiSettings(ProviderSettings):
     vendor_hosts = r"generativelanguage\.googleapis\.com"
 
     dialect: Annotated[str, one_of("gemini", "vertex")] | None = None
+    """Which API it is, `gemini` or `vertex`; by default Vertex if `project` is set."""
     reasoning_style: Annotated[str, one_of("level", "budget")] | None = None
+    """How thinking is asked for, `level` or `budget`; by default, as the model's id suggests."""
     region: str | None = Field(None, pattern=URL_WORD)
+    """The Vertex AI location; by default `global`."""
     project: str | None = Field(None, pattern=URL_WORD)
+    """The Google Cloud project, for Vertex AI."""
     api_version: str | None = Field(None, pattern=URL_WORD)
+    """The API's version; by default `v1beta`, or `v1` on Vertex AI."""
 
     @property
     def families(self) -> Families:

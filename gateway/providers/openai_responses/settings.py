@@ -40,6 +40,7 @@ class ResponsesSettings(OpenAISettings):
     """The section of a provider that speaks the Responses API."""
 
     dialect: Annotated[str, one_of("openai", "azure")] | None = None
+    """The kind of server, `openai` or `azure`; by default, as the host of `base_url` suggests."""
 
     @property
     def families(self) -> Families:

@@ -36,6 +36,7 @@ class SandboxSettings(AnthropicSettings):
     is_free = True
 
     tokens_per_second: PositiveInt = 30
+    """How fast the scripted models write, in tokens a second."""
 
     @classmethod
     def usual_sections(cls, env: Mapping[str, str]) -> dict[str, JsonObject]:
