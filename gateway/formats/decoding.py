@@ -61,16 +61,16 @@ class Decoder(ABC):
     def labels(self, metadata: object) -> JsonObject | None:
         """Pick what can be a label from a `metadata`, in which some frameworks put any JSON."""
         given = metadata if isinstance(metadata, dict) else {}
-        fitting = [
+        valid = [
             (key, value)
             for key, value in given.items()
             if isinstance(value, str)
             and 0 < len(key) <= MAX_LABEL_KEY
             and len(value) <= MAX_LABEL_VALUE
         ][:MAX_LABELS]
-        if len(fitting) < sum(value is not None for value in given.values()):
+        if len(valid) < sum(value is not None for value in given.values()):
             self.warn("metadata", f"some was left out; {_LABEL_LIMITS}")
-        return dict(fitting) or None
+        return dict(valid) or None
 
 
 class Tolerant(Model):

@@ -146,20 +146,20 @@ def _question(parts: list[UIPart], refuse_at: FieldPath | None = None) -> JsonOb
 
 
 def _answer(message: UIMessage, field: FieldPath, decided: list[UIPart]) -> Iterator[JsonObject]:
-    kept = reasoning_state.Kept(message.metadata_object, field)
+    saved = reasoning_state.SavedSteps(message.metadata_object, field)
     step: list[UIPart] = []
     for part in message.parts:
         if part.type in STEP_BOUNDARIES:
-            yield from _step(step, kept, [])
+            yield from _step(step, saved, [])
             step = []
         if part.type == "steering-message":
             yield _question(part.parts)
         step.append(part)
-    yield from _step(step, kept, decided)
+    yield from _step(step, saved, decided)
 
 
 def _step(
-    parts: list[UIPart], kept: reasoning_state.Kept, decided: list[UIPart]
+    parts: list[UIPart], saved: reasoning_state.SavedSteps, decided: list[UIPart]
 ) -> Iterator[JsonObject]:
     """Decode one step. The agent will answer the `decided` calls, so they get no result here."""
     text = _text(parts)
@@ -167,7 +167,7 @@ def _step(
         return
     # The provider's own tools go back in the step's blocks, or not at all.
     calls = [part for part in parts if part.is_tool and not part.is_providers_own]
-    step = kept.take(text, calls)
+    step = saved.take(text, calls)
     sent: dict[str, object]
     if step:
         sent = {call.id: call for call in step.tool_calls}

@@ -54,7 +54,7 @@ def keep(messages: Iterable[NewMessage]) -> dict[str, list[str]]:
     }
 
 
-class Kept:
+class SavedSteps:
     """One message's steps. Each is given out once, or repeating a step would multiply it."""
 
     def __init__(self, metadata: JsonObject, field: FieldPath) -> None:

@@ -52,8 +52,8 @@ class UIPart(_Camel):
 
     @property
     def is_providers_own(self) -> bool:
-        marks = self.call_provider_metadata
-        return isinstance(marks, dict) and marks.get("gateway") == PROVIDERS_OWN["gateway"]
+        metadata = self.call_provider_metadata
+        return isinstance(metadata, dict) and metadata.get("gateway") == PROVIDERS_OWN["gateway"]
 
     @property
     def name(self) -> str:

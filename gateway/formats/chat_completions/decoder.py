@@ -158,7 +158,7 @@ def _turn(message: schema.Answer) -> JsonObject:
     return {
         "role": "assistant",
         "name": message.name,
-        "content": _text(message.content) or message.refusal,
+        "content": "\n".join(filter(None, (_text(message.content), message.refusal))),
         "reasoning": reasoning if isinstance(reasoning, str) else None,
         "toolCalls": [_call(call) for call in message.tool_calls],
         "blocks": next((e.gateway.blocks for e in extras if e and e.gateway), None),

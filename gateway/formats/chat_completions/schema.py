@@ -96,12 +96,12 @@ class Question(Markable):
     content: Annotated[ListOf[Part], _BOUNDED, or_a_string(list[Part])] = []
 
 
-class Carried(Tolerant):
+class GatewayContent(Tolerant):
     blocks: JsonObject | None = None
 
 
 class ExtraContent(Tolerant):
-    gateway: Carried | None = None
+    gateway: GatewayContent | None = None
 
 
 class FunctionCall(Tolerant):

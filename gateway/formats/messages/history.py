@@ -103,7 +103,11 @@ class History:
             if not isinstance(block, schema.TextBlock):
                 self._found_essential(field)
         written = written | {"content": [placed.written for placed in blocks]}
-        self._add(place, {"role": "system", "content": "\n\n".join(texts)}, written)
+        marker = next(
+            (each.block.cache_control for each in blocks if each.block.cache_control), None
+        )
+        message = {"role": "system", "content": "\n\n".join(texts), "cache": cache_of(marker)}
+        self._add(place, message, written)
 
     def _add_user(self, place: FieldPath, blocks: list[_Placed]) -> None:
         others = []
@@ -190,7 +194,7 @@ def _turn(blocks: list[_Placed]) -> JsonObject:
     """Decode a turn. A server tool's blocks are left out, since its text tells enough."""
     text: list[str] = []
     thinking, calls = [], []
-    carried = cache = last_text_in = None
+    signed = cache = last_text_in = None
     for field, block, _ in blocks:
         if block.cache_control:
             cache = cache_of(block.cache_control)
@@ -206,9 +210,9 @@ def _turn(blocks: list[_Placed]) -> JsonObject:
             case schema.ThinkingBlock():
                 thinking.append(block.thinking)
                 signature = block.signature or block.data
-                carried = reasoning_state.blocks_in(signature, field) or carried
+                signed = reasoning_state.blocks_in(signature, field) or signed
                 if signature and not signature.startswith(reasoning_state.MARK):
-                    carried = carried or _WITH_THE_CLIENT
+                    signed = signed or _WITH_THE_CLIENT
             case schema.OtherBlock(type="compaction", content=str(summary)):
                 text.append(f"{summary}\n\n")
             case schema.ToolResultBlock():
@@ -218,6 +222,6 @@ def _turn(blocks: list[_Placed]) -> JsonObject:
         "content": "".join(text),
         "toolCalls": calls,
         "reasoning": "".join(thinking),
-        "blocks": carried,
+        "blocks": signed,
         "cache": cache,
     }

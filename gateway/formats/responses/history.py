@@ -55,13 +55,13 @@ class _OpenTurn:
     """The text and the phase of each."""
     thoughts: list[str] = field(default_factory=list)
     calls: list[WholeCall] = field(default_factory=list)
-    carried: list[str] = field(default_factory=list)
+    encrypted: list[str] = field(default_factory=list)
 
     def entries(self) -> list[Entry]:
         """Make one message of a turn that has its blocks, and otherwise one for each phase."""
         texts = [text for text, _ in self.messages]
         turn = Turn(role="assistant", content="".join(texts), toolCalls=self.calls)
-        blocks = reasoning_state.blocks_for(turn, self.carried)
+        blocks = reasoning_state.blocks_for(turn, self.encrypted)
         by_phase = groupby(self.messages, lambda message: None if blocks else message[1])
         messages: list[JsonObject] = [
             {"role": "assistant", "content": _joined(text for text, _ in run), "phase": phase}
@@ -103,7 +103,7 @@ class History:
             case "reasoning":
                 reasoning, turn = parse_at(path, schema.Reasoning, item), self._turn(path)
                 turn.thoughts.append(_text(reasoning.content or reasoning.summary))
-                turn.carried.append(reasoning.encrypted_content)
+                turn.encrypted.append(reasoning.encrypted_content)
             case "function_call" | "custom_tool_call":
                 self._read_call(path, kind, parse_at(path, schema.Call, item))
             case "function_call_output" | "custom_tool_call_output":
@@ -242,7 +242,7 @@ def _as_text(value: object) -> str:
 
 
 def _text(parts: Sequence[schema.Part], separator: str = "\n") -> str:
-    # Codex labels an agent's words as encrypted, but here no model has encrypted them.
+    # Codex labels an agent's words as encrypted, though its tools no longer ask for that here.
     return separator.join(part.text or part.refusal or part.encrypted_content for part in parts)
 
 

@@ -18,12 +18,12 @@ EMPTY = "gw1."
 def packed(turn: Turn) -> str:
     if "blocks" not in turn:
         return EMPTY
-    carried = {
+    state = {
         "blocks": turn["blocks"],
         "calls": digest_of(turn.get("toolCalls", ())),
         "text": digest_of_text(turn["content"]),
     }
-    return EMPTY + base64.urlsafe_b64encode(jsonio.dumps(carried)).decode()
+    return EMPTY + base64.urlsafe_b64encode(jsonio.dumps(state)).decode()
 
 
 def items_to_add(turn: Turn, output: Iterable[JsonObject]) -> list[JsonObject]:
@@ -42,10 +42,10 @@ def blocks_for(turn: Turn, contents: Iterable[str]) -> JsonObject | None:
     if not ours:
         return None
     try:
-        carried = jsonio.loads(base64.urlsafe_b64decode(ours[-1].removeprefix(EMPTY)))
+        state = jsonio.loads(base64.urlsafe_b64decode(ours[-1].removeprefix(EMPTY)))
     except ValueError:
         return None
-    match carried:
+    match state:
         case {"blocks": dict(blocks), "calls": calls, "text": text}:
             has_its_text = not turn["content"].strip() or text == digest_of_text(turn["content"])
             if has_its_text and calls == digest_of(turn.get("toolCalls", ())):

@@ -129,7 +129,6 @@ class WebSearch(Tolerant):
     filters: Filters = Filters.model_construct()
     user_location: Location | None = None
     external_web_access: bool = True
-    search_context_size: str = "medium"
 
 
 class TextFormat(Tolerant):

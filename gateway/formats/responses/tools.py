@@ -27,6 +27,15 @@ _ONE_STRING = {
 }
 _RUN_BY_PROVIDER = {"code_interpreter": "code_execution", "image_generation": "image_generation"}
 
+# The keys that are read, by the kind of tool. A deferred tool is simply offered at once.
+_READ_OF_ALL = {"type", "defer_loading", "execution"}
+_READ = {
+    "function": {"name", "description", "parameters", "strict"},
+    "custom": {"name", "description", "format"},
+    "web_search": {"filters", "user_location", "external_web_access"},
+}
+_DEFAULTS = (None, False, "auto", {"type": "auto"}, ["direct"], ["text"])
+
 
 class Origin(TypedDict, total=False):
     """The fields of a call's item that say which tool it is for."""
@@ -101,12 +110,17 @@ class Toolset:
     def _add(self, tool: JsonObject, field: FieldPath, within: str) -> list[str]:
         match kind := tool.get("type"):
             case "function" | "custom":
+                self._list_unread(tool, kind)
                 return [
                     self._add_named(kind, parse_at(field, schema.NamedTool, tool), field, within)
                 ]
             case "namespace":
                 space = parse_at(field, schema.NamedTool, tool)
-                return self.add(space.tools, (*field, "tools"), space.name)
+                names = self.add(space.tools, (*field, "tools"), space.name)
+                if names and space.description:  # Once is enough, with its first tool.
+                    first = self.functions[names[0]]
+                    first["description"] = f"{space.description}\n\n{first['description']}".strip()
+                return names
             case "tool_search" if tool.get("execution") == "client":
                 search = parse_at(field, schema.NamedTool, tool | {"name": TOOL_SEARCH})
                 self._add_named("function", search, field, "")
@@ -114,9 +128,14 @@ class Toolset:
             case "tool_search":
                 pass
             case str() if _provider_name(kind) == "web_search":
-                self._add_search(parse_at(field, schema.WebSearch, tool))
+                self._add_search(tool, field)
             case str() if name := _provider_name(kind):
-                self.provider_tools[name] = {"type": name, "optional": True}
+                self._list_unread(tool, name)
+                self.provider_tools[name] = {
+                    "type": name,
+                    "maxUses": self._max_uses,
+                    "optional": True,
+                }
             case str():
                 self.left_out.append(f"a tool of the type {kind[:80]!r}")
             case _:
@@ -125,7 +144,7 @@ class Toolset:
 
     def _add_named(self, kind: str, tool: schema.NamedTool, field: FieldPath, within: str) -> str:
         name = function_name(within, tool.name)
-        description, parameters = tool.description, tool.parameters
+        description, parameters = tool.description, _unencrypted(tool.parameters)
         origin = Origin(type="function_call", name=tool.name)
         if kind == "custom":
             origin["type"], parameters = "custom_tool_call", _ONE_STRING
@@ -148,12 +167,18 @@ class Toolset:
         }
         return name
 
-    def _add_search(self, search: schema.WebSearch) -> None:
+    def _list_unread(self, tool: JsonObject, kind: str) -> None:
+        for key, value in tool.items():
+            is_default = value in _DEFAULTS or (key, value) == ("search_context_size", "medium")
+            if not (is_default or key in _READ_OF_ALL or key in _READ.get(kind, ())):
+                self.left_out.append(f"a tool's `{key[:80]}`")
+
+    def _add_search(self, tool: JsonObject, field: FieldPath) -> None:
+        search = parse_at(field, schema.WebSearch, tool)
         if not search.external_web_access:  # every other provider's search is live
             self.left_out.append("a search without `external_web_access`")
             return
-        if search.search_context_size != "medium":
-            self.left_out.append("a search's `search_context_size`")
+        self._list_unread(tool, "web_search")
         location = search.user_location and search.user_location.model_dump(exclude_none=True)
         self.provider_tools["web_search"] = {
             "type": "web_search",
@@ -173,6 +198,19 @@ class Toolset:
         kinds = {_provider_name(str(tool.get("type"))) for tool in allowed}
         self.functions = {name: f for name, f in self.functions.items() if name in names}
         self.provider_tools = {name: t for name, t in self.provider_tools.items() if name in kinds}
+
+
+def _unencrypted(parameters: JsonObject | None) -> JsonObject | None:
+    """Drop Codex's requests to encrypt an argument, after which only OpenAI could read it."""
+    if not (parameters and isinstance(properties := parameters.get("properties"), dict)):
+        return parameters
+    plain = {
+        name: {k: v for k, v in each.items() if k != "encrypted"}
+        if isinstance(each, dict)
+        else each
+        for name, each in properties.items()
+    }
+    return parameters | {"properties": plain}
 
 
 def _provider_name(kind: str) -> str:

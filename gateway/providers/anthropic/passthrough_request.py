@@ -152,9 +152,13 @@ def _marked(blocks: list[JsonObject], cache: Cache | None) -> list[JsonObject]:
     return [*blocks[:-1], blocks[-1] | cache_control(cache)] if cache and blocks else blocks
 
 
+def _is_text(message: JsonObject) -> bool:
+    return all(block["type"] == "text" for block in message["content"])
+
+
 def _is_plain_system(message: JsonObject) -> bool:
-    is_text = all(block["type"] == "text" for block in message["content"])
-    return message["role"] == "system" and message.keys() == {"role", "content"} and is_text
+    has_options = message.keys() != {"role", "content"}
+    return message["role"] == "system" and _is_text(message) and not has_options
 
 
 def _messages(
@@ -165,7 +169,14 @@ def _messages(
     for message in history:
         if message["role"] != "system":
             run.append((message["role"], _sendable(message["content"], draft)))
-        elif _is_plain_system(message):
+        elif _is_plain_system(message) or (
+            _is_text(message) and not draft.profile.takes_system_options
+        ):
+            if not _is_plain_system(message):
+                draft.warn(
+                    "messages",
+                    "a system message's options were left out, since this model takes none",
+                )
             # Older models reject this role among the messages, and Sonnet 5 ignores it.
             said = _sendable(message["content"], draft)
             run.append(("user", [b | part_block(tagged_as_system(b["text"])) for b in said]))

@@ -37,6 +37,7 @@ _V4_5 = replace(
     other_thinking="adaptive",
     takes_temperature_with_top_p=False,
     max_output_tokens=64_000,
+    takes_system_options=False,
     prefill="continues",
 )
 _V4 = replace(_V4_5.without("strict"), takes_temperature_with_top_p=True, takes_schema=False)
@@ -45,13 +46,15 @@ _V4_6 = replace(
     efforts=("none", *LOW_TO_HIGH, "max"),
     takes_temperature_with_top_p=False,
     max_output_tokens=128_000,
+    takes_system_options=False,
     takes_prefill=False,
 )
 _V4_7 = replace(
     _V4_6.without(*SAMPLING), other_thinking=None, efforts=UNKNOWN.efforts, budgets=None
 )
 _V5 = replace(_V4_7, thinks_by_default=True)
-_ALWAYS_THINKS = replace(_V5, efforts=(*LOW_TO_HIGH, "xhigh", "max"), forced_tool="always")
+_V5_5 = replace(_V5, takes_system_options=True)
+_ALWAYS_THINKS = replace(_V5_5, efforts=(*LOW_TO_HIGH, "xhigh", "max"), forced_tool="always")
 
 _END = r"(?![.-]\d\b)"  # of a version: a date may follow, but no minor number
 FAMILIES = {
@@ -66,7 +69,7 @@ FAMILIES = {
     r"claude-\w+-4[.-][7-9]": _V4_7,
     rf"claude-(opus|sonnet)-5{_END}|claude-haiku-[5-9]": _V5,
     r"claude-sonnet-(5[.-][5-9]|[6-9])": replace(
-        _V5, thinking="between_tools", forced_tool="never"
+        _V5_5, thinking="between_tools", forced_tool="never"
     ),
     rf"claude-(fable|mythos)-(5{_END}|preview)|claude-(opus|sonnet)-5[.-][0-4]\b": _ALWAYS_THINKS,
     r"claude-(opus-[5-9]|fable|mythos)": replace(_ALWAYS_THINKS, forced_tool="never"),

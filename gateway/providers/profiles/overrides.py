@@ -105,6 +105,8 @@ def _of_history(text: str, draft: Draft) -> ProfileOverride | None:
         return ProfileOverride(_setting(needs_reasoning_back=True))
     if "reasoning_content" in text and _NOT_TAKEN.search(text):
         return ProfileOverride(_not_sending("reasoning_content"), lasts=False)
+    if draft.passthrough and re.search(r"\brole\b.{0,60}system|messages\.\d+\.output_config", text):
+        return ProfileOverride(_setting(takes_system_options=False), lasts=False)
     if "prefill" in text and _NOT_TAKEN.search(text):
         return ProfileOverride(_setting(takes_prefill=False, prefill=None))
     if draft.prefill and re.search(r"\bprefix\b|\bpartial\b|continue_final_message", text):

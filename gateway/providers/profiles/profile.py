@@ -72,6 +72,8 @@ class Profile:
     """These two are turned off for a request that fails with what its history holds."""
     takes_later_system: bool = False
     """Whether a system message may stand among the others. If not, it is said in a user's turn."""
+    takes_system_options: bool = True
+    """Whether Claude takes a later system message with options, such as an effort of its own."""
     takes_blocks: bool = True
     takes_prefill: bool = True
     prefill: Literal["continues", "echoes", "unsure"] | None = None

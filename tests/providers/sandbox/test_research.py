@@ -56,3 +56,10 @@ def test_a_second_turn_follows_one_with_a_search_and_a_picture(sandbox):
     )
 
     assert of_type("provider-tool", events)[0]["input"] == {"query": "Porto?"}
+
+
+def test_it_searches_before_it_calls_the_callers_tool(sandbox):
+    events = sandbox.events(model="sandbox/search", tools=[{"name": "write_file"}])
+
+    assert of_type("source", events)
+    assert [call["name"] for call in of_type("tool-call", events)] == ["write_file"]

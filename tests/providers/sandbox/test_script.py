@@ -82,3 +82,14 @@ def test_a_message_after_a_result_is_answered_and_the_result_is_not(sandbox):
 
     assert ("And the weather?" in said["content"], "six" in said["content"]) == (True, False)
     assert [call["name"] for call in called["toolCalls"]] == ["get_weather"]
+
+
+def test_it_goes_on_from_where_it_broke_off(sandbox):
+    question = {"role": "user", "content": "Hi"}
+    begun = text_of(sandbox.events(model="sandbox/cut"))
+
+    rest = sandbox.ending(
+        model="sandbox/cut", messages=[question, {"role": "assistant", "content": begun}]
+    )
+
+    assert begun + rest["message"]["content"] == text_of(sandbox.events(model="sandbox/demo"))
