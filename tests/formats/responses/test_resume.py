@@ -13,6 +13,7 @@ from tests.formats.responses.support import (
     parsed,
 )
 from tests.support.provider import Held
+from tests.support.servers import eventually
 from tests.support.wires import Answer
 
 
@@ -96,9 +97,11 @@ def test_a_background_response_is_given_at_once_and_can_be_polled(client, provid
 
 
 def test_a_response_outlives_its_stream_unless_it_is_not_stored(serve, sdk, provider):
-    client = sdk(serve(provider.sections() + "[streams]\nretention_seconds = 0"))
+    gateway = serve(provider.sections() + "[streams]\nretention_seconds = 0")
+    client = sdk(gateway)
     provider.script(THINKS_AND_CALLS)
     response = ask(client)
+    eventually(lambda: not gateway.get("/v1/streams").json()["data"])
 
     assert client.responses.retrieve(response.id) == response
     with pytest.raises(openai.NotFoundError, match="without `stream`"):

@@ -52,7 +52,8 @@ def test_a_user_who_fills_the_store_loses_only_their_own(serve, provider):
 
 
 def test_the_key_itself_retrieves_a_users_response(serve, provider):
-    gateway = serve(provider.sections() + "[streams]\nretention_seconds = 0", **KEYS)
+    no_logs = '[streams]\nstore = "memory"\nretention_seconds = 0'
+    gateway = serve(provider.sections() + no_logs, **KEYS)
 
     anns = converse(gateway, [1], "Hello", user="ann")
 
