@@ -2,7 +2,7 @@ import gc
 import itertools
 import os
 import uuid
-from contextlib import ExitStack, aclosing
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -135,5 +135,6 @@ def redis(cleanup, tmp_path):
 async def site(request, tmp_path):
     """Stores in this test's own loop, on each back end in turn."""
     store = request.getfixturevalue("redis").url if request.param == "redis" else request.param
-    async with aclosing(Site(store, tmp_path / "data")) as site:
+    site = Site(store, tmp_path / "data")
+    async with site.resources:
         yield site

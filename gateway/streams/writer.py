@@ -17,7 +17,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from gateway.model.limits import MIB
 from gateway.storage.health import UnreachableError
@@ -266,7 +266,10 @@ class Writer:
         unfinished = {}
         async with self._writing:
             while waiting:
-                taken = self._take(self._awaited) | self._take(waiting)
+                taken = self._take(self._awaited)
+                for copy in taken:
+                    waiting.pop(copy.stream.log.id, None)
+                taken |= self._take(waiting)
                 if not taken:
                     continue
                 copies, batches = list(taken), list(taken.values())
@@ -279,7 +282,7 @@ class Writer:
 
     def _take(self, queue: dict[str, Copy]) -> dict[Copy, Batch]:
         taken, size = {}, 0
-        for stream_id in list(queue)[:_MAX_STREAMS_A_QUEUE]:
+        for stream_id in list(islice(queue, _MAX_STREAMS_A_QUEUE)):
             if (copy := queue.pop(stream_id)) is self._copies.get(stream_id):
                 taken[copy] = batch = self._batch(copy)
                 if (size := size + sum(map(len, batch.records))) >= _MAX_BYTES_A_QUEUE:
@@ -340,6 +343,7 @@ class Writer:
             elif outcome == "fenced" or (outcome == "missing" and self._may_be_over(copy)):
                 self.forget(copy)
                 self._on_fenced(copy)
+                self._mark_unmovable(copy)
             else:
                 self._on_mismatch(copy, batch, outcome)
                 unfinished.append(copy)

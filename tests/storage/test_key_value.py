@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 async def values(site):
-    return (await site.start(max_shelved_bytes=50_000)).key_values
+    return (await site.start(max_shelved_bytes=50_000)).store.key_values
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ async def test_a_put_sets_a_new_expiry_and_a_replacement_keeps_the_old(site, val
 
 
 async def test_a_long_chain_is_read_and_renewed_in_one_call(site):
-    values = (await site.start()).key_values
+    values = (await site.start()).store.key_values
     chain = {f"turn-{number}": b"%d" % number for number in range(2000)}
     await values.put(ADA, chain | {"unread": b"x"}, 60)
     site.advance(40)
