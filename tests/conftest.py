@@ -18,7 +18,8 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Their tests need programs other than Python and Redis. Elsewhere a slow test marks itself.
 SLOW_FOLDERS = [Path(__file__).parent / name for name in ("browser", "deploy", "formats/ai_sdk")]
 
-collect_ignore = ["container", "frameworks"]  # each has a target of its own in the Makefile
+# Each of these has a target of its own in the Makefile.
+collect_ignore = ["clients", "container", "frameworks"]
 
 settings.register_profile(
     "seeded",

@@ -9,7 +9,6 @@ from gateway.formats.responses.history import History, Located
 from gateway.formats.responses.schema import ResponsesRequest, TextFormat, Thinking
 from gateway.formats.responses.tools import Toolset
 from gateway.model.errors import FieldPath, invalid
-from gateway.model.events import RequestWarning
 from gateway.util.jsonio import JsonObject
 
 _FIELDS: dict[str, FieldPath] = {
@@ -24,7 +23,7 @@ _FIELDS: dict[str, FieldPath] = {
 }
 
 
-def spelled(field: FieldPath) -> FieldPath:
+def field_name(field: FieldPath) -> FieldPath:
     """Name a unified field in this format, as far as that can be done without the request."""
     return _FIELDS.get(str(field[0]), decoding.in_snake_case(field)) if field else field
 
@@ -32,7 +31,9 @@ def spelled(field: FieldPath) -> FieldPath:
 class Decoder(decoding.Decoder):
     """Decodes one Responses request."""
 
-    def __init__(self, body: ResponsesRequest, items: Sequence[Located]) -> None:
+    def __init__(
+        self, body: ResponsesRequest, items: Sequence[Located], keys_left_out: Sequence[str]
+    ) -> None:
         """`items` are the whole input, with nothing in it that is only referred to."""
         super().__init__()
         self._body = body
@@ -44,12 +45,14 @@ class Decoder(decoding.Decoder):
         if not self._entries:
             raise invalid("input", "should be some text, or a list with at least one message")
         self.warn_left_out("tools", self.tools.left_out)
+        self.warn_left_out("request", [f"`{key[:80]}`" for key in keys_left_out])
         self.warn_left_out("messages", self._history.left_out)
 
     def unified(self) -> JsonObject:
         body, functions = self._body, list(self.tools.functions.values())
         thinking, text_format = body.reasoning or Thinking(), body.text.format
-        if thinking.experimental:
+        later = (update.reasoning for update in self._history.updates if update.reasoning)
+        if any(each.experimental for each in (thinking, *later)):
             self.warn_left_out("reasoning", ["`experimental`"])
         effort = thinking.effort
         for update in self._history.updates:
@@ -77,18 +80,13 @@ class Decoder(decoding.Decoder):
             "metadata": self.labels(body.metadata),
         }
 
-    def warnings(self, keys_left_out: Sequence[str] = ()) -> list[RequestWarning]:
-        """What was repaired or left out, including these keys of the request."""
-        self.warn_left_out("request", [f"`{key[:80]}`" for key in keys_left_out])
-        return super().warnings()
-
     def client_field(self, field: FieldPath) -> FieldPath:
         match field:
             case ("messages", int(position), *_) if position < len(self._entries):
                 return self._entries[position].place
             case ("tools", int(position), *rest) if position < len(self.tools.functions):
                 return (*self.tools.fields[list(self.tools.functions)[position]], *rest)
-        return spelled(field)
+        return field_name(field)
 
 
 def _response_schema(wanted: TextFormat | None) -> JsonObject | None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from gateway.formats.errors import ErrorReply, of_done, of_failure
-from gateway.formats.responses.decoder import spelled
+from gateway.formats.responses.decoder import field_name
 from gateway.formats.responses.ids import new_response_id
 from gateway.formats.responses.output import Output, is_image
 from gateway.formats.responses.output_items import EventWriter
@@ -146,7 +146,7 @@ def _error_code(reply: ErrorReply) -> str:
 
 
 def _client_field(field: str) -> str:
-    return format_path(spelled((re.split(r"[.\[]", field)[0],)))
+    return format_path(field_name((re.split(r"[.\[]", field)[0],)))
 
 
 def _usage(usage: Usage) -> JsonObject:

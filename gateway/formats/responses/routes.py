@@ -17,6 +17,7 @@ from gateway.formats.responses.decoder import Decoder
 from gateway.formats.responses.encoder import EventEncoder, events_in
 from gateway.formats.responses.response import Response, head_of
 from gateway.formats.responses.schema import ResponsesRequest, left_out
+from gateway.formats.responses.websocket import DECLINE_WEBSOCKET
 from gateway.http.openapi_builders import JSON, ok, operation, parameters
 from gateway.http.requests import Posted, caller_of, service_of
 from gateway.http.responses import EVENT_STREAM, json_response, naming_stream, short_stream
@@ -48,7 +49,7 @@ class _Creation(Exchange):
         return self._conversations.bytes_read
 
     def decode(self) -> JsonObject:
-        self._decoder = Decoder(self._body, self._input.items)
+        self._decoder = Decoder(self._body, self._input.items, self._keys_left_out)
         return self._decoder.unified() | {"user": self._user}
 
     def options(self) -> JobOptions:
@@ -63,7 +64,7 @@ class _Creation(Exchange):
             format_record=records.FormatRecord("response", head),
             keeps_turns=True,
             is_private=not (body.store or body.background),
-            warnings=self._decoder.warnings(self._keys_left_out),
+            warnings=self._decoder.warnings(),
             middleware=middleware,
         )
 
@@ -165,6 +166,7 @@ def _client_left() -> GatewayError:
 
 RESPONSES = Format(
     routes=[
+        DECLINE_WEBSOCKET,
         Route("/v1/responses", _Creation.endpoint, methods=["POST"]),
         Route("/v1/responses/{id}", _retrieve),
         Route("/v1/responses/{id}/cancel", _cancel, methods=["POST"]),

@@ -123,3 +123,10 @@ def test_a_refusal_names_its_field(gateway, body, param):
     response = post(gateway, model="ollama/m", **body)
 
     assert (response.status_code, response.json()["error"]["param"]) == (400, param)
+
+
+def test_a_websocket_is_declined_so_that_codex_falls_back_at_once(gateway):
+    upgrade = {"connection": "Upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
+
+    assert gateway.get("/v1/responses", headers=upgrade).status_code == 426
+    assert gateway.get("/v1/responses").status_code == 405
