@@ -23,6 +23,7 @@ class EventEncoder(FormatEncoder):
         super().__init__()
         self._response = response
         self._starting_after = starting_after
+        self._number_at_heartbeat: int | None = None
         response.events.send_to(self.frames.append, starting_after)
 
     def on_text(self, text: str) -> None:
@@ -35,6 +36,13 @@ class EventEncoder(FormatEncoder):
         self._response.events.write_error(error_event(of_refusal(error)))
 
     def next_heartbeat(self) -> bytes:
-        """Send OpenAI's own, since Codex counts only events. It repeats the last event's number."""
+        """Send OpenAI's own `keepalive` event, since Codex counts only events.
+
+        Some older SDKs fail on it, so a comment does instead if there has been an event since the
+        last heartbeat. It repeats the last event's number, which keeps a resume exact.
+        """
         number = max(self._response.events.number, self._starting_after)
+        if number != self._number_at_heartbeat:
+            self._number_at_heartbeat = number
+            return self.heartbeat
         return event_frame({"type": "keepalive", "sequence_number": number})

@@ -187,3 +187,21 @@ def test_a_custom_tool_gets_its_text_from_under_any_one_key(client, provider, ar
     response = assembled(client, "openai-chat/m", tools=[{"type": "custom", "name": "apply_patch"}])
 
     assert [(item.type, item.input) for item in response.output] == [("custom_tool_call", expected)]
+
+
+def test_keepalive_comes_only_after_a_silence_and_takes_no_number(serve, sdk, provider):
+    client = sdk(serve(provider.sections() + "[streams]\nheartbeat_seconds = 0.02"))
+    held = provider.script(Held(Answer("One two"), "One"))
+
+    with client.responses.stream(model="anthropic/m", input="Hi") as stream:
+        events = []
+        for event in stream:
+            events.append(event)
+            if event.type == "keepalive":
+                held.resume()
+        assert stream.get_final_response().output_text == "One two"
+
+    numbers = [event.sequence_number for event in events if event.type != "keepalive"]
+    first = [event.type for event in events].index("keepalive")
+    assert numbers == list(range(len(numbers)))
+    assert events[first].sequence_number == events[first - 1].sequence_number
