@@ -7,6 +7,7 @@ What may follow one that has broken off in mid-answer is left to `recovery.py`.
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from gateway.billing.account import Payer
@@ -253,9 +254,7 @@ class Completion:
         return Attempt(self._encoder, used_call_ids, earlier_text, join, self._filters.output)
 
     async def _run_attempt(self, attempt: Attempt) -> Done:
-        def usage_so_far() -> Usage | None:
-            return attempt.accumulator.usage
-
+        usage_so_far = partial((self._meter or Meter(self._request, None)).so_far, attempt)
         emit = self._send_with_reading if self._request.estimate_usage else self._recoverer.send
         self._observer.attempt_started(attempt.provider.name, attempt.model, usage_so_far)
         try:

@@ -96,6 +96,10 @@ class Meter:
         self._shown = attempt, usage["output"]
         return [*others, {"type": "usage", "usage": self._priced(usage, attempt)}]
 
+    def so_far(self, attempt: Attempt) -> Usage:
+        """Estimate and price what a running attempt has used."""
+        return self._priced(self._seen(attempt), attempt)
+
     def settle(self, attempt: Attempt, outgoing: Outgoing, *, finished: bool) -> LedgerEntry:
         """Charge an attempt that has ended, and return its entry for the ledger."""
         entry = attempt.entry()

@@ -64,6 +64,21 @@ def test_the_list_has_every_processs_streams_and_no_content(start, holding, prov
             assert ids_in(there, **query) == [open_.id]
 
 
+def test_a_running_stream_shows_its_tokens_and_cost_before_the_provider_counts(serve, provider):
+    prices = '[prices."p/m"]\ninput = 1\noutput = 1_000_000\n'
+    admin = serve(provider.section("openai-chat", "p") + prices)
+    provider.script(Held(Answer("word " * 50 + "last one"), "last"))
+
+    with admin.start(model="p/m") as stream:
+        while "last" not in text_of(stream.events):
+            stream.until("delta")
+        usage = listed(admin)["data"][0]["usage"]
+
+    assert usage["estimated"]
+    assert 40 < usage["output"] < 80
+    assert round(usage["costUsd"]) == usage["output"]
+
+
 def test_the_list_comes_in_pages(admin):
     ids = [completed(admin) for _ in range(3)]
 
