@@ -138,14 +138,14 @@ def test_only_the_call_that_the_model_made_can_be_approved(replicas, provider, t
 def test_an_approval_belongs_to_a_subject_and_outlives_its_token(replicas, provider, tool, cleanup):
     first, second = replicas
 
-    def page(gateway, subject):
+    def holder(gateway, subject):
         minted = gateway.post("/v1/tokens", json={"agents": ["helper"], "subject": subject})
         return cleanup.enter_context(Client(gateway.url, minted.json()["token"]))
 
-    history = ask(page(first, "ada"), provider)
+    history = ask(holder(first, "ada"), provider)
 
-    assert_refused(page(second, "bob").ending(**deciding(history)), "never put to you")
-    assert result(page(second, "ada").ending(**deciding(history))) == "mild in Oslo"
+    assert_refused(holder(second, "bob").ending(**deciding(history)), "never put to you")
+    assert result(holder(second, "ada").ending(**deciding(history))) == "mild in Oslo"
 
 
 def test_an_approval_is_its_users_alone_and_outlives_a_rotation(serve, provider, tool, redis):

@@ -43,8 +43,8 @@ def test_a_trip_restarts_within_what_is_left_of_a_cap(serve, provider, cap, limi
     token = gateway.post("/v1/tokens", json={"agents": ["helper"], "maxTokens": cap}).json()
     provider.script(*(Held(Answer("x" * 30 + " more"), "xxx").cut() for _ in "ab"), ANSWERS)
 
-    with Client(gateway.url, token["token"]) as page:
-        events = page.events(agent="helper")
+    with Client(gateway.url, token["token"]) as holder:
+        events = holder.events(agent="helper")
 
     asked = [(request.body["model"], request.body["max_tokens"]) for request in provider.requests]
     assert asked == list(zip("aab", limits, strict=False))

@@ -108,12 +108,12 @@ def test_an_alias_comes_before_an_agent_of_its_name(serve, provider):
 
 def test_a_token_needs_the_agent_granted_and_cannot_instruct_it(gateway, provider, cleanup):
     token = gateway.post("/v1/tokens", json={"agents": ["helper"]}).json()["token"]
-    page = cleanup.enter_context(Client(gateway.url, token))
+    holder = cleanup.enter_context(Client(gateway.url, token))
     image = {"type": "image_url", "image_url": {"url": "s3://bucket/a.png"}}
 
-    ending = logged(page, post(page, SYSTEM, QUESTION, model="helper", stream=True))[-1]
-    ungranted = post(page, model="boss").json()["error"]
-    remote = post(page, SYSTEM, {"role": "user", "content": [image]}, model="helper").json()
+    ending = logged(holder, post(holder, SYSTEM, QUESTION, model="helper", stream=True))[-1]
+    ungranted = post(holder, model="boss").json()["error"]
+    remote = post(holder, SYSTEM, {"role": "user", "content": [image]}, model="helper").json()
 
     assert [warning["field"] for warning in ending["warnings"]] == ["system"]
     assert b"Friday" not in provider.request(0).raw
