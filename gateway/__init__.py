@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gateway.client import Client, ClientError
     from gateway.model.errors import ConfigError
     from gateway.mount import create_app
+    from gateway.service.hooks import EndedStream
 else:
 
     def __getattr__(name: str) -> object:
@@ -25,6 +26,7 @@ __all__ = [
     "Client",
     "ClientError",
     "ConfigError",
+    "EndedStream",
     "ToolContext",
     "ToolError",
     "create_app",
@@ -35,6 +37,7 @@ _MODULES = {
     "Client": "client",
     "ClientError": "client",
     "ConfigError": "model.errors",
+    "EndedStream": "service.hooks",
     "ToolContext": "agents.tools.function",
     "ToolError": "agents.tools.base",
     "create_app": "mount",

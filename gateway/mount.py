@@ -11,10 +11,12 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from gateway.agents.tools.function import Function, tool_sections
+from gateway.config.data_dir import with_data_dir
 from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.http.responses import error_response
 from gateway.model.errors import Code, GatewayError
+from gateway.service.hooks import EndedStream
 from gateway.service.service import Service
 from gateway.telemetry.logs import configure_as_guest
 from gateway.web.app import app_for
@@ -27,6 +29,7 @@ def create_app(
     *,
     identify: Callable[[Request], Subject | Awaitable[Subject]] | None = None,
     tools: Iterable[Function] = (),
+    on_end: Callable[[EndedStream], object] | None = None,
 ) -> "GatewayApp":
     """Make the gateway's application, to mount under any prefix.
 
@@ -34,7 +37,7 @@ def create_app(
     `GATEWAY_CONFIG` names, and from the environment. A fault in either raises `ConfigError`.
 
     `identify` gives the id of a request's signed-in user, or None to refuse it. `tools` are
-    functions that an agent's `tools` may name. Any of
+    functions that an agent's `tools` may name. `on_end` is given each stream that has ended. Any of
     these may be async; one that is not runs in a thread.
     """
     name = config_path or os.environ.get("GATEWAY_CONFIG")
@@ -42,8 +45,9 @@ def create_app(
     in_code = {
         "auth": {"identify": identify},
         "tools": tool_sections(tools),
+        "hooks": {"on_end": on_end},
     }
-    return GatewayApp(lambda: load_config(path, os.environ, in_code))
+    return GatewayApp(lambda: load_config(path, with_data_dir(os.environ, path), in_code))
 
 
 class GatewayApp(Starlette):

@@ -13,7 +13,7 @@ from gateway.model.errors import Code, GatewayError
 from gateway.service import filtering
 from gateway.service.admission import Admission
 from gateway.service.job_spec import JobOptions, JobSpec
-from gateway.service.runtime import RuntimeReloader
+from gateway.service.runtime import Runtime, RuntimeReloader
 from gateway.streams.generation import StreamHost
 from gateway.streams.header import LookupKey
 from gateway.streams.log import Log, Retention
@@ -53,7 +53,9 @@ class Launcher:
             stored_spec = None
             if self._may_be_taken_over(spec, runtime.config):
                 stored_spec = await offload_if_large(size, spec.to_json)
-            options = options._replace(host=host, spec=stored_spec)
+            options = options._replace(
+                host=host, spec=stored_spec, on_end=runtime.hooks.for_stream(spec)
+            )
             return await self._manager.start(job, options, resources)
 
     async def resume(self, orphan: Orphan) -> None:
@@ -61,15 +63,16 @@ class Launcher:
         spec = await offload_if_large(len(orphan.spec), partial(JobSpec.from_json, orphan.spec))
         with ExitStack() as resources:
             runtime = resources.enter_context(self._reloader.using_current())
-            config = runtime.config
-            if config.has_keys and spec.caller.credential_id == LOCAL.credential_id:
-                reason = "the stream began without a key, and the gateway now needs one"
-                raise GatewayError(Code.UNAUTHORIZED, reason)
-            caller = runtime.authenticator.caller_for(spec.caller)
-            job, size, refusal = await self._admission.readmit(spec, caller, runtime, orphan)
+            on_end = runtime.hooks.for_stream(spec)
+            try:
+                caller = _present_caller(spec, runtime)
+                job, size, refusal = await self._admission.readmit(spec, caller, runtime, orphan)
+            except GatewayError as error:
+                self._manager.end(orphan, error, on_end)
+                return
             activity = StreamActivity(_labels(spec), orphan.activity)
-            options = _stream_options(spec, caller, config, size, activity)
-            self._manager.resume(orphan, job, options, resources, refusal)
+            options = _stream_options(spec, caller, runtime.config, size, activity)
+            self._manager.resume(orphan, job, options._replace(on_end=on_end), resources, refusal)
 
     def _may_be_taken_over(self, spec: JobSpec, config: Config) -> bool:
         """Whether to store the request: only if its client could read on, and it has no secret."""
@@ -85,6 +88,13 @@ class Launcher:
 
 def lookup_key(scope: str, name: str) -> str:
     return f"{scope}\n{name}"
+
+
+def _present_caller(spec: JobSpec, runtime: Runtime) -> Caller:
+    if runtime.config.has_keys and spec.caller.credential_id == LOCAL.credential_id:
+        reason = "the stream began without a key, and the gateway now needs one"
+        raise GatewayError(Code.UNAUTHORIZED, reason)
+    return runtime.authenticator.caller_for(spec.caller)
 
 
 def _stream_options(

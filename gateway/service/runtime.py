@@ -15,6 +15,7 @@ from gateway.auth.block_signing import BlockSigner
 from gateway.auth.callers import Authenticator
 from gateway.billing.price_list import Prices, load_library
 from gateway.config.schema import Config
+from gateway.service.hooks import Hooks
 from gateway.storage.key_value import KeyValueStore
 from gateway.telemetry.observer import Observer
 from gateway.upstream.routing import Router
@@ -23,8 +24,11 @@ from gateway.upstream.routing import Router
 class Runtime:
     """One configuration, with its authenticator, router, prices, agents and tools."""
 
-    def __init__(self, config: Config, observer: Observer, key_values: KeyValueStore) -> None:
+    def __init__(
+        self, config: Config, observer: Observer, key_values: KeyValueStore, hooks: Hooks
+    ) -> None:
         self.config = config
+        self.hooks = hooks
         self.authenticator = Authenticator(config)
         secret = config.auth.token_secret
         self.signer = BlockSigner(secret.value if secret else None)
@@ -42,13 +46,14 @@ class Runtime:
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        """Hold the connections to providers and tools."""
+        """Hold the connections to providers and tools, and run the hooks."""
         if self.prices:
             await load_library()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.router.aclose)
             stack.push_async_callback(self._tool_registry.aclose)
             self._tool_registry.start()
+            await stack.enter_async_context(self.hooks.running())
             yield
 
 

@@ -16,6 +16,7 @@ from gateway.model.owner import DEFAULT_KEY
 from gateway.model.validation import unknown
 from gateway.service.admission import Admission
 from gateway.service.conversation_store import ConversationStore
+from gateway.service.hooks import Hooks
 from gateway.service.job_builder import JobBuilder
 from gateway.service.job_spec import JobSpec
 from gateway.service.launcher import CHAT, REQUEST, RESPONSE, Launcher, lookup_key
@@ -237,7 +238,9 @@ class Service:
         return log
 
     def _runtime_of(self, config: Config) -> Runtime:
-        return Runtime(config, self._observer, self._store.key_values)
+        store = self._store
+        hooks = Hooks(config.hooks, store.key_values, store.private_values, store.clock)
+        return Runtime(config, self._observer, store.key_values, hooks)
 
     def _has_room(self) -> bool:
         return self._shedder.shortage(self.config.limits) is None

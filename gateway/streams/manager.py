@@ -42,6 +42,8 @@ _GIVEN_UP = GatewayError(
     Code.UNAVAILABLE, f"more than {MAX_CRASHES} processes were lost while they ran this stream"
 )
 
+OnEnd = Callable[[str, Ending], None]
+
 
 class StreamOptions(NamedTuple):
     """All that a stream is started with, besides its job."""
@@ -60,7 +62,7 @@ class StreamOptions(NamedTuple):
     persistence: Persistence = "durable"
     spec: bytes | None = None
     """What a successor needs to build the job again. It is stored for as long as the job runs."""
-    on_end: Callable[[str, Ending], None] | None = None
+    on_end: OnEnd | None = None
     """Given the stream's id and its ending, once that is stored. A stream that moves has none."""
 
 
@@ -84,7 +86,7 @@ class Orphan(NamedTuple):
 
 
 Resume = Callable[[Orphan], Awaitable[None]]
-"""Builds an orphan's job, and gives it to `GenerationManager.resume`."""
+"""Builds an orphan's job, and gives it to `GenerationManager.resume`; or else calls `end`."""
 
 
 class GenerationManager:
@@ -139,6 +141,10 @@ class GenerationManager:
         elif failure and not stream.log.is_stopped:
             generation.interrupt(failure)
             self._observer.recovery_ended(orphan.recovery.cause, "failed")
+
+    def end(self, orphan: Orphan, error: GatewayError, on_end: OnEnd | None) -> None:
+        """End an orphan whose job cannot be built."""
+        self._end_without_job(orphan.stream, orphan.recovery, error, on_end)
 
     @asynccontextmanager
     async def recovering(self, resume: Resume, has_room: Callable[[], bool]) -> AsyncIterator[None]:
@@ -201,7 +207,7 @@ class GenerationManager:
     def _on_end(
         self,
         resources: ExitStack,
-        on_end: Callable[[str, Ending], None] | None,
+        on_end: OnEnd | None,
         generation: Generation,
         ending: Ending | None,
     ) -> None:
@@ -246,9 +252,9 @@ class GenerationManager:
         stream = await self._store.adopt(claimed, _activity_from(header, earlier))
         logger.info("stream taken over", id=header.id, cause=claim.cause, crashes=claim.crashes)
         if claimed.spec is None:
-            return self._end_without_job(claimed, stream, _LOST)
+            return self._end_without_job(stream, _without_events(claimed), _LOST)
         if claim.crashes > MAX_CRASHES + 1:  # even building its job has killed a process
-            return self._end_without_job(claimed, stream, _GIVEN_UP)
+            return self._end_without_job(stream, _without_events(claimed), _GIVEN_UP)
         try:
             recovery = await offload_if_large(stream.log.size, partial(_recovery_of, claimed))
             failure = _why_not_to_run(claimed)
@@ -256,18 +262,29 @@ class GenerationManager:
                 Orphan(header.id, claimed.spec, recovery, earlier, StreamHost(), stream, failure)
             )
         except GatewayError as error:
-            self._end_without_job(claimed, stream, error)
+            self._end_without_job(stream, _without_events(claimed), error)
         except Exception:  # noqa: BLE001 - a bug of ours must still end the stream
             logger.exception("internal error", id=header.id)
-            self._end_without_job(claimed, stream, internal_error())
+            self._end_without_job(stream, _without_events(claimed), internal_error())
 
-    def _end_without_job(self, claimed: Claimed, stream: LocalStream, error: GatewayError) -> None:
+    def _end_without_job(
+        self,
+        stream: LocalStream,
+        recovery: Recovery,
+        error: GatewayError,
+        on_end: OnEnd | None = None,
+    ) -> None:
         ending = failure_like(stream.log.ending_if_lost, error)
-        stream.log.end(ending := with_progress(ending, _checkpoints_of(claimed)))
+        stream.log.end(ending := with_progress(ending, recovery.checkpoints))
         stream.activity.end(ending)
-        self._observer.recovery_ended(claimed.claim.cause, "failed")
+        self._observer.recovery_ended(recovery.cause, "failed")
         logger.warning("stream lost", id=stream.log.id, reason=error.reason)
-        self._store.finish(stream, lambda _: None)
+
+        def report(ending_stands: bool) -> None:
+            if on_end and ending_stands:
+                on_end(stream.log.id, ending)
+
+        self._store.finish(stream, report)
 
 
 def _why_not_to_run(claimed: Claimed) -> GatewayError | None:
@@ -283,11 +300,12 @@ def _why_not_to_run(claimed: Claimed) -> GatewayError | None:
 def _recovery_of(claimed: Claimed) -> Recovery:
     logged = (r for r in claimed.log.records[1:] if not r.startswith(b":"))
     events: list[Event] = list(map(records.decode, logged))
-    return Recovery(claimed.claim.cause, events, _checkpoints_of(claimed))
+    return _without_events(claimed)._replace(events=events)
 
 
-def _checkpoints_of(claimed: Claimed) -> list[JsonObject]:
-    return [jsonio.loads(entry, 2 * jsonio.MAX_DEPTH) for entry in claimed.checkpoints]
+def _without_events(claimed: Claimed) -> Recovery:
+    checkpoints = [jsonio.loads(entry, 2 * jsonio.MAX_DEPTH) for entry in claimed.checkpoints]
+    return Recovery(claimed.claim.cause, (), checkpoints)
 
 
 def _activity_from(header: Header, earlier: JsonObject) -> StreamActivity:

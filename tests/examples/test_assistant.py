@@ -128,7 +128,7 @@ def test_two_users_with_one_chat_id_go_through_a_deploy_in_mid_run(shop, provide
 
 def test_each_user_has_a_budget(shop, holding):
     config = shop.folder / "gateway.toml"
-    config.write_text(config.read_text().replace("output = 5", "output = 200"))
+    config.write_text(config.read_text().replace("output = 5", "output = 4000"))
     shop.start()
     ann, bob = holding(shop), holding(shop)
     for name, session in ("ann", ann), ("bob", bob):
@@ -139,7 +139,7 @@ def test_each_user_has_a_budget(shop, holding):
         return session.post("/llm/v1/complete", json=request).status_code
 
     assert status(ann) == 200
-    assert any(status(ann) == 402 for _ in range(40))
+    assert any(status(ann) == 402 for _ in range(4))
     assert status(bob) == 200
 
 
