@@ -21,7 +21,7 @@ from tests.billing.support import (
     status,
     usage,
 )
-from tests.support.provider import Held, Paced, Raw
+from tests.support.provider import Continuing, Held, Paced, Raw
 from tests.support.servers import eventually
 
 ONLY_REDIS = pytest.mark.parametrize("store", ["redis"], indirect=True)
@@ -72,19 +72,24 @@ def test_a_restart(spawn, serve, sections, provider, holding, ending):
 
 
 @pytest.mark.slow
-def test_a_killed_gateways_running_answer_counts(spawn, serve, sections, provider, holding):
-    doomed = spawn(sections + TEN_CENTS, **SECRETS)
-    provider.script(Held(costing(1), "One"), costing(1))
-    with holding(doomed, "red-key").start(model="anthropic/m", maxTokens=300) as stream:
+def test_a_killed_attempt_and_its_recovery_both_count(
+    spawn, serve, sections, provider, holding, tmp_path
+):
+    env = SECRETS | {"GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    doomed = spawn(sections + TEN_CENTS, **env)
+    provider.script(Held(costing(1), "three"), Continuing(costing(1)))
+    request = {"model": "anthropic/m", "maxTokens": 300, "background": True}
+    with holding(doomed, "red-key").start(**request) as stream:
         stream.until("delta")
         doomed.kill()
 
-    red = holding(serve(sections + TEN_CENTS, **SECRETS), "red-key")
-    assert budgets(red)[0]["reservedUsd"] == 0.03
+    red = holding(serve(sections + TEN_CENTS, **env), "red-key")
+    assert budgets(red)[0]["reservedUsd"] >= 0.03
     time.sleep(SILENCE_SECONDS)
 
-    eventually(lambda: budgets(red)[0]["reservedUsd"] == 0)
-    assert budgets(red)[0]["spentUsd"] == usage(red)[0]["costUsd"] >= 0.03
+    # The killed attempt may have written all of its 300 tokens.
+    eventually(lambda: [(x["requests"], x["costUsd"]) for x in usage(red)] == [(2, 0.04)])
+    assert budgets(red)[0]["leftUsd"] == 0.06
 
 
 def test_two_gateways_on_one_store_spend_a_budget_once(replicas, provider, holding):
