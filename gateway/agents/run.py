@@ -19,7 +19,7 @@ from gateway.agents.requests import with_context, with_tools
 from gateway.agents.run_context import AgentServices, RunContext, TripHost
 from gateway.agents.tools.base import TimeLimit, ToolError
 from gateway.auth.callers import Caller
-from gateway.billing.account import Payer
+from gateway.billing.account import BillingContext
 from gateway.config.filters import filters_named
 from gateway.model.errors import Code, GatewayError, refused
 from gateway.model.event_kinds import EventTypes, chosen_by
@@ -45,7 +45,7 @@ def start_run(
     services: AgentServices,
     request: Request,
     caller: Caller,
-    payer: Payer,
+    billing: BillingContext,
     event_types: EventTypes,
     *,
     host: Host | None = None,
@@ -61,7 +61,7 @@ def start_run(
     context = RunContext(
         services,
         caller,
-        payer,
+        billing,
         host or Host(),
         user_context=grant.context if grant else request.context,
         state=state,
@@ -192,7 +192,7 @@ class Run:
             targets,
             self._reporter.event_types,
             services.observer,
-            context.payer,
+            context.billing,
             cap,
             filters=context.filters,
             host=TripHost(context),

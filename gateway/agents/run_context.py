@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gateway.agents.tools.base import TimeLimit
 from gateway.agents.tools.registry import ToolRegistry
 from gateway.auth.callers import Caller
-from gateway.billing.account import Payer
+from gateway.billing.account import BillingContext
 from gateway.config.agents import AgentSettings
 from gateway.config.filters import FilterSettings
 from gateway.model.events import RecoveryCause
@@ -37,7 +37,7 @@ class RunContext(NamedTuple):
 
     services: AgentServices
     caller: Caller
-    payer: Payer
+    billing: BillingContext
     host: Host
     user_context: str | None
     """What the application says about its user, for the system prompt of every run."""

@@ -89,8 +89,8 @@ def counts_of(usage: Usage) -> Counts:
     return Counts(1, int("costUsd" not in usage), *counted)
 
 
-class Payer(NamedTuple):
+class BillingContext(NamedTuple):
     """Whom a stream is for."""
 
     account: BillingAccount | None = None  # None unless the gateway counts cost
-    is_page: bool = False  # it holds a token, and has no business with the operator's accounts
+    is_token: bool = False  # it holds a token, and has no business with the operator's accounts

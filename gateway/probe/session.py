@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import cast
 
 from gateway.auth.callers import LOCAL
-from gateway.billing.account import Payer
+from gateway.billing.account import BillingContext
 from gateway.config.aliases import AliasSettings
 from gateway.model.errors import GatewayError
 from gateway.model.event_kinds import KINDS
@@ -79,7 +79,7 @@ class Session:
             self._service.targets(self._model),
             frozenset(KINDS),
             Observer(),
-            Payer(),
+            BillingContext(),
             cap=None,
             recovery=Recovery("crash", [{"type": "delta", "content": text}]),
         )

@@ -8,7 +8,7 @@ from gateway.agents.run import start_run
 from gateway.auth.block_signing import restrict_blocks
 from gateway.auth.callers import Caller
 from gateway.auth.permissions import check_granted, is_agent
-from gateway.billing.account import BillingAccount, Payer
+from gateway.billing.account import BillingAccount, BillingContext
 from gateway.billing.budgets import CostEstimate
 from gateway.config.presets import Preset
 from gateway.model.errors import GatewayError
@@ -112,7 +112,7 @@ class JobBuilder:
     ) -> tuple[Job, CostEstimate | None]:
         caller, runtime, account, host, recovery = environment
         grant = caller.grant
-        payer = Payer(account, is_page=grant is not None)
+        billing = BillingContext(account, is_token=grant is not None)
         filters = filters_for(request, caller, runtime.config)
         if request.model is None:
             services = runtime.agent_services
@@ -120,7 +120,7 @@ class JobBuilder:
                 services,
                 request,
                 caller,
-                payer,
+                billing,
                 event_types,
                 host=host,
                 recovery=recovery,
@@ -138,7 +138,7 @@ class JobBuilder:
             targets,
             event_types,
             self._observer,
-            payer,
+            billing,
             cap,
             filters=filters,
             host=host,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from gateway.billing.account import Payer
+from gateway.billing.account import BillingContext
 from gateway.billing.budgets import CostEstimate, Reservation
 from gateway.model.errors import Code, GatewayError
 from gateway.model.event_kinds import EventTypes
@@ -69,7 +69,7 @@ class Completion:
         targets: Sequence[Target],
         event_types: EventTypes,
         observer: Observer,
-        payer: Payer,
+        billing: BillingContext,
         cap: int | None,
         *,
         host: Host | None = None,
@@ -85,15 +85,15 @@ class Completion:
         self._filters = filters
         self.ledger: Ledger = []
         self.lost: Ledger = (
-            lost_attempts(recovery, request, targets, payer.account) if recovery else []
+            lost_attempts(recovery, request, targets, billing.account) if recovery else []
         )
         """The attempts of the stream's earlier owners, which this process does not charge."""
         self.estimate: CostEstimate | None = None
         """What the next attempt must reserve, if it is under a budget."""
         self._request = request = request.capped(cap)
-        self._payer = payer
+        self._billing = billing
         self._meter = (
-            Meter(request, payer.account) if payer.account or request.estimate_usage else None
+            Meter(request, billing.account) if billing.account or request.estimate_usage else None
         )
         self._recoverer = Recoverer(request, event_types, observer, cap, recovery)
         self._recoverer.earlier_tokens = sum(e.usage["output"] for e in self.lost if e.usage)
@@ -234,7 +234,7 @@ class Completion:
         return self._meter.estimate(encoder.target, encoder.outgoing) if self._meter else None
 
     async def _reserve(self) -> Reservation | None:
-        account = self._payer.account
+        account = self._billing.account
         try:
             self.estimate = self._estimate_for(self._encoder)
             return await account.reserve(self.estimate) if account and self.estimate else None
@@ -260,7 +260,7 @@ class Completion:
         try:
             done = await attempt.run(emit, self._on_first_token, self._first_token_timeout())
         except GatewayError as error:
-            if self._payer.is_page:
+            if self._billing.is_token:
                 error.reason = _REASONS_FOR_TOKENS.get(error.code, error.reason)
             raise
         except asyncio.CancelledError:

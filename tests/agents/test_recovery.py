@@ -15,7 +15,7 @@ from gateway.agents.tools.function import tool_sections
 from gateway.agents.tools.registry import ToolRegistry
 from gateway.auth.block_signing import BlockSigner
 from gateway.auth.callers import LOCAL, Authenticator
-from gateway.billing.account import Payer
+from gateway.billing.account import BillingContext
 from gateway.config.loading import load_config
 from gateway.model.errors import Code, GatewayError
 from gateway.model.event_kinds import KINDS
@@ -119,7 +119,7 @@ class Stream:
             self.world.services,
             self.request,
             self.world.caller,
-            Payer(),
+            BillingContext(),
             frozenset(KINDS),
             host=owner,
             recovery=recovery if self.owner else None,

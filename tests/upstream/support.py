@@ -3,7 +3,7 @@
 import asyncio
 
 from gateway.auth.block_signing import BlockSigner
-from gateway.billing.account import Payer
+from gateway.billing.account import BillingContext
 from gateway.model.errors import GatewayError
 from gateway.model.event_kinds import KINDS
 from gateway.model.job import Recovery
@@ -20,7 +20,7 @@ def run_completion(config, model, events, checkpoints=(), host=None, cap=None, *
         router = Router(config.providers, config.models, config.limits, BlockSigner(None))
         request = Request.model_validate({"model": model, "prompt": "Hi", **fields})
         recovery = None if events is None else Recovery("crash", events, checkpoints)
-        options = frozenset(KINDS), Observer(), Payer(), cap
+        options = frozenset(KINDS), Observer(), BillingContext(), cap
         job = Completion(request, router.targets(model), *options, host=host, recovery=recovery)
         emitted = []
         try:
