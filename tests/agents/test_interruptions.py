@@ -1,5 +1,9 @@
 """A run that fails, loses its reader or is stopped."""
 
+import signal
+
+import pytest
+
 from tests.agents.support import (
     ANSWERS,
     ASKS,
@@ -10,6 +14,7 @@ from tests.agents.support import (
     assert_can_carry_on,
     results_of,
 )
+from tests.support.client import of_type
 from tests.support.provider import Held, Raw
 from tests.support.servers import eventually
 from tests.support.wires import Answer
@@ -114,9 +119,9 @@ def test_abandoning_a_run_cancels_its_tool(serve_agent, provider, tool):
     assert_can_carry_on(gateway, provider, ending)
 
 
-def test_a_drain_ends_a_run_that_is_in_a_tool(spawn, provider, tool):
+def test_a_drain_ends_a_run_that_is_in_a_tool_and_cannot_move(spawn, provider, tool):
     toml = provider.section("anthropic") + tool.section() + agent()
-    gateway = spawn(toml, GATEWAY__SERVER__DRAIN_SECONDS="0")
+    gateway = spawn(toml, GATEWAY__SERVER__DRAIN_SECONDS="0", GATEWAY__STREAMS__STORE="memory")
     provider.script(ASKS)
     tool.may_answer.clear()
 
@@ -130,3 +135,36 @@ def test_a_drain_ends_a_run_that_is_in_a_tool(spawn, provider, tool):
     gateway.process.wait(10)
     (line,) = gateway.log_lines("stream")
     assert (line["agent"], line["output_tokens"]) == ("helper", 7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("how", "cause", "idempotent"),
+    [(signal.SIGKILL, "crash", "false"), (signal.SIGTERM, "deploy", "true")],
+)
+def test_the_next_process_goes_on_with_a_run_that_was_in_a_tool(
+    spawn, provider, tool, tmp_path, how, cause, idempotent
+):
+    toml = provider.section("anthropic") + tool.section(f"idempotent = {idempotent}") + agent()
+    env = {"GATEWAY__SERVER__DRAIN_SECONDS": "0", "GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    provider.script(ASKS, ANSWERS)
+    tool.may_answer.clear()
+
+    with (first := spawn(toml, **env)).start(agent="helper") as before:
+        before.until("agent.tool.calling")
+        tool.request()
+        first.process.send_signal(how)
+        first.process.wait(60)
+    tool.may_answer.set()
+    with spawn(toml, **env).resume(before.ids[-1]) as after:
+        *events, ending = after.finish()
+
+    (result,) = results_of(ending)
+    assert (ending["finishReason"], len(provider.requests)) == ("stop", 2)
+    assert [event["cause"] for event in of_type("agent.trip.recovered", events)] == [cause]
+    if idempotent == "true":
+        assert result["content"] == "mild in Oslo"
+        assert tool.requests[0].raw == tool.requests[1].raw
+    else:
+        assert "its outcome is not known" in result["content"]
+        assert len(tool.requests) == 1
