@@ -249,3 +249,19 @@ def test_an_agents_tool_results_and_later_trips(everything, provider, chance):
     ending = json.loads(response.text.rpartition("data: ")[2])
     assert [message["content"] for message in ending["messages"]] == [redacted] * 3
     assert everything.leaks(response) == []
+
+
+def test_the_request_that_is_stored_while_it_runs_on_the_default_store(
+    serve, provider, chance, tmp_path
+):
+    config = CONFIG.replace("{url}", provider.url).replace("{store}", f"sqlite:///{tmp_path}/s.db")
+    gateway = serve(provider.sections() + config, APP_KEY=KEY)
+    gateway.headers["authorization"] = f"Bearer {KEY}"
+    provider.script(Held(Answer("Yes! It is."), "!"))
+
+    with gateway.start(model="anthropic/m", prompt=f"Question: {sentence(chance)[0]}") as stream:
+        stream.until("delta")
+        stored = b"".join((tmp_path / name).read_bytes() for name in ("s.db", "s.db-wal"))
+
+    assert b"Question: " in stored
+    assert found_in(stored) == []
