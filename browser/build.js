@@ -6,7 +6,7 @@ import { basename, join } from "node:path";
 import { build } from "esbuild";
 
 const OUTPUT = "../gateway/web/static";
-const PAGES = ["playground"];
+const PAGES = ["playground", "console"];
 
 const common = {
   bundle: true,
@@ -25,6 +25,8 @@ const libraries = await build({
   entryPoints: [
     { in: "src/client/index.js", out: "client" },
     { in: "src/client/client.d.ts", out: "client.d" },
+    { in: "src/client/follow.js", out: "follow" },
+    { in: "src/client/follow.d.ts", out: "follow.d" },
   ],
 });
 

@@ -7,7 +7,6 @@ from tests.browser.research import ResearchingProvider
 from tests.support.servers import program
 
 HELPERS = """
-    import * as client from "/client.js";
     Object.assign(window, client);
     window.gateway = new Gateway();
     window.request = { model: "fake/m", prompt: "Hi" };
@@ -22,6 +21,12 @@ HELPERS = """
         return events;
     };
 """
+
+FORGET = """() => {
+    sessionStorage.clear();
+    localStorage.clear();
+    Storage.prototype.setItem = () => {};
+}"""
 
 QUIET = [
     "--disable-gpu",
@@ -41,7 +46,9 @@ def chromium_tab():
     chromium = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_page(reduced_motion="reduce")  # with no GPU, animations cost CPU
+        # With no GPU, animations cost CPU.
+        context = browser.new_context(reduced_motion="reduce", ignore_https_errors=True)
+        yield context.new_page()
         browser.close()
 
 
@@ -81,9 +88,9 @@ def page(request, engine, cleanup):
     """It asks for `cleanup` so as to leave first: no server then waits for its connections."""
     tab = request.getfixturevalue(engine)
     yield tab
-    if tab.url != "about:blank":
+    if tab.url.startswith("http"):
         # A later server may get the same port, and the playground saves as it leaves.
-        tab.evaluate("() => { sessionStorage.clear(); Storage.prototype.setItem = () => {}; }")
+        tab.evaluate(FORGET)
     tab.goto("about:blank")
 
 
@@ -109,10 +116,21 @@ def proxy(proxy_to, gateway):
 
 
 @pytest.fixture
-def script(page, proxy):
+def open_script_page(page, proxy):
+    """Opens a page of `site` that has the client of `gateway`, and gives its `script` function."""
+
+    def open_page(site, gateway, setup=""):
+        module = f'import * as client from "{gateway}/client.js";{HELPERS}{setup}'
+        proxy.pages["/scripted"] = Reply(body=f'{BLANK}<script type="module">{module}</script>')
+        page.goto(f"{site}/scripted")
+        return lambda body, **values: page.evaluate(
+            f"async ({{ {', '.join(values)} }}) => {{ {body} }}", values
+        )
+
+    return open_page
+
+
+@pytest.fixture
+def script(open_script_page, proxy):
     """`script(body, **values)` runs an async function's body in a page behind `proxy`."""
-    proxy.pages["/scripted"] = Reply(body=f'{BLANK}<script type="module">{HELPERS}</script>')
-    page.goto(f"{proxy.url}/scripted")
-    return lambda body, **values: page.evaluate(
-        f"async ({{ {', '.join(values)} }}) => {{ {body} }}", values
-    )
+    return open_script_page(proxy.url, proxy.url)

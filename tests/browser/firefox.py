@@ -55,7 +55,8 @@ class FirefoxTab:
     def __init__(self, file):
         self._file = file
         self._receive()  # a greeting
-        self._send("NewSession", timeouts={"script": 60_000, "implicit": 20_000})
+        timeouts = {"script": 120_000, "implicit": 20_000}
+        self._send("NewSession", acceptInsecureCerts=True, timeouts=timeouts)
 
     @property
     def url(self):

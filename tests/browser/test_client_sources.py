@@ -16,7 +16,7 @@ def gateway(serve, provider):
     return serve(provider.section("anthropic", "fake", retries=1) + AGENT)
 
 
-def produce(result):
+def artifacts(result):
     """The titles of its sources, each cited span with its source's title, and its files' data."""
     titles = {source["id"]: source["title"] for source in result["sources"]}
     units = result["text"].encode("utf-16-le")
@@ -32,7 +32,7 @@ def test_run_goes_on_after_a_pause_and_gathers_every_round(script, provider):
 
     result = script("return gateway.run({ ...request, providerTools: ['web_search'] }).result")
 
-    assert produce(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [PIXEL])
+    assert artifacts(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [PIXEL])
     assert result["usage"]["providerToolUses"] == {"web_search": 2}
     paused = provider.requests[1].body["messages"][-1]
     assert (paused["role"], paused["content"][0]) == ("assistant", FIRST[0])
@@ -43,7 +43,7 @@ def test_an_agents_citations_index_the_results_text_too(script, provider):
 
     result = script("return gateway.stream({ agent: 'scout', prompt: 'Hi' }).result")
 
-    assert produce(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [PIXEL])
+    assert artifacts(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [PIXEL])
 
 
 def test_those_of_an_earlier_round_outlive_a_reload(script, page, provider):
@@ -59,7 +59,7 @@ def test_those_of_an_earlier_round_outlive_a_reload(script, page, provider):
     held.resume()
     result = script("return gateway.resume(sessionStorage.checkpoint).result")
 
-    assert produce(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [PIXEL])
+    assert artifacts(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [PIXEL])
     assert len(provider.requests) == 2
 
 
@@ -83,7 +83,7 @@ def test_a_reset_takes_back_what_the_failed_attempt_produced(script, provider, e
     second.resume()
 
     result = script("return stream.result")
-    assert produce(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [])
+    assert artifacts(result) == (["Alpha", "Beta"], [("late claim.", "Beta")], [])
 
 
 def test_after_stop_the_result_has_only_what_the_page_was_shown(script, provider):
@@ -92,9 +92,10 @@ def test_after_stop_the_result_has_only_what_the_page_was_shown(script, provider
     result, types = script("""
         const stream = gateway.stream(request);
         const parse = JSON.parse; // Stop comes in mid-read, with the rest already on its way
-        JSON.parse = (text) => (text.includes("provider-tool") && stream.stop(), parse(text));
+        const stopping = { get type() { stream.stop(); return "provider-tool"; } };
+        JSON.parse = (text) => (text.includes('"provider-tool"') ? stopping : parse(text));
         return [await stream.result, (await collect(stream)).map(({ type }) => type)];
     """)
 
-    assert (result["text"], produce(result)) == ("One", ([], [], []))
+    assert (result["text"], artifacts(result)) == ("One", ([], [], []))
     assert not {"source", "citation", "provider-tool", "file"} & set(types)

@@ -258,3 +258,25 @@ def test_an_agents_failure_reaches_the_error_handler(script, provider):
     event = script('return next(gateway.stream({ agent: "helper", prompt: "Hi" }), "error")')
 
     assert (event["type"], event["code"]) == ("agent.error", "incomplete")
+
+
+@pytest.mark.parametrize("target", [{"model": "fake/m"}, {"agent": "helper"}], ids=str)
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```"], ids=["bare", "fenced"])
+def test_a_structured_answer_is_given_field_by_field(script, provider, target, form):
+    card = {"city": "Old Lisbon", "sights": ["tram", "castle"]}
+    held = provider.script(Held(Answer(form.format(json.dumps(card))), "Old"))
+
+    partial = script(
+        """
+        const responseSchema = { type: "object" };
+        window.stream = gateway.stream({ ...target, prompt: "Hi", responseSchema });
+        return new Promise((got) =>
+            stream.on({ "*": ({ partialObject }) => partialObject?.city && got(partialObject) }));
+        """,
+        target=target,
+    )
+    held.resume()
+
+    assert partial == {"city": "Old"}
+    whole = "return (await collect(stream)).findLast((e) => e.partialObject).partialObject"
+    assert script(whole) == card

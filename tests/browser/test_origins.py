@@ -42,9 +42,9 @@ def test_the_client_works_with_a_token_and_fails_without(page, site, gateway, pr
     assert page.evaluate(ASK, {"source": source}) == "unauthorized"
     assert provider.requests == []
 
-    proxy.inject([Cut(200)] * 4)  # preflights take some of these
+    proxy.inject([Cut(200, "ends")] * 2)
     assert page.evaluate(ASK, {"source": source, "token": mint(gateway)}) == "Hello there."
-    assert "GET" in proxy.methods
+    assert set(proxy.methods) == {"POST", "GET"}  # None is a preflight.
     assert len(provider.requests) == 1
 
 

@@ -4,18 +4,21 @@ export interface GatewayOptions {
   /** Where the gateway is. By default, where client.js was loaded from. */
   url?: string | URL;
   /** A browser token, or a function that is asked for one for each generation, and after a 401. */
-  token?: string | (() => string | Promise<string>);
+  token?: string | TokenFunction;
   /** A connection that is silent for this long is replaced. Default: 4/3 of a heartbeat. */
   idleTimeoutSeconds?: number;
-  /** Failed reconnects in a row before giving up. By default it tries for five minutes. */
+  /** Failed reconnects in a row before giving up. By default it tries for over five minutes. */
   maxReconnects?: number;
 }
+
+/** Pass `signal` on to `fetch`. A failure is retried, since it is usually part of an outage. */
+export type TokenFunction = (context: { signal: AbortSignal }) => string | Promise<string>;
 
 export interface StreamOptions {
   /** Aborting it is the same as `stop()`. */
   signal?: AbortSignal;
   /** Called at each step with one string to keep, which `resume` takes after a reload. */
-  save?(checkpoint: string): void;
+  save?(checkpoint: string): void | Promise<void>;
 }
 
 export interface LoopOptions extends StreamOptions {
@@ -31,6 +34,8 @@ export type Decision = boolean | Omit<Approval, "callId">;
 export interface ResumeOptions extends LoopOptions {
   /** The request's tools again, since a checkpoint cannot hold their functions. */
   tools?: PageTool[];
+  /** The url that was attached to, again, since a checkpoint holds no credential. */
+  attach?: string | null;
 }
 
 export interface RunOptions extends LoopOptions {
@@ -83,7 +88,7 @@ export interface StreamState {
   ending?: EventOf<"done" | "error" | "agent.completed" | "agent.error">;
 }
 
-/** The last event's fields, with `usage`, `messages`, `sources` and `files` of every round. */
+/** The last event's fields, with the usage, `messages`, `sources` and `files` of every round. */
 export interface Result extends Partial<Events["done"]> {
   type: "done" | "agent.completed";
   finishReason: FinishReason;
@@ -108,9 +113,14 @@ export class GatewayError extends Error {
   provider?: string;
   attempts?: Failure["attempts"];
   usage?: Usage | null;
-  /** The turns finished before a stream failed. */
+  totalUsage?: Usage;
+  /** Whether the stream's last checkpoint is worth keeping, because `resume` may work later. */
+  resumable?: boolean;
+  /** The text of the turn that the failure cut short. */
+  text?: string;
+  /** The turns finished before a stream failed. After an absence, the last of them is `text`. */
   messages?: Message[];
-  /** What those turns produced. */
+  /** The artifacts of those turns. */
   sources?: Source[];
   files?: ModelFile[];
 }
@@ -139,6 +149,7 @@ export type ErrorCode =
   // The client's own.
   | "connection"
   | "max_rounds"
+  | "superseded"
   | "client"
   // A later gateway may have more.
   | (string & {});
@@ -158,6 +169,10 @@ export interface StreamRequest<T extends Tool = Tool> {
   providerTools?: (ProviderToolName | ProviderTool)[];
   toolChoice?: "auto" | "none" | "required" | { name: string };
   reasoning?: boolean | { effort: Effort } | { budgetTokens: number };
+  /** OpenAI's, such as `pro`. */
+  reasoningMode?: string;
+  /** OpenAI's, such as `all_turns`. */
+  reasoningContext?: string;
   maxTokens?: number;
   temperature?: number;
   topP?: number;
@@ -165,11 +180,25 @@ export interface StreamRequest<T extends Tool = Tool> {
   seed?: number;
   frequencyPenalty?: number;
   presencePenalty?: number;
+  repeatPenalty?: number;
+  logitBias?: { [token: string]: number };
   verbosity?: "low" | "medium" | "high";
   parallelToolCalls?: boolean;
   cache?: boolean | { ttlSeconds: number };
+  /** As `cache`, unless that or a marker is given. */
+  autoCache?: boolean;
+  /** The same for requests that begin alike. */
+  promptCacheKey?: string;
+  promptCacheRetention?: string;
+  promptCacheOptions?: { mode?: string; ttl?: string };
+  /** Such as `flex` or `priority`. */
+  serviceTier?: string;
   /** After a failure in mid-answer, `reset` and try again. */
   restart?: boolean;
+  /** If the provider breaks off, go on from the text so far. It pays for the input again. */
+  recover?: boolean;
+  /** Your own labels, for the gateway's log and its list of streams. No provider gets them. */
+  metadata?: { [name: string]: string };
   /** Go on with no reader, and keep the answer for a day. */
   background?: boolean;
   /** Goes on with a run that ended with `approval`. */
@@ -343,6 +372,8 @@ export interface Failure {
   retryAfterSeconds?: number;
   provider?: string;
   usage?: Usage;
+  /** The sum of every attempt, if there were several. */
+  totalUsage?: Usage;
   attempts?: { provider: string; model: string; code: string; status?: number; usage?: Usage }[];
   warnings?: Warning[];
 }
@@ -355,7 +386,32 @@ export interface ArgumentsFragment {
   partialInput: JsonObject;
 }
 
-type Artifacts = { sources?: Source[]; citations?: Citation[]; files?: ModelFile[] };
+export interface TextFragment {
+  /** With `responseSchema`: the answer so far, for display. It grows in place until a `reset`. */
+  partialObject?: any;
+}
+
+/** The text goes on after this. A call that has had arguments, but is not whole, is withdrawn. */
+export interface Recovery {
+  cause: "deploy" | "crash" | "provider";
+}
+
+/** What the endings of an answer and of an agent's run have in common. */
+export interface Completion {
+  finishReason: FinishReason;
+  usage: Usage | null;
+  /** The sum of every attempt, if there were several. */
+  totalUsage?: Usage;
+  /** With `responseSchema`: the answer, parsed and checked against the schema. */
+  object?: any;
+  /** In place of `object`, if the answer does not fit the schema. */
+  invalidObject?: { reason: string };
+  sources?: Source[];
+  citations?: Citation[];
+  files?: ModelFile[];
+  warnings?: Warning[];
+}
+
 type OfRun = { runId: string; rootRunId: string };
 type OfTrip = OfRun & { tripIndex: number };
 type OfCall = OfTrip & { callId: string; name: string };
@@ -363,7 +419,7 @@ type OfCall = OfTrip & { callId: string; name: string };
 /** The fields of each event, by its type. */
 export interface Events {
   start: { id: string };
-  delta: { content: string };
+  delta: TextFragment & { content: string };
   reasoning: { delta: string };
   "tool-args": ArgumentsFragment;
   usage: { usage: Usage };
@@ -374,12 +430,14 @@ export interface Events {
   "tool-call": ToolCall;
   /** Only with `restart`: discard this generation's content so far. */
   reset: { error: Failure };
-  done: Artifacts & {
-    finishReason: FinishReason;
-    usage: Usage | null;
+  recovered: Recovery;
+  /** Only in a stream that was started in the Messages format: a block in Claude's own form. */
+  passthrough: { block: JsonObject };
+  /** Only in a stream that was started in the Responses format: OpenAI's label for a message. */
+  phase: { phase: string };
+  done: Completion & {
     message: AssistantMessage;
     invalidToolCalls?: InvalidToolCall[];
-    warnings?: Warning[];
     responseModel?: string;
     attempts?: Failure["attempts"];
     // These three are missing after a Stop that the gateway did not confirm in time.
@@ -391,7 +449,7 @@ export interface Events {
 
   "agent.starting": OfRun & { agent: string; parentRunId?: string; callId?: string };
   "agent.trip.started": OfTrip;
-  "agent.trip.streaming": OfTrip & { delta: string };
+  "agent.trip.streaming": OfTrip & TextFragment & { delta: string };
   "agent.trip.reasoning": OfTrip & { delta: string };
   "agent.trip.usage": OfTrip & { usage: Usage };
   "agent.trip.source": OfTrip & Source;
@@ -399,24 +457,21 @@ export interface Events {
   "agent.trip.provider-tool": OfTrip & ProviderToolUse;
   "agent.trip.file": OfTrip & ModelFile;
   "agent.trip.reset": OfTrip & { error: Failure };
+  "agent.trip.recovered": OfTrip & Recovery;
   "agent.trip.completed": OfTrip & { finishReason: FinishReason; usage: Usage | null };
   "agent.tool.streaming": OfTrip & ArgumentsFragment;
   "agent.tool.calling": OfCall & { input: JsonObject };
   "agent.tool.approval": OfCall & { input: JsonObject };
   "agent.tool.called": OfCall & { output: string };
   "agent.tool.failed": OfCall & { error: string };
-  "agent.completed": OfRun &
-    Artifacts & {
-      finishReason: FinishReason;
-      usage: Usage | null;
-      messages: Message[];
-      warnings?: Warning[];
-    };
+  "agent.completed": OfRun & Completion & { messages: Message[] };
   "agent.error": OfRun & Failure & { messages: Message[] };
 
   // The client's own.
   reconnecting: { attempt: number; reason: string };
   reconnected: {};
+  /** From `resume`, once the checkpoint is known to be this user's: the turns finished before. */
+  resumed: { messages: Message[] };
   "tool-result": {
     callId: string;
     name: string;

@@ -1,5 +1,6 @@
 // The one kind of error that a page gets.
 
+/** A failure of the gateway, of the network or of the page's own code. See client.d.ts. */
 export class GatewayError extends Error {
   static {
     this.prototype.name = "GatewayError";
@@ -11,11 +12,16 @@ export class GatewayError extends Error {
   }
 }
 
+/** An error that trying again would not cure. */
+export function finalError(code, message) {
+  return new GatewayError({ code, message, retryable: false });
+}
+
 export function connectionError(message, cause) {
   return new GatewayError({ code: "connection", message, retryable: true }, { cause });
 }
 
-/** For a `catch` of the browser's own errors, which say no more than "Failed to fetch". */
+/** Makes a `catch` handler for the browser's own errors, which say only "Failed to fetch". */
 export function failAs(message) {
   return (error) => {
     throw error instanceof GatewayError ? error : connectionError(message, error);
@@ -24,4 +30,10 @@ export function failAs(message) {
 
 export function messageOf(error) {
   return String(error?.message ?? error);
+}
+
+/** Describes anything that was thrown as an `error` event. The page's own errors are `client`. */
+export function errorEvent(error) {
+  const fields = error instanceof GatewayError ? error : { code: "client", retryable: false };
+  return { type: "error", ...fields, message: messageOf(error) };
 }

@@ -1,10 +1,18 @@
-// One generation, read over as many connections as it takes, and stopped however the network is.
+// One generation, read over as many connections as it takes, and stopped whatever the network does.
+//
+// It reaches the gateway through a transport, which has:
+//
+// - `prepare(signal)`, which gets whatever the first request needs, such as a token;
+// - `start(query, signal)` and `resume(id, lastEventId, signal)`, which open the stream. They resolve
+//   to `{id, reads}`, where `reads` yields a list of records whenever anything arrives. A record is
+//   `{id, event}`, or `{}` for a heartbeat;
+// - `stop(id, signal)`;
+// - `uploadSeconds`, the time that a slow link needs to send the request.
 
-import { connect } from "./connection.js";
 import { connectionError } from "./errors.js";
-import { Backoff, secondsSince } from "./timings.js";
+import { Retrier } from "./retrier.js";
 import { Transcript } from "./transcript.js";
-import { aborted, within } from "./waiting.js";
+import { aborted, onWake, secondsSince, within } from "./waiting.js";
 
 const ENDINGS = new Set(["done", "error", "agent.completed", "agent.error"]);
 const CONTENT = new Set([
@@ -25,195 +33,162 @@ const CONTENT = new Set([
   "agent.tool.streaming",
 ]);
 
-// The gateway knows a repeated POST only while it keeps the stream, so repeats are soon or never.
-const REPEAT_WINDOW_SECONDS = 60;
-
 // After Stop, the gateway's own ending is worth a moment: it has the usage and the signed turns.
 const STOP_TIMEOUT_SECONDS = 0.5;
 
+export function randomId() {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+/** Starts or finds one stream of the gateway's, and reads it to its ending. */
 export class Generation {
+  #transport;
+  #settings;
   #ticket;
-  #body;
-  #context;
-  #backoff;
+  #host;
+  #retrier;
   #transcript = new Transcript();
-  #leaving = new AbortController(); // of the reading, which may outlast Stop to learn the id
-  #identified = new AbortController(); // once the gateway can be told to stop
-  #postsOut = 0; // how many may have reached the gateway
+  #leaving = new AbortController(); // The reading may outlast Stop, to learn the id.
+  #identified = new AbortController(); // It is aborted once the gateway can be told to stop.
+  #startsSent = 0;
+  #silentConnections = 0;
   #lastEventId;
   #isConnected = false;
-  #isReconnecting = false;
   #hasWithheld = false;
   #hasEnded = false;
 
   /**
-   * `ticket` is how to find the generation again: its `id`, or until that is known, the `key` and
-   * `sentAt` of its POST. It is filled in here, and `context.save` is called at each change.
+   * `ticket` is how to find the generation again: its `id`, or until that is known, the idempotency
+   * `key` of its request and the time `sentAt`. `host` has the `signal` for Stop, `emit(event)`,
+   * `issueTicket()`, which fills in the key and the time, and `onId()`.
    */
-  constructor(ticket, request, context) {
+  constructor(transport, settings, ticket, host) {
+    this.#transport = transport;
+    this.#settings = settings;
     this.#ticket = ticket;
-    this.#body = JSON.stringify(request);
-    this.#context = context;
-    this.#backoff = new Backoff(context.timings, context.maxReconnects);
-    if (ticket.key) this.#postsOut++; // before a reload
+    this.#host = host;
+    this.#retrier = new Retrier(settings, this.#leaving.signal, (event) => this.#emit(event));
+    if (ticket.key) this.#startsSent++; // An earlier page may have sent it.
   }
 
   /** Emits every event, and returns the last. */
   async read() {
     const following = this.#follow();
     const ending =
-      (await Promise.race([following, aborted(this.#context.signal)])) ??
+      (await Promise.race([following, aborted(this.#host.signal)])) ??
       (await this.#stop(following.catch(() => null)));
     this.#hasEnded = true;
-    this.#context.emit(ending);
+    this.#host.emit(ending);
     return ending;
   }
 
   async #follow() {
-    const { http, signal, save } = this.#context;
-    await http.refreshToken();
-    if (this.#ticket.id) this.#identified.abort();
-    else if (!this.#ticket.key) {
-      if (signal.aborted) return null;
-      const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-      Object.assign(this.#ticket, { key, sentAt: Date.now() });
-      save();
-    }
-    for (;;) {
-      try {
-        return await this.#listen();
-      } catch (error) {
-        const isRefusal = !this.#ticket.id && error.code !== "connection"; // for the page to retry
-        if (isRefusal || !error.retryable || this.#leaving.signal.aborted) throw error;
-        this.#backoff.failed(error);
-        this.#announce(error.message);
-        await this.#backoff.wait(this.#leaving.signal);
-        if (!this.#ticket.id && this.#isTooLateToPost) throw error;
-      }
-    }
-  }
-
-  async #listen() {
-    const { timings } = this.#context;
-    const connection = await (this.#ticket.id ? this.#resume() : this.#start());
-    const { headers } = connection.response;
-    timings.learn(headers);
-    // So that Stop and resume work before the first event. A proxy may hide the header.
-    this.#identify(headers.get("location")?.split("/").pop());
-    this.#backoff.connected();
-    if (this.#isReconnecting) this.#emit({ type: "reconnected" });
-    this.#isReconnecting = false;
-    this.#isConnected = true;
-    const onRecord = (id, event) => this.#receive(id, event);
-    return connection
-      .read(onRecord, () => this.#backoff.heard())
-      .finally(() => (this.#isConnected = false));
-  }
-
-  #start() {
-    const { timings } = this.#context;
-    return connect((signal) => this.#post(signal), {
-      timings,
-      signal: this.#leaving.signal,
-      headStart: timings.silence, // a large request takes a while to upload
-      onSlow: () => this.#isReconnecting || this.#announce("the request has had no answer"),
-    });
-  }
-
-  /** With the ticket's key, a repeat finds the stream that an earlier POST started. */
-  async #post(signal) {
-    if (this.#isTooLateToPost) {
-      throw connectionError("the request got no answer, and it is too late to repeat it safely");
-    }
-    const headers = { "content-type": "application/json", "idempotency-key": this.#ticket.key };
-    const options = { method: "POST", headers, body: this.#body, signal };
-    const wasOffline = globalThis.navigator?.onLine === false;
-    this.#postsOut++;
+    const ticket = this.#ticket;
+    await this.#retrier.request((signal) => this.#transport.prepare(signal));
+    if (ticket.id) this.#identified.abort();
+    else if (!ticket.key && !this.#host.signal.aborted) await this.#host.issueTicket();
+    // Whether to repeat a request that the gateway has refused is for the page to decide.
+    const isRefusal = (error) => !ticket.id && error.code !== "connection";
     try {
-      return await this.#context.http.openStream("/v1/stream", options);
+      return await this.#retrier.repeat(() => this.#connect(), isRefusal);
     } catch (error) {
-      if (wasOffline) this.#postsOut--;
+      // An invalid request has started nothing, however often it was sent.
+      const isCertain = this.#startsSent === 1 || error.code === "invalid_request";
+      if (isRefusal(error) && isCertain) delete ticket.key;
       throw error;
     }
   }
 
-  get #isTooLateToPost() {
-    return secondsSince(this.#ticket.sentAt) > REPEAT_WINDOW_SECONDS;
+  async #connect() {
+    const { id } = this.#ticket;
+    const attempt = await (id
+      ? this.#retrier.race((signal) => this.#transport.resume(id, this.#lastEventId, signal))
+      : this.#retrier.race((signal) => this.#start(signal), this.#transport.uploadSeconds));
+    this.#identify(attempt.result.id);
+    this.#retrier.connected();
+    this.#isConnected = true;
+    const stopListening = onWake((event) => this.#checkAfterWaking(attempt, event));
+    try {
+      return await this.#readFrom(attempt);
+    } finally {
+      this.#isConnected = false;
+      stopListening();
+      attempt.close();
+    }
   }
 
-  #resume() {
-    const { http, timings } = this.#context;
-    const headers = this.#lastEventId ? { "last-event-id": this.#lastEventId } : {};
-    const get = (signal) => http.openStream(this.#path, { headers, signal });
-    return connect(get, { timings, signal: this.#leaving.signal, headStart: timings.pace });
+  /**
+   * Sends the request. With the ticket's key, a repeat finds the stream that an earlier one started.
+   * The gateway starts nothing for a repeat that is so old that it could have forgotten the stream,
+   * so after Stop a repeat claims to be that old.
+   */
+  #start(signal) {
+    const { key, sentAt } = this.#ticket;
+    const age = this.#host.signal.aborted ? Number.MAX_SAFE_INTEGER : secondsSince(sentAt);
+    const repeatAfter = this.#startsSent++ > 0 ? Math.max(Math.ceil(age), 0) : undefined;
+    return this.#transport.start({ idempotencyKey: key, repeatAfter }, signal);
   }
 
-  get #path() {
-    return `/v1/streams/${this.#ticket.id}`;
+  async #readFrom(attempt) {
+    // An EventSource shows nothing of a large event until all of it has come. So each connection
+    // that gives nothing makes the next wait longer.
+    const extraSeconds = this.#settings.timings.silence * this.#silentConnections++;
+    attempt.expectWithin(this.#settings.timings.silence + extraSeconds);
+    for await (const records of attempt.result.reads) {
+      this.#silentConnections = 0;
+      attempt.expectWithin(this.#settings.timings.silence);
+      if (records.length > 0) this.#retrier.heard();
+      for (const { id, event } of records) {
+        if (!event) continue;
+        this.#lastEventId = id;
+        if (event.type === "start") this.#identify(event.id);
+        if (ENDINGS.has(event.type)) return event;
+        this.#emit(event);
+      }
+    }
+    throw connectionError("the response ended before the stream did");
+  }
+
+  /** A connection rarely outlives a change of network, and a hidden tab's watchdog runs late. */
+  #checkAfterWaking(attempt, { type }) {
+    if (type === "online") attempt.close("the network changed");
+    else if (secondsSince(attempt.heardAt) > this.#settings.timings.heartbeat) {
+      attempt.close("nothing came while the tab was hidden");
+    }
   }
 
   #identify(id) {
     if (!id || this.#ticket.id) return;
     this.#ticket.id = id;
-    this.#context.save();
+    this.#host.onId?.();
     this.#identified.abort();
-  }
-
-  /** Returns the event if it is the ending. */
-  #receive(id, event) {
-    this.#lastEventId = id;
-    this.#backoff.heard();
-    if (event.type === "start") this.#identify(event.id);
-    if (ENDINGS.has(event.type)) return event;
-    this.#emit(event);
-  }
-
-  #announce(reason) {
-    this.#isReconnecting = true;
-    this.#emit({ type: "reconnecting", attempt: this.#backoff.attempt || 1, reason });
   }
 
   #emit(event) {
     if (this.#hasEnded) return;
-    if (this.#context.signal.aborted && CONTENT.has(event.type)) {
+    if (this.#host.signal.aborted && CONTENT.has(event.type)) {
       this.#hasWithheld = true;
     } else {
       this.#transcript.add(event);
-      this.#context.emit(event);
+      this.#host.emit(event);
     }
   }
 
-  /** Gives the page its ending, and leaves telling the gateway to go on behind it. */
+  /** Gives the page its ending, and goes on telling the gateway in the background. */
   async #stop(following) {
-    // A repeat would learn the id of a generation that has started, but start one that has not.
-    if (!this.#ticket.id && this.#postsOut === 0) this.#leaving.abort();
+    if (!this.#ticket.id && this.#startsSent === 0) this.#leaving.abort();
     const identified = Promise.race([aborted(this.#identified.signal), following]);
     // If this fails, the page has had its ending, and the gateway abandons what nobody reads.
     identified.then(() => this.#ticket.id && this.#cancel()).catch(() => {});
     const ending = this.#isConnected && (await within(STOP_TIMEOUT_SECONDS, following));
-    // Over HTTP/1.1, six streams take all of a browser's connections, and the DELETE needs one.
+    // Over HTTP/1.1, six streams take all of a browser's connections, and the Stop needs one.
     identified.then(() => this.#leaving.abort());
     if (!ending) return this.#transcript.stopped();
     return this.#hasWithheld ? this.#transcript.trim(ending) : ending;
   }
 
-  async #cancel() {
-    const { http, timings, maxReconnects } = this.#context;
-    const backoff = new Backoff(timings, maxReconnects);
-    const never = new AbortController().signal;
-    // With `keepalive`, it is still sent if the user goes on to close the tab.
-    const send = (signal) => http.send(this.#path, { method: "DELETE", keepalive: true, signal });
-    for (;;) {
-      try {
-        const connection = await connect(send, { timings, signal: never, headStart: timings.pace });
-        connection.close();
-        if (connection.response.status === 204) return;
-        throw connectionError("something other than the gateway answered Stop");
-      } catch (error) {
-        if (!error.retryable) throw error;
-        backoff.failed(error);
-        await backoff.wait(never);
-      }
-    }
+  #cancel() {
+    const send = (signal) => this.#transport.stop(this.#ticket.id, signal);
+    return new Retrier(this.#settings).request(send);
   }
 }

@@ -1,62 +1,65 @@
-// Requests to the gateway, and the token that they carry.
+// One HTTP request to the gateway.
 
-import { connectionError, failAs, GatewayError } from "./errors.js";
-import { within } from "./waiting.js";
+import { connectionError, failAs, finalError, GatewayError } from "./errors.js";
 
-const TOKEN_TIMEOUT_SECONDS = 5;
-
-export class Http {
-  #base;
-  #source;
-  #token;
-
-  /** `source` is a token, or the page's function that gives one. */
-  constructor(base, source) {
-    this.#base = base;
-    this.#source = source;
+/**
+ * Sends a request, and resolves to its response if that is a success. Throws a `GatewayError`.
+ *
+ * On another origin the method goes in the query and the token on the body's first line, so that
+ * the browser sends no preflight. Chromium does not close a preflight when its request is aborted,
+ * and six that hang in a stall would leave the page with no connection to the gateway.
+ */
+export async function send(address, { method = "GET", query = {}, token, body, ...options }) {
+  const url = withQuery(address, query);
+  let init;
+  if (globalThis.location && url.origin !== globalThis.origin) {
+    url.searchParams.set("_method", method);
+    init = { method: "POST", body: `${token ?? ""}\n${body ?? ""}` };
+  } else {
+    const headers = {
+      ...(token && { authorization: `Bearer ${token}` }),
+      ...(body && { "content-type": "application/json" }),
+    };
+    init = { method, headers, body };
   }
+  return fetchOk(new Request(url, { ...init, ...options, cache: "no-store" }));
+}
 
-  /** In an outage the page's function fails too, so an earlier token is better than none. */
-  async refreshToken() {
-    const earlier = this.#token;
-    const asking = this.#askForToken();
-    if (earlier)
-      this.#token =
-        (await within(
-          TOKEN_TIMEOUT_SECONDS,
-          asking.catch(() => {}),
-        )) ?? earlier;
-    else this.#token = await asking;
-  }
+/** Asks the gateway to stop the stream at `address`. */
+export async function sendStop(address, token, signal) {
+  // With `keepalive`, it is still sent if the user goes on to close the tab.
+  const response = await send(address, { method: "DELETE", token, signal, keepalive: true });
+  if (response.status !== 204) throw notTheGateway(response);
+}
 
-  /** A successful response. Anything else throws a `GatewayError`. */
-  async send(path, options = {}) {
-    const token = this.#token;
-    try {
-      return await fetchOk(this.#base + path, token, options);
-    } catch (error) {
-      if (error.code !== "unauthorized") throw error;
-      this.#token = await this.#askForToken();
-      if (this.#token === token) throw error;
-      return fetchOk(this.#base + path, this.#token, options);
-    }
+export async function fetchOk(request) {
+  const response = await fetch(request).catch(
+    failAs("cannot reach the gateway, or this page's origin is not in its server.cors_origins"),
+  );
+  if (response.ok) return response;
+  const refusal = (await response.json().catch(() => null))?.error;
+  if (typeof refusal?.retryable === "boolean") throw new GatewayError(refusal);
+  const { status } = response;
+  if (request.method === "HEAD" && (status === 401 || status === 403)) {
+    const code = status === 401 ? "unauthorized" : "forbidden";
+    throw finalError(code, "the gateway does not accept this token for this stream");
   }
+  const retryable = status >= 500 || status === 408 || status === 429;
+  throw Object.assign(notTheGateway(response), { retryable });
+}
 
-  async openStream(path, options) {
-    const response = await this.send(path, options);
-    if (response.headers.get("content-type")?.startsWith("text/event-stream")) return response;
-    throw connectionError(notTheGateway(response)); // such as a network's sign-in page
-  }
+/** The error for an answer from a proxy, or from a network's sign-in page. */
+export function notTheGateway({ status }) {
+  return connectionError(`something other than the gateway answered with HTTP ${status}`);
+}
 
-  async json(path) {
-    await this.refreshToken();
-    return (await this.send(path)).json();
+/** The address as a URL, with those of the parameters that have a value. */
+export function withQuery(address, parameters) {
+  const url = new URL(address, globalThis.location?.href);
+  for (const [name, value] of Object.entries(parameters)) {
+    if (value !== undefined) url.searchParams.set(name, value);
   }
-
-  async #askForToken() {
-    const source = this.#source;
-    return typeof source === "function" ? source() : source;
-  }
+  return url;
 }
 
 /** Takes only the id and the capability from a URL, so that no token goes to another host. */
@@ -65,25 +68,4 @@ export function parseAddress(idOrUrl) {
   const id = path.split("/").pop();
   if (!idOrUrl || !/^[\w-][\w.-]*$/.test(id)) throw new Error("expected a stream's id or url");
   return { id, capability: new URLSearchParams(query).get("token") };
-}
-
-async function fetchOk(url, token, options) {
-  const headers = { ...options.headers, ...(token && { authorization: `Bearer ${token}` }) };
-  const request = new Request(url, { ...options, headers, cache: "no-store" });
-  const response = await fetch(request).catch(
-    failAs("cannot reach the gateway, or this page's origin is not in its server.cors_origins"),
-  );
-  if (response.ok) return response;
-  const refusal = (await response.json().catch(() => null))?.error;
-  if (typeof refusal?.retryable === "boolean") throw new GatewayError(refusal);
-  const { status } = response;
-  throw new GatewayError({
-    code: "connection",
-    message: notTheGateway(response),
-    retryable: status >= 500 || status === 408 || status === 429,
-  });
-}
-
-function notTheGateway({ status }) {
-  return `something other than the gateway answered with HTTP ${status}`;
 }

@@ -1,16 +1,18 @@
 // The gateway's browser client. Its types and their documentation are in client.d.ts.
 //
 // A Gateway makes Streams. A Stream runs a Loop of one or more Generations, and each of those is
-// read over as many Connections as it takes.
+// read over as many connections as it takes.
 
+import { Api } from "./api.js";
+import { newProgress, parseCheckpoint } from "./checkpoint.js";
 import { GatewayError } from "./errors.js";
-import { Http, parseAddress } from "./http.js";
-import { newProgress, parseCheckpoint } from "./loop.js";
+import { parseAddress } from "./http.js";
 import { Stream } from "./stream.js";
 import { Timings } from "./timings.js";
 
 export { GatewayError };
 
+/** The client of one gateway. */
 export class Gateway {
   #settings;
 
@@ -44,17 +46,26 @@ export class Gateway {
     return new Stream(this.#settings, begin, { ...options, tools: request.tools });
   }
 
-  resume(checkpoint, options = {}) {
-    return new Stream(this.#settings, () => parseCheckpoint(checkpoint), options);
+  resume(checkpoint, { attach = undefined, ...options } = {}) {
+    const begin = () => {
+      const progress = parseCheckpoint(checkpoint);
+      const address = attach && parseAddress(attach);
+      if (address && address.id === progress.ticket.id) Object.assign(progress.ticket, address);
+      return progress;
+    };
+    return new Stream(this.#settings, begin, { ...options, isResumed: true });
   }
 
   async state(idOrUrl) {
     const { id, capability } = parseAddress(idOrUrl);
-    const { base, token } = this.#settings;
-    return new Http(base, capability ?? token).json(`/v1/streams/${id}/state`);
+    return this.#get(`/v1/streams/${id}/state`, capability);
   }
 
   async models() {
-    return new Http(this.#settings.base, this.#settings.token).json("/v1/models");
+    return this.#get("/v1/models");
+  }
+
+  #get(path, capability) {
+    return Api.get(this.#settings.base, capability ?? this.#settings.token, path);
   }
 }

@@ -3,41 +3,24 @@
 // All that the loop knows is in `progress`, which is plain JSON and is saved at each step. A loop
 // that is resumed from it is therefore no different from one that never paused.
 
-import { GatewayError, messageOf } from "./errors.js";
-import { addArtifacts, noArtifacts } from "./artifacts.js";
-import { addUsage, turnsOf } from "./transcript.js";
-import { aborted } from "./waiting.js";
+import { addArtifacts, textLength } from "./artifacts.js";
+import { finalError, messageOf } from "./errors.js";
+import { addUsage, Transcript, turnsOf } from "./transcript.js";
+import { aborted, onHide } from "./waiting.js";
 
-const CHECKPOINT_VERSION = 1;
+const NOT_RUN = "not run: the loop ended first";
+const RESETS = new Set(["reset", "agent.trip.reset"]);
 
-/** Without `maxRounds` there is one round, and no tool is run. */
-export function newProgress({ request = null, ticket = {}, maxRounds = null }) {
-  return {
-    version: CHECKPOINT_VERSION,
-    request: JSON.parse(JSON.stringify(request)), // the page may go on to change its own
-    maxRounds,
-    round: 1,
-    messages: [], // the turns finished so far
-    usage: null,
-    produce: noArtifacts(),
-    approvals: [], // what this round's request answers
-    ticket, // this round's generation
-    interlude: null, // once that has ended: what it waits for, and the answers so far
-  };
-}
-
-export function parseCheckpoint(checkpoint) {
-  if (String(checkpoint).startsWith(`{"version":${CHECKPOINT_VERSION},`))
-    return JSON.parse(checkpoint);
-  throw new Error("resume takes the string that `save` was given, unchanged");
-}
-
+/** Runs generations and the page's tools in turn, until the model has answered. */
 export class Loop {
   #progress;
   #page;
   #stream;
 
-  /** `page` has `tools` and `approve`. `stream` has `signal`, `emit`, `save` and `generate`. */
+  /**
+   * `page` has `tools` and `approve`. `stream` has the `signal` for Stop, `emit`, `generate`, and
+   * `checkpoints` if the run is saved.
+   */
   constructor(progress, page, stream) {
     this.#progress = progress;
     this.#page = page;
@@ -46,13 +29,22 @@ export class Loop {
 
   /** Returns the last round's ending. */
   async run() {
+    try {
+      return await this.#runRounds();
+    } catch (error) {
+      this.#closeCalls();
+      throw error;
+    }
+  }
+
+  async #runRounds() {
     const progress = this.#progress;
     for (;;) {
       progress.interlude ??= await this.#generate();
       const { ending } = progress.interlude;
       if (progress.maxRounds === null) return ending;
       if (ending.finishReason === "approval" && !this.#page.approve) {
-        await this.#answerCalls(); // the page's own, so that only the approvals are left to add
+        await this.#answerCalls(); // After the page's own calls, only the approvals are left to add.
         return ending;
       }
       if (!this.#wantsAnother(ending)) {
@@ -60,8 +52,7 @@ export class Loop {
         return ending;
       }
       this.#checkRounds();
-      this.#stream.save();
-      await null; // the page handles this round's events, and saves, before any tool acts
+      await this.#save(); // The page handles this round's events, and saves, before any tool acts.
       await this.#answerCalls();
       const { approvals } = progress.interlude;
       Object.assign(progress, {
@@ -75,21 +66,86 @@ export class Loop {
 
   async #generate() {
     const progress = this.#progress;
-    const asked = [];
-    const note = (event) => event.type === "agent.tool.approval" && asked.push(event);
     const request = progress.round === 1 ? progress.request : continued(progress);
-    this.#stream.save();
+    const transcript = new Transcript();
+    const asked = [];
+    this.#save();
+    // If the page stays away for too long, the checkpoint is all that is left of the text.
+    const stopListening = onHide(() => this.#noteShown(transcript) && this.#save());
     try {
-      const ending = await this.#stream.generate(progress.ticket, request, note);
-      progress.messages.push(...turnsOf(ending));
-      progress.usage = addUsage(progress.usage, ending.usage);
-      progress.produce = addArtifacts(progress.produce, ending, turnsOf(ending));
-      const { files, ...rest } = ending; // a checkpoint need not hold them twice
+      const ending = await this.#stream.generate(request, progress.ticket, {
+        issueTicket: () => this.#issueTicket(),
+        onId: () => this.#save(),
+        onEvent: (event) => {
+          transcript.add(event);
+          if (event.type === "agent.tool.approval") asked.push(event);
+          if (RESETS.has(event.type)) progress.shown = { turns: [], text: "" };
+        },
+      });
+      this.#addEnding(ending, transcript);
+      const { files, ...rest } = ending; // A checkpoint need not hold them twice.
       return { ending: rest, asked, results: [], approvals: [] };
     } catch (error) {
-      this.#closeCalls();
+      if (this.#noteShown(transcript)) await this.#save();
+      this.#keepShown();
       throw error;
+    } finally {
+      stopListening();
     }
+  }
+
+  /** Every copy of a run gives a round the same key, so the gateway answers it only once. */
+  async #issueTicket() {
+    const { id, round, ticket } = this.#progress;
+    await this.#claim();
+    if (this.#stream.signal.aborted) return;
+    Object.assign(ticket, { key: `${id}-${round}`, sentAt: Date.now() });
+    await this.#saveStep();
+  }
+
+  #addEnding(ending, transcript) {
+    const progress = this.#progress;
+    const { usage, totalUsage } = ending;
+    progress.messages.push(...turnsOf(ending));
+    progress.artifacts = addArtifacts(progress.artifacts, ending, turnsOf(ending));
+    if (totalUsage || progress.totalUsage) {
+      progress.totalUsage = addUsage(progress.totalUsage ?? progress.usage, totalUsage ?? usage);
+    }
+    progress.usage = addUsage(progress.usage, usage);
+    progress.shown = { turns: [], text: ending.code ? transcript.unfinishedText : "" };
+    if (ending.code === "invalid_request") progress.approvals = []; // They were not accepted.
+    if (ending.code === "abandoned") this.#keepShown();
+  }
+
+  /** Notes what the page has had of this round, unless it had more before a reload. */
+  #noteShown({ turns, unfinishedText: text }) {
+    const size = (shown) => shown.turns.length + textLength(shown.turns) + shown.text.length;
+    const isMore = size({ turns, text }) > size(this.#progress.shown);
+    if (isMore) this.#progress.shown = { turns, text };
+    return isMore;
+  }
+
+  /** Adds a round that an absence has cut short to the history, so that the page can go on. */
+  #keepShown() {
+    const { messages, shown } = this.#progress;
+    messages.push(...shown.turns);
+    if (shown.text) messages.push({ role: "assistant", content: shown.text });
+  }
+
+  async #claim() {
+    const { checkpoints, signal } = this.#stream;
+    if (checkpoints && !signal.aborted) await Promise.race([checkpoints.claim(), aborted(signal)]);
+  }
+
+  async #save() {
+    const { checkpoints, signal } = this.#stream;
+    if (checkpoints && !signal.aborted) await Promise.race([checkpoints.save(), aborted(signal)]);
+  }
+
+  /** Saves after something that must not be done twice. */
+  #saveStep() {
+    this.#progress.step++;
+    return this.#save();
   }
 
   #wantsAnother({ finishReason }) {
@@ -99,10 +155,9 @@ export class Loop {
 
   #checkRounds() {
     const { round, maxRounds } = this.#progress;
-    if (round < maxRounds || this.#stream.signal.aborted) return; // Stop is no failure
-    this.#closeCalls();
+    if (round < maxRounds || this.#stream.signal.aborted) return; // Stop is no failure.
     const message = `the model still wanted to go on after ${round} rounds; raise maxRounds`;
-    throw new GatewayError({ code: "max_rounds", message, retryable: false });
+    throw finalError("max_rounds", message);
   }
 
   #openCalls() {
@@ -114,33 +169,33 @@ export class Loop {
     return [...calls.values()];
   }
 
-  /** Every call gets a result, run or not, so that `messages` can always be sent back. */
+  /** Gives every call a result, run or not, so that `messages` can always be sent back. */
   #closeCalls() {
-    const { messages, approvals, ticket } = this.#progress;
+    const { messages, approvals, ticket, interlude } = this.#progress;
     for (const call of this.#openCalls()) {
+      const result = interlude?.results.find(({ callId }) => callId === call.id);
       const mayHaveRun = ticket.key && approvals.some((a) => a.callId === call.id && a.approved);
-      const content = mayHaveRun
-        ? "approved, but its result never came"
-        : "not run: the loop ended first";
-      messages.push(this.#report(call, { content, isError: true }));
+      const content = mayHaveRun ? "approved, but its result never came" : NOT_RUN;
+      messages.push(result ?? this.#report(call, { content, isError: true }));
     }
   }
 
-  /** The calls run together, and their results join the history in the order of the calls. */
+  /** Runs the calls together. Their results join the history in the order of the calls. */
   async #answerCalls() {
+    await this.#claim();
     const { messages, interlude } = this.#progress;
     const { asked, results, approvals } = interlude;
     const find = (list, call) => list.find(({ callId }) => callId === call.id);
     const calls = this.#openCalls().filter((call) => !find(asked, call));
     const running = calls.map(async (call) => {
-      if (find(results, call)) return; // before a reload
+      if (find(results, call)) return; // It ran before a reload.
       results.push(this.#report(call, await this.#runTool(call)));
-      this.#stream.save();
+      await this.#saveStep();
     });
     const deciding = (this.#page.approve ? asked : []).map(async (question) => {
       if (find(approvals, { id: question.callId })) return;
       approvals.push(await this.#decide(question));
-      this.#stream.save();
+      await this.#saveStep();
     });
     await Promise.all([...running, ...deciding]);
     messages.push(...calls.map((call) => find(results, call)));
@@ -149,7 +204,7 @@ export class Loop {
   async #runTool({ id, name, input }) {
     const { signal } = this.#stream;
     try {
-      if (signal.aborted) throw new Error("not run: the loop ended first");
+      if (signal.aborted) throw new Error(NOT_RUN);
       const tool = this.#page.tools?.find((tool) => tool.name === name);
       if (!tool?.run) throw new Error(`this page has no tool named ${name} to run`);
       // A copy, since the call goes back to the provider as it came.
@@ -162,7 +217,7 @@ export class Loop {
     }
   }
 
-  /** Anything but a clear yes is a denial, a throw included. */
+  /** Asks the page about a call. Anything but a clear yes is a denial, a throw included. */
   async #decide({ callId, name, input }) {
     const { signal } = this.#stream;
     try {
@@ -186,6 +241,7 @@ export class Loop {
   }
 }
 
+/** The request for a round after the first. */
 function continued({ request, messages: turns, approvals }) {
   const { prompt, messages, toolChoice, approvals: answered, ...rest } = request;
   // With `attach` the first request is never sent, and may have earlier turns beside its prompt.

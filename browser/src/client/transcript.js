@@ -3,6 +3,7 @@
 
 import { shifted, textLength } from "./artifacts.js";
 
+/** Follows a generation's events, and can make an ending from them. */
 export class Transcript {
   text = ""; // of the latest turn
   #isWriting = false;
@@ -19,9 +20,9 @@ export class Transcript {
     return this.#finished.filter((turn) => turn.role === "tool" || turn.content || turn.toolCalls);
   }
 
-  /** The turn that is being written, as a list of one or none. */
-  get unfinished() {
-    return this.#isWriting && this.text ? [{ role: "assistant", content: this.text }] : [];
+  /** The text of the turn that is being written, if one is. */
+  get unfinishedText() {
+    return this.#isWriting ? this.text : "";
   }
 
   add(event) {
@@ -79,7 +80,7 @@ export class Transcript {
     const usage = [...this.#usages.values()].reduce(addUsage, null);
     const fields = { finishReason: "cancelled", usage, ...this.#artifactLists() };
     if (!this.#run) return { type: "done", ...fields, message: this.#partialMessage() };
-    const messages = [...this.turns, ...this.unfinished];
+    const messages = [...this.turns, ...(this.unfinishedText ? [this.#partialMessage()] : [])];
     return { type: "agent.completed", ...this.#run, ...fields, messages };
   }
 
@@ -153,6 +154,7 @@ export function turnsOf({ type, message, messages = [] }) {
   return message.content || message.toolCalls || message.blocks ? [message] : [];
 }
 
+/** Adds two counts of usage, either of which may be null. */
 export function addUsage(sum, usage) {
   if (!usage) return sum;
   const added = Object.entries(usage).map(([kind, count]) => [kind, addCount(sum?.[kind], count)]);

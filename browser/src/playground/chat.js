@@ -1,12 +1,16 @@
 // The conversation: it sends messages, follows their answers, and carries on after a reload.
 
-import { $ } from "./dom.js";
-import { ExchangeView } from "./exchange-view.js";
+import { AnswerView } from "../answer/answer-view.js";
+import { $, button } from "../page/dom.js";
 import { conclude, forgetReplayed, historyOf, newExchange, record, rewind } from "./exchange.js";
 import { FILE_TOOL } from "./file-tool.js";
 import { clearEvents, listEvent } from "./inspector.js";
 import { clearExchanges, loadExchanges, saveExchange } from "./storage.js";
 
+const GO_ON = "Go on from where you stopped.";
+const CLIENT_STATES = new Set(["reconnected", "resumed"]);
+
+/** The exchanges on screen, and the stream that is answering the last of them. */
 export class Chat {
   #gateway;
   #page;
@@ -63,7 +67,7 @@ export class Chat {
     this.#page.onStatus("Ready");
   }
 
-  /** For when the page is about to go: the text that has come since the last checkpoint. */
+  /** Saves the text that has come since the last checkpoint, before the page goes. */
   saveProgress() {
     if (this.isBusy) this.#save();
   }
@@ -81,10 +85,22 @@ export class Chat {
   }
 
   #draw(exchange) {
-    const view = new ExchangeView(exchange);
+    const view = new AnswerView(exchange);
     for (const event of exchange.events) view.show(event);
-    if (exchange.ending) view.close(exchange.ending, () => this.#retry());
+    if (exchange.ending) view.close(exchange.ending, this.#buttonsFor(exchange.ending));
     return view;
+  }
+
+  #buttonsFor({ finishReason, canGoOn }) {
+    if (finishReason !== "error") return [];
+    const retry = button("Retry", "", () => this.#retry());
+    return canGoOn ? [button("Go on", "", () => this.#goOn()), retry] : [retry];
+  }
+
+  #goOn() {
+    if (!this.#page.isReady()) return;
+    this.send(GO_ON);
+    $("prompt").focus();
   }
 
   #retry() {
@@ -106,10 +122,7 @@ export class Chat {
   async #follow(exchange, start) {
     const stream = start({
       tools: [FILE_TOOL],
-      approve: (call) => {
-        this.#page.onStatus("Waiting for you");
-        return this.#view.ask(call);
-      },
+      approve: (call) => this.#askForApproval(call),
       save: (checkpoint) => {
         exchange.checkpoint = checkpoint;
         if (this.#stream === stream) this.#save();
@@ -122,24 +135,33 @@ export class Chat {
     const ending = await stream.on({ "*": show }).result.catch((error) => error);
     if (this.#stream !== stream) return;
     this.#stream = null;
-    conclude(exchange, stream.messages, ending.code ? { finishReason: "error" } : ending);
+    conclude(exchange, ending);
     this.#save();
-    this.#view.close(exchange.ending, () => this.#retry());
+    this.#view.close(exchange.ending, this.#buttonsFor(exchange.ending));
     this.#page.onStatus("Ready");
     if (ending.code) this.#page.onFailure(ending);
+  }
+
+  async #askForApproval(call) {
+    this.#page.onStatus("Waiting for you");
+    const isApproved = await this.#view.ask(call);
+    // The button that had the focus is gone.
+    (this.#view.node.querySelector(".question button") ?? $("prompt")).focus();
+    return isApproved;
   }
 
   #show(exchange, event) {
     listEvent(event);
     if (event.type === "reconnecting") return this.#page.onStatus("Reconnecting");
     this.#page.onStatus("Streaming");
-    if (event.type === "reconnected") return;
+    if (CLIENT_STATES.has(event.type)) return;
     if (forgetReplayed(exchange, event)) this.#redraw(exchange);
     record(exchange, event);
     this.#view.show(event);
   }
 
   #save() {
-    if (!saveExchange(this.#number, this.#exchanges.at(-1))) $("full").hidden = false;
+    const hasFitted = saveExchange(this.#number, this.#exchanges.at(-1));
+    if (!hasFitted) $("full").hidden = false;
   }
 }

@@ -1,11 +1,9 @@
 // An exchange is a message and its answer, as plain JSON:
 //
 // - `prompt` and `author`;
-// - `events`, from which the answer is drawn, the first `keptEvents` of them from before a Retry;
+// - `events`, from which the answer is drawn;
 // - `turns`, the answer's finished turns, and `unfinished`, the one that a failure cut short;
 // - `checkpoint`, the client's, while the answer is coming, and `ending` after that.
-
-import { Transcript } from "../client/transcript.js";
 
 const TEXT_FIELDS = {
   delta: "content",
@@ -23,7 +21,6 @@ export function newExchange(prompt) {
     prompt,
     author: "",
     events: [],
-    keptEvents: 0,
     turns: [],
     unfinished: [],
     checkpoint: null,
@@ -31,7 +28,7 @@ export function newExchange(prompt) {
   };
 }
 
-/** All that is on screen, as the model is to get it. */
+/** Gives all that is on screen as the messages that the model is to get. */
 export function historyOf(exchanges) {
   return exchanges.flatMap(({ prompt, turns, unfinished }) => [
     { role: "user", content: prompt },
@@ -41,8 +38,10 @@ export function historyOf(exchanges) {
 }
 
 /**
- * An exchange takes little more room than its text: the pieces of a text are joined, a running
- * count replaces the one before it, and an ending loses the lists that earlier events have given.
+ * Adds an event to an exchange, in little more room than its text takes.
+ *
+ * The pieces of a text are joined, a running count replaces the one before it, and an ending loses
+ * the lists that earlier events have given.
  */
 export function record({ events }, { sources, citations, files, ...event }) {
   const earlier = COUNTS.has(event.type) && earlierCount(events, event);
@@ -63,21 +62,23 @@ function earlierCount(events, count) {
   return found?.type === count.type && found;
 }
 
-/** After a reload a generation is replayed from its `start`. Returns whether any of it was here. */
+/** Drops a generation that a reload is replaying from `start`. Returns whether it was here. */
 export function forgetReplayed({ events }, { type, id }) {
   const index = type === "start" ? events.findIndex((e) => e.type === type && e.id === id) : -1;
   if (index >= 0) events.length = index;
   return index >= 0;
 }
 
-/** Takes the stream's turns, and from the screen what no ending of the gateway's has reported. */
-export function conclude(exchange, messages, { finishReason, rawFinishReason, invalidToolCalls }) {
-  const shown = new Transcript();
-  for (const event of exchange.events.slice(exchange.keptEvents)) shown.add(event);
-  exchange.turns.push(...messages, ...shown.turns);
-  exchange.unfinished = shown.unfinished;
+/** Ends an exchange with its stream's result or error. */
+export function conclude(exchange, { code, messages, text, ...result }) {
+  const { finishReason = "error", rawFinishReason, invalidToolCalls } = result;
+  // After an absence the client has put the unfinished turn among the messages already.
+  const isMissing = code && text && messages.at(-1)?.content !== text;
+  exchange.turns.push(...messages);
+  exchange.unfinished = isMissing ? [{ role: "assistant", content: text }] : [];
   exchange.checkpoint = null;
   exchange.ending = { finishReason, rawFinishReason, invalidToolCalls };
+  if (code && text) exchange.ending.canGoOn = true;
   // The turns are in `turns` now, and need not be stored twice.
   exchange.events = exchange.events.map(({ message, messages, ...event }) =>
     event.code ? { ...event, message } : event,
@@ -89,7 +90,6 @@ export function rewind(exchange) {
   const isResult = ({ type, runId, rootRunId }) => RESULTS.has(type) && runId === rootRunId;
   const kept = exchange.events.slice(0, exchange.events.findLastIndex(isResult) + 1);
   exchange.events = kept.filter(({ code }) => !code);
-  exchange.keptEvents = exchange.events.length;
   exchange.turns.length = exchange.turns.findLastIndex(({ role }) => role !== "assistant") + 1;
   Object.assign(exchange, { unfinished: [], ending: null });
 }

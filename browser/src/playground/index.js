@@ -1,15 +1,16 @@
 // The playground: it joins the form to the conversation.
 
 import { Gateway } from "../client/index.js";
-import { Access } from "./access.js";
+import { Access } from "../page/access.js";
+import { isStorageBlocked } from "../page/storage.js";
 import { Chat } from "./chat.js";
-import { $ } from "./dom.js";
+import { $ } from "../page/dom.js";
 import { FILE_TOOL } from "./file-tool.js";
 import { inspect, showCurl } from "./inspector.js";
 import { loadForm, saveForm } from "./storage.js";
-import { chosenTarget, listTargets } from "./targets.js";
+import { chosenTarget, clearTargets, listTargets } from "./targets.js";
 
-const access = new Access();
+const access = new Access({ onSubmit: loadTargets, onRemove: forgetTargets });
 const chat = new Chat(new Gateway({ token: () => access.credential }), {
   isReady: () => $("composer").reportValidity(),
   requestFor,
@@ -26,6 +27,7 @@ function requestFor(messages) {
     // An agent may be set up to think. A model is not sent "none", which some of them refuse.
     reasoning: $("thinking").checked || (target.agent && { effort: "none" }),
     estimateUsage: true,
+    recover: true,
     ...(!access.isToken && { restart: true }), // a token may not have been granted it
     ...($("search").checked && { providerTools: ["web_search"] }),
     ...($("tool").checked && { tools: [FILE_TOOL] }),
@@ -34,16 +36,29 @@ function requestFor(messages) {
 
 function showDraftsCurl() {
   const content = $("prompt").value.trim() || "Hello";
-  showCurl(requestFor([...chat.history, { role: "user", content }]), access.isNeeded);
+  const request = requestFor([...chat.history, { role: "user", content }]);
+  showCurl(request.model || request.agent ? request : null, access.isNeeded);
 }
 
 async function loadTargets(options) {
-  const models = await access.connect(options);
+  const models = await access.connect("/v1/models", options);
   if (models) {
-    listTargets(models, loadForm().target);
+    listTargets(models, loadForm().target, sendExample);
     $("prompt").focus();
   }
   showDraftsCurl();
+}
+
+function forgetTargets() {
+  chat.stop();
+  clearTargets();
+  showDraftsCurl();
+}
+
+function sendExample(prompt) {
+  saveDraft();
+  chat.send(prompt);
+  $("prompt").focus();
 }
 
 async function sendDraft() {
@@ -63,6 +78,11 @@ function showStatus(status) {
   if (!chat.isBusy && document.activeElement === $("stop")) $("prompt").focus();
   $("send").hidden = chat.isBusy;
   $("stop").hidden = !chat.isBusy;
+}
+
+/** Whether a key belongs to an input method. Safari says so only by the key code. */
+function isComposing({ isComposing, keyCode }) {
+  return isComposing || keyCode === 229;
 }
 
 function saveDraft() {
@@ -94,7 +114,7 @@ $("composer").addEventListener("input", () => {
   showDraftsCurl();
 });
 $("prompt").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
   event.preventDefault();
   $("composer").requestSubmit();
 });
@@ -104,20 +124,20 @@ $("stop").addEventListener("click", ({ detail }) => {
   if (detail < 2) chat.stop();
   $("prompt").focus();
 });
-$("access").addEventListener("submit", (event) => {
-  event.preventDefault();
-  loadTargets();
-});
 $("clear").addEventListener("click", () => {
   chat.clear();
   showDraftsCurl();
   inspect(false);
   $("prompt").focus();
 });
-addEventListener("keydown", (event) => event.key === "Escape" && chat.stop());
+addEventListener(
+  "keydown",
+  (event) => event.key === "Escape" && !isComposing(event) && chat.stop(),
+);
 addEventListener("pagehide", () => chat.saveProgress());
 document.addEventListener("visibilitychange", () => chat.saveProgress()); // a phone has no pagehide
 
+$("blocked").hidden = !isStorageBlocked;
 restoreDraft();
 showStatus("Ready");
 chat.restore();

@@ -1,10 +1,12 @@
 // The side panel: the request as a curl line, and the raw events.
 
-import { $, element } from "./dom.js";
+import { $, element } from "../page/dom.js";
 import { withoutFiles } from "./storage.js";
 
 const MAX_EVENT_ROWS = 500;
 const MAX_STRING_LENGTH = 2000; // in an event's row, where an image would take megabytes
+const MAX_SHOWN_LENGTH = 4000; // of the command, which is laid out again at every keystroke
+const MAX_ARGUMENT_LENGTH = 30_000; // Linux takes 128 KB, and a character can need three bytes
 const ROW_KEYS = {
   ArrowDown: (row) => row?.nextElementSibling ?? row ?? $("events").firstElementChild,
   ArrowUp: (row) => row?.previousElementSibling ?? row ?? $("events").lastElementChild,
@@ -13,6 +15,7 @@ const ROW_KEYS = {
 };
 
 let eventCount = 0;
+let command = "";
 
 export function listEvent({ type, partialInput, delta, callId, runId, rootRunId, ...rest }) {
   const fields = { delta, ...rest, callId, runId, rootRunId }; // ids last, where a row is clipped
@@ -32,23 +35,34 @@ export function clearEvents() {
   $("count").textContent = "";
 }
 
+/** Shows the command for a request, or a hint if there is no request yet. */
 export function showCurl(request, needsKey) {
-  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  $("curl").textContent = [
-    `curl -N ${quoted(new URL("v1/stream", location.href).href)}`,
-    ...(needsKey ? ['-H "Authorization: Bearer $GATEWAY_KEY"'] : []),
-    `-d ${quoted(spaced(request, withoutFiles))}`, // a shell refuses so long an argument
-  ].join(" \\\n  ");
-  $("key-hint").hidden = !needsKey;
+  command = request ? curlCommand(request, needsKey) : "";
+  const rest = command.length - MAX_SHOWN_LENGTH;
+  const shown = rest > 0 ? `${command.slice(0, MAX_SHOWN_LENGTH)}…\n\n` : command;
+  $("curl").textContent =
+    shown + (rest > 0 ? `# Copy gives the other ${rest} characters too.` : "");
+  $("key-hint").hidden = !request || !needsKey;
   $("copy").textContent = "Copy";
+  $("copy").disabled = !request;
 }
 
-/** At phone width the inspector takes the conversation's place. */
+function curlCommand(request, needsKey) {
+  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+  const body = spaced(request, withoutFiles);
+  return [
+    `curl -N ${quoted(new URL("v1/stream", location.href).href)}`,
+    ...(needsKey ? ['-H "Authorization: Bearer $GATEWAY_KEY"'] : []),
+    body.length > MAX_ARGUMENT_LENGTH ? `-d @- <<'EOF'\n${body}\nEOF\n` : `-d ${quoted(body)}`,
+  ].join(" \\\n  ");
+}
+
+/** Shows the inspector in the conversation's place, or not. It matters only at phone width. */
 export function inspect(isOn) {
   $("inspect").ariaPressed = document.body.classList.toggle("inspecting", isOn);
 }
 
-/** JSON on one line, with spaces to wrap at. */
+/** Writes JSON on one line, with spaces to wrap at. */
 function spaced(value, replacer) {
   const json = JSON.stringify(value, replacer, 1);
   return json.replace(/(,)?\n */g, (_, comma) => (comma ? ", " : ""));
@@ -60,12 +74,15 @@ function clipped(key, value) {
 }
 
 async function copyCurl() {
-  getSelection().selectAllChildren($("curl")); // plain HTTP has no clipboard, but has Ctrl+C
-  $("copy").textContent = "Selected";
-  await navigator.clipboard?.writeText($("curl").textContent).then(
-    () => ($("copy").textContent = "Copied"),
-    () => {}, // the browser said no
-  );
+  try {
+    await navigator.clipboard.writeText(command);
+    $("copy").textContent = "Copied";
+  } catch {
+    // Plain HTTP has no clipboard, and a browser may say no. Ctrl+C still works.
+    $("curl").textContent = command;
+    getSelection().selectAllChildren($("curl"));
+    $("copy").textContent = "Selected";
+  }
 }
 
 function moveAmongRows(event) {

@@ -1,36 +1,38 @@
-// What outlives a reload, in the tab's sessionStorage. Each exchange has a key of its own, so that
+// What outlives a reload, in the tab's storage. Each exchange has a key of its own, so that
 // saving one costs the same however long the chat is.
+
+import { storage } from "../page/storage.js";
 
 const PREFIX = `playground ${location.pathname} `; // two gateways may share an origin
 const EXCHANGE = `${PREFIX}exchange `;
 const BULKY_LENGTH = 32_000;
 
 export function loadForm() {
-  return JSON.parse(sessionStorage.getItem(`${PREFIX}form`)) ?? {};
+  return JSON.parse(storage.getItem(`${PREFIX}form`)) ?? {};
 }
 
 export function saveForm(fields) {
   return store(`${PREFIX}form`, { ...loadForm(), ...fields }, storedNumbers().slice(0, -1));
 }
 
-/** Pairs of a number and an exchange, oldest first. */
+/** Gives pairs of a number and an exchange, oldest first. */
 export function loadExchanges() {
-  return storedNumbers().map((n) => [n, JSON.parse(sessionStorage.getItem(EXCHANGE + n))]);
+  return storedNumbers().map((n) => [n, JSON.parse(storage.getItem(EXCHANGE + n))]);
 }
 
-/** Returns whether everything fitted. If not, files have made room, then the oldest exchanges. */
+/** Saves an exchange, and returns whether it fitted. If not, files and old exchanges make room. */
 export function saveExchange(number, exchange) {
   const older = storedNumbers().filter((other) => other < number);
   return store(EXCHANGE + number, exchange, older);
 }
 
 export function clearExchanges() {
-  for (const number of storedNumbers()) sessionStorage.removeItem(EXCHANGE + number);
+  for (const number of storedNumbers()) storage.removeItem(EXCHANGE + number);
 }
 
 /**
- * For `JSON.stringify`: leaves out a large file's bytes, both from its event and from its turn's
- * `blocks`. Such a turn is sent as plain text. One with calls keeps its blocks, which sign them.
+ * A replacer for `JSON.stringify` that leaves out a large file's bytes, from its event and from its
+ * turn's `blocks`. Such a turn is sent as plain text. One with calls keeps its blocks, which sign them.
  */
 export function withoutFiles(key, value) {
   if (key === "checkpoint" && this.events && value) {
@@ -42,7 +44,7 @@ export function withoutFiles(key, value) {
 }
 
 function storedNumbers() {
-  return Object.keys(sessionStorage)
+  return Object.keys(storage)
     .filter((key) => key.startsWith(EXCHANGE))
     .map((key) => Number(key.slice(EXCHANGE.length)))
     .sort((a, b) => a - b);
@@ -53,16 +55,16 @@ function store(key, value, expendable) {
   const text = JSON.stringify(value, withoutFiles);
   if (trySet(key, text)) return false;
   for (const number of expendable) {
-    const exchange = JSON.parse(sessionStorage.getItem(EXCHANGE + number));
-    sessionStorage.setItem(EXCHANGE + number, JSON.stringify(exchange, withoutFiles));
+    const exchange = JSON.parse(storage.getItem(EXCHANGE + number));
+    storage.setItem(EXCHANGE + number, JSON.stringify(exchange, withoutFiles));
     if (trySet(key, text)) return false;
   }
   // Nothing is given up for a value that would not fit even then.
-  const sizes = expendable.map((number) => sessionStorage.getItem(EXCHANGE + number).length);
-  const growth = text.length - (sessionStorage.getItem(key)?.length ?? 0);
+  const sizes = expendable.map((number) => storage.getItem(EXCHANGE + number).length);
+  const growth = text.length - (storage.getItem(key)?.length ?? 0);
   if (sizes.reduce((sum, size) => sum + size, 0) < growth) return false;
   for (const number of expendable) {
-    sessionStorage.removeItem(EXCHANGE + number);
+    storage.removeItem(EXCHANGE + number);
     if (trySet(key, text)) break;
   }
   return false;
@@ -70,7 +72,7 @@ function store(key, value, expendable) {
 
 function trySet(key, text) {
   try {
-    sessionStorage.setItem(key, text);
+    storage.setItem(key, text);
     return true;
   } catch (error) {
     if (error.name !== "QuotaExceededError") throw error;

@@ -1,17 +1,22 @@
 // The choice of a model or an agent, and the examples that it allows.
 
-import { $, element } from "./dom.js";
+import { $, element } from "../page/dom.js";
 
 const EXAMPLES = [
   ["Plain answer", "Thinking, then text", "model:sandbox/demo", "Hello! What are you?"],
   ["Tool in the page", "A file, as it is written", "model:sandbox/demo", "Write a haiku.", "tool"],
   ["Search", "Sources and an image", "model:sandbox/search", "What is Lisbon like?", "search"],
   ["Agent", "A tool loop in the gateway", "agent:sandbox", "Use your tool, then report back."],
-  ["Cut stream", "A failure that says so", "model:sandbox/cut", "Tell me a long story."],
+  [
+    "Broken stream",
+    "The provider breaks off, and the answer goes on",
+    "model:sandbox/cut",
+    "Tell me a long story.",
+  ],
 ];
 
-/** Chooses `wanted` if it is among them, and otherwise the first. */
-export function listTargets({ data, agents, providers }, wanted) {
+/** Lists what may be asked, and chooses `wanted` or else the first. `send` takes an example. */
+export function listTargets({ data, agents, providers }, wanted, send) {
   const real = providers.filter(({ type }) => type !== "sandbox");
   const groups = {
     Models: data.filter(({ agent }) => !agent).map(({ id }) => new Option(id, `model:${id}`)),
@@ -28,11 +33,17 @@ export function listTargets({ data, agents, providers }, wanted) {
   const offered = [...$("target").options].map(({ value }) => value);
   $("target").value = offered.includes(wanted) ? wanted : offered[0];
   const examples = EXAMPLES.filter(([, , target]) => offered.includes(target));
-  $("examples").replaceChildren(...examples.map(exampleButton));
+  $("examples").replaceChildren(...examples.map((example) => exampleButton(example, send)));
   showModelField();
 }
 
-/** The request's `model` or `agent`. */
+export function clearTargets() {
+  $("target").replaceChildren();
+  $("examples").replaceChildren();
+  showModelField();
+}
+
+/** Gives the request's `model` or `agent`. */
 export function chosenTarget() {
   const { kind, name } = selection();
   if (kind === "agent") return { agent: name };
@@ -49,14 +60,13 @@ function showModelField() {
   $("model").hidden = !$("model").required;
 }
 
-function exampleButton([title, detail, target, prompt, switchedOn]) {
+function exampleButton([title, detail, target, prompt, switchedOn], send) {
   const node = element("button", "", element("b", "", title), element("span", "", detail));
   node.addEventListener("click", () => {
     $("target").value = target;
     for (const id of ["search", "tool"]) $(id).checked = id === switchedOn;
-    $("prompt").value = prompt;
     showModelField();
-    $("composer").requestSubmit();
+    send(prompt);
   });
   return node;
 }

@@ -62,6 +62,9 @@ def _page(path: str, name: str) -> Route:
 
 ROUTES = [
     _page("/", "playground"),
+    _page("/console", "console"),
     _route("/client.js", _static("client.js"), "text/javascript"),
     _route("/client.d.ts", _static("client.d.ts"), "text/plain"),
+    _route("/follow.js", _static("follow.js"), "text/javascript"),
+    _route("/follow.d.ts", _static("follow.d.ts"), "text/plain"),
 ]

@@ -69,7 +69,7 @@ def test_unticking_thinking_turns_an_agents_off(playground):
     choose(playground, "agent auditor")
     playground.get_by_label("Thinking").uncheck()
 
-    with playground.expect_request("**/v1/stream") as sent:
+    with playground.expect_request("**/v1/stream?*") as sent:
         send(playground)
 
     expect_finish(playground, "Finished")
@@ -77,9 +77,10 @@ def test_unticking_thinking_turns_an_agents_off(playground):
 
 
 @pytest.mark.parametrize(
-    ("choice", "outcome"), [("Approve", '"words":2'), ("Deny", "the user denied this call")]
+    ("choice", "state", "outcome"),
+    [("Approve", "done", '"words":2'), ("Deny", "denied", "the user denied this call")],
 )
-def test_a_call_waits_for_approval_even_over_a_reload(playground, provider, choice, outcome):
+def test_a_call_waits_for_approval_even_over_a_reload(playground, provider, choice, state, outcome):
     provider.script(Answer(calls=[Call("c1", "audit", '{"content":"a b"}')]), Answer("Noted."))
     choose(playground, "agent auditor")
     send(playground)
@@ -92,6 +93,8 @@ def test_a_call_waits_for_approval_even_over_a_reload(playground, provider, choi
     expect_finish(playground, "Finished")
     expect(playground.locator(".call")).to_have_count(1)
     expect(playground.locator(".outcome")).to_contain_text(outcome)
+    expect(playground.locator(".state")).to_have_text(state)
+    expect(playground.get_by_label("Message")).to_be_focused()
     assert outcome in texts_sent(provider.requests[1])[-1]
 
 
@@ -103,9 +106,27 @@ def test_stop_at_an_approval_runs_nothing_and_the_chat_goes_on(playground, provi
 
     playground.keyboard.press("Escape")
     expect_finish(playground, "Stopped")
+    expect(playground.locator(".state")).to_have_text("not run")
     send(playground, "Never mind")
 
     expect_finish(playground, "Stopped", "Finished")
     expect(playground.get_by_role("button", name="Approve")).to_have_count(0)
     sent = ["Audit", "not run: the loop ended first", "Never mind"]
     assert texts_sent(provider.requests[1]) == sent
+
+
+def test_an_approval_that_has_gone_says_that_nothing_ran(page, serve, proxy, provider):
+    provider.script(Answer(calls=[Call("c1", "audit", '{"content":"a b"}')]), Answer("Fine."))
+    page.goto(proxy.url)
+    choose(page, "agent auditor")
+    send(page)
+    expect(page.locator("#status")).to_have_text("Waiting for you")
+    another = serve(provider.section("anthropic", "fake") + AGENTS)
+    proxy.upstream = ("127.0.0.1", another.base_url.port)
+
+    page.get_by_role("button", name="Approve").click()
+
+    expect(page.get_by_role("alert")).to_contain_text("The approval came too late")
+    expect(page.locator(".state")).to_have_text("not run")
+    page.get_by_role("button", name="Retry").click()
+    expect_finish(page, "Finished")

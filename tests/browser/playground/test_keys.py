@@ -57,6 +57,7 @@ def test_with_keys_it_asks_for_one_and_leaves_it_out_of_the_curl_line(page, gate
         "prompt": prompt,
         "reasoning": True,
         "estimateUsage": True,
+        "recover": True,
         "restart": True,
     }
     assert API_KEY not in page.content()
@@ -101,3 +102,16 @@ def test_a_token_works_without_being_granted_restart(page, field, gateway):
     send(page)
 
     expect_finish(page, "Finished")
+
+
+def test_it_says_that_it_is_connected_and_the_key_can_be_removed(page, field):
+    expect(page.locator("#curl")).to_be_empty()
+    page.keyboard.type(f"{API_KEY}\n")
+    expect(page.locator("#connected")).to_have_text("Connected")
+    expect(page.locator("#curl")).to_contain_text("fake/m")
+
+    page.get_by_role("button", name="Remove").click()
+
+    expect(page.locator("#connected, #curl")).to_have_text(["", ""])
+    expect(field).to_have_value("")
+    assert API_KEY not in page.evaluate("Object.values(sessionStorage).join()")

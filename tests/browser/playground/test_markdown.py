@@ -81,7 +81,7 @@ def test_nothing_in_it_runs_or_loads(playground, provider, gateway, proxy_to):
     expect_finish(playground, "Finished")
     expect(playground.locator(".text a[href]")).to_have_text(["Image: a cat"])
     expect(playground.locator(".text :is(img, script)")).to_have_count(0)
-    assert requests == [f"{gateway.url}/v1/stream"]
+    assert [url.partition("?")[0] for url in requests] == [f"{gateway.url}/v1/stream"]
 
 
 def test_html_stays_text_wherever_a_model_writes_it(playground, provider):
@@ -96,3 +96,21 @@ def test_html_stays_text_wherever_a_model_writes_it(playground, provider):
     for place in (".prompt", ".thinking", ".text", "dt", "dd", ".outcome", "#curl"):
         expect(playground.locator(place, has_text=markup)).to_have_count(1)
     expect(playground.locator("img, h6")).to_have_count(0)
+
+
+def test_a_block_of_code_keeps_its_scroll_and_selection_while_it_grows(playground, provider):
+    held = provider.script(Held(Answer(f"```\n{'wide' * 200} first\nsecond\n```"), "first"))
+    send(playground)
+    code = playground.locator(".text pre")
+    expect(code).to_contain_text("first")
+    code.evaluate("""(pre) => {
+        const text = pre.firstChild.firstChild;
+        getSelection().setBaseAndExtent(text, 0, text, 4);
+        pre.scrollLeft = 300;
+    }""")
+
+    held.resume()
+
+    expect_finish(playground, "Finished")
+    expect(code).to_contain_text("second")
+    assert code.evaluate("(pre) => [pre.scrollLeft, String(getSelection())]") == [300, "wide"]

@@ -1,10 +1,12 @@
 """The page and its controls, used as a person would use them."""
 
+import subprocess
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.playground.support import WRITE, expect_finish, send
-from tests.browser.proxy import Outage
+from tests.browser.network import Network, Outage
+from tests.browser.playground.support import WRITE, expect_finish, send, texts_sent
 from tests.support.provider import Held
 from tests.support.wires import Answer, Call
 
@@ -20,11 +22,13 @@ def test_with_no_configuration_an_example_runs_the_sandbox_agent(page, serve):
     assert requests[1:] == [f"{gateway.url}/v1/models"]
 
     page.get_by_label("Thinking").uncheck()
+    page.get_by_label("Message").fill("My draft")
     agent.click()
 
     expect(page.locator(".call .outcome")).to_contain_text('"words"')
-    assert requests[2:] == [f"{gateway.url}/v1/stream"]
+    assert [url.partition("?")[0] for url in requests[2:]] == [f"{gateway.url}/v1/stream"]
     assert complaints == []
+    expect(page.get_by_label("Message")).to_have_value("My draft")
 
 
 def test_a_chat_shows_thinking_text_tokens_and_events(playground, provider):
@@ -185,14 +189,59 @@ def test_on_a_phone_the_status_is_a_word_and_the_controls_fit_a_finger(playgroun
 
 
 def test_the_status_says_when_it_is_connected_again_while_the_model_is_silent(
-    page, proxy, provider
+    page, cleanup, gateway, provider
 ):
     provider.script(Held(Answer("One two"), "One"))
-    page.goto(proxy.url)
+    network = cleanup.enter_context(Network(gateway.base_url.port))
+    page.goto(network.site)
     send(page)
     expect(page.locator(".text")).to_have_text("One")
 
-    with proxy.outage(Outage.DROP):
+    with network.outage(Outage.DROP):
         expect(page.locator("#status")).to_have_text("Reconnecting")
 
     expect(page.locator("#status")).to_have_text("Streaming")
+
+
+def test_escape_in_an_input_method_does_not_stop_the_answer(playground, provider):
+    held = provider.script(Held(Answer("One two"), "One"))
+    send(playground)
+    expect(playground.locator(".text")).to_have_text("One")
+
+    escape = {"key": "Escape", "isComposing": True}
+    playground.get_by_label("Message").dispatch_event("keydown", escape)
+    held.resume()
+
+    expect_finish(playground, "Finished")
+
+
+def test_a_long_chats_command_is_shown_short_and_runs_whole(playground, provider):
+    provider.script(Answer("Fine."))
+    prompt = "it's $HOME `id` \\ é\nEOF\n" + "word " * 30_000 + "end"
+    message = playground.get_by_label("Message")
+    message.evaluate("(field, text) => { field.value = text }", prompt)  # `fill` takes minutes.
+    message.press("Enter")
+    expect_finish(playground, "Finished")
+    playground.evaluate("() => { navigator.clipboard.writeText = async (t) => window.copied = t }")
+
+    playground.get_by_role("button", name="Copy").click()
+    command = playground.evaluate("copied")
+    subprocess.run(["sh"], input=command.encode(), check=True, capture_output=True, timeout=20)
+
+    assert len(playground.locator("#curl").text_content()) < 5000
+    assert texts_sent(provider.requests[1]) == [prompt]
+
+
+def test_with_storage_blocked_it_answers_and_says_what_a_reload_loses(page, gateway):
+    with page.context.new_page() as tab:
+        tab.add_init_script("""
+            for (const name of ["sessionStorage", "localStorage"]) {
+                Object.defineProperty(window, name, { get() { throw new Error("denied"); } });
+            }
+        """)
+        tab.goto(gateway.url)
+
+        send(tab)
+
+        expect_finish(tab, "Finished")
+        expect(tab.get_by_text("This browser blocks storage")).to_be_visible()

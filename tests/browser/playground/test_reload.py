@@ -75,7 +75,7 @@ def test_a_message_that_has_had_no_start_is_kept_and_paid_for_once(page, proxy, 
     assert len(provider.requests) == 1
 
 
-def test_after_a_gateway_restart_the_partial_answer_stays(page, serve, proxy, provider):
+def test_an_answer_that_the_gateway_has_lost_stays_and_can_go_on(page, serve, proxy, provider):
     provider.script(Held(Answer("One two"), "One"), Answer("Two"))
     page.goto(proxy.url)
     send(page, "Count")
@@ -87,8 +87,8 @@ def test_after_a_gateway_restart_the_partial_answer_stays(page, serve, proxy, pr
 
     expect(page.get_by_role("alert")).to_contain_text("The rest of this answer is lost")
     expect(page.locator(".text")).to_have_text("One")
-    send(page, "Go on")
-    assert texts_sent(provider.request(1)) == ["Count", "One", "Go on"]
+    page.get_by_role("button", name="Go on").click()
+    assert texts_sent(provider.request(1)) == ["Count", "One", "Go on from where you stopped."]
 
 
 def test_the_draft_and_the_choices_are_kept(playground):

@@ -175,7 +175,7 @@ def test_no_source_or_file_runs_or_loads(page, proxy, proxy_to):
     links = page.locator("article a[href]")
     saved = f"data:application/octet-stream;base64,{data}"
     assert [a.get_attribute("href") for a in links.all()] == [f"{elsewhere}/b.png", saved, saved]
-    assert requests == [f"{proxy.url}/v1/stream"]
+    assert [url.partition("?")[0] for url in requests] == [f"{proxy.url}/v1/stream"]
     with page.expect_download() as download:
         links.last.click()
     assert download.value.suggested_filename == "f.bin"
@@ -211,10 +211,10 @@ def test_a_page_with_a_token_searches_the_sandbox_and_sends_a_second_turn(page, 
     gateway = serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="1000", **KEYS)
     grant = {"models": ["sandbox/search"], "providerTools": ["web_search"]}
     page.goto(gateway.url)
-    expect_text(page, "#access:not([hidden]) button", "Connect")
+    expect_text(page, "#access:not([hidden]) #connect", "Connect")
     token = gateway.post("/v1/tokens", json=grant).json()["token"]
     page.evaluate("(token) => (document.querySelector('#credential').value = token)", token)
-    page.click("#access button")
+    page.click("#connect")
     expect_text(page, "#examples b", "Search")
 
     page.click("#examples button")
@@ -226,3 +226,14 @@ def test_a_page_with_a_token_searches_the_sandbox_and_sends_a_second_turn(page, 
     page.click("#send")
     expect_text(page, ".finish", r"Finished\|Finished")
     expect_text(page, "article + article .activity", "Searched for .*Porto.*")
+
+
+def test_the_sandbox_searches_with_the_file_tool_on(page, serve):
+    page.goto(serve(GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND="1000").url)
+    choose(page, "sandbox/search")
+    page.get_by_label("File tool").check()
+
+    send(page, "Lisbon")
+
+    expect_finish(page, "Finished")
+    expect(page.locator(".activity").first).to_contain_text("Searched for “Lisbon”")

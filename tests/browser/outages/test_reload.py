@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.browser.engines import in_both_browsers
-from tests.browser.proxy import Late
+from tests.browser.outages.support import in_chromium, mint
+from tests.browser.proxy import Late, Reply
+from tests.support.provider import Held
 from tests.support.servers import eventually
 from tests.support.wires import Answer, Call
 
@@ -11,6 +12,22 @@ ROUNDS = [
     *(Answer(calls=[Call(f"c{n}", "step", f'{{"n":{n}}}')]) for n in (1, 2, 3)),
     Answer("End"),
 ]
+SAVING = """
+    window.save = (checkpoint) => (sessionStorage.saved = checkpoint);
+    const step = ({ n }) => {
+        localStorage.ran = (localStorage.ran ?? "") + n;
+        return `f${n}`;
+    };
+    window.tools = [{ name: "step", run: step }];
+"""
+START = (
+    SAVING
+    + """
+    window.stream = gateway.run({ ...request, tools }, { save });
+    await next(stream, "delta");
+"""
+)
+RESUME = SAVING + "window.stream = gateway.resume(sessionStorage.saved, { tools, save });"
 
 
 def results_sent(request):
@@ -18,7 +35,6 @@ def results_sent(request):
     return [block["content"] for block in blocks if block["type"] == "tool_result"]
 
 
-@in_both_browsers
 @pytest.mark.parametrize(
     "history",
     [{"prompt": "Hi"}, {"messages": [{"role": "user", "content": "Hi"}]}],
@@ -30,6 +46,7 @@ def test_a_loop_that_is_reloaded_at_every_step_sends_each_result_once(
     provider.script(*ROUNDS)
     load = """
         const { promise: gone, resolve: leave } = Promise.withResolvers();
+        const never = new Promise(() => {}); // A page that has gone takes no further step.
         let hasLeft = false;
         const step = ({ n }) => {
             if (!hasLeft) sessionStorage.ran = (sessionStorage.ran ?? "") + n;
@@ -37,11 +54,13 @@ def test_a_loop_that_is_reloaded_at_every_step_sends_each_result_once(
         };
         const tools = [{ name: "step", run: step }];
         const save = (checkpoint) => {
-            if (hasLeft || checkpoint === sessionStorage.loop) return;
+            if (hasLeft) return never;
+            if (checkpoint === sessionStorage.loop) return;
             sessionStorage.loop = checkpoint;
             hasLeft = true;
-            window.fetch = () => new Promise(() => {});
+            window.fetch = () => never;
             leave(null);
+            return never;
         };
         const stream = sessionStorage.loop
             ? gateway.resume(sessionStorage.loop, { tools, save })
@@ -62,7 +81,6 @@ def test_a_loop_that_is_reloaded_at_every_step_sends_each_result_once(
     assert result["usage"] == {"input": 44, "output": 28, "total": 72}
 
 
-@in_both_browsers
 def test_a_reload_before_start_pays_once(script, page, proxy, provider):
     proxy.inject([late := Late()])
     script("gateway.stream(request, { save: (checkpoint) => (sessionStorage.saved = checkpoint) })")
@@ -75,9 +93,8 @@ def test_a_reload_before_start_pays_once(script, page, proxy, provider):
     assert len(provider.requests) == 1
 
 
-def test_a_tool_may_wait_for_longer_than_its_round_is_kept(script, page, serve, proxy, provider):
+def test_a_tool_may_wait_for_longer_than_its_round_is_kept(script, page, serve, provider):
     forgetful = serve("[streams]\nretention_seconds = 0\n" + provider.section("anthropic", "fake"))
-    proxy.upstream = ("127.0.0.1", forgetful.base_url.port)
     provider.script(Answer(calls=[Call("c1", "quick"), Call("c2", "slow")]), Answer("End"))
     stream_id = script("""
         const tools = [
@@ -94,7 +111,7 @@ def test_a_tool_may_wait_for_longer_than_its_round_is_kept(script, page, serve, 
     page.reload()
     result = script("""
         const tomorrow = Date.now() + 86_400_000;
-        Date.now = () => tomorrow;
+        window.Date.now = () => tomorrow;
         const tools = ["quick", "slow"].map((name) => ({ name, run: () => "after" }));
         return gateway.resume(sessionStorage.saved, { tools }).result;
     """)
@@ -103,6 +120,7 @@ def test_a_tool_may_wait_for_longer_than_its_round_is_kept(script, page, serve, 
     assert [results_sent(request) for request in provider.requests] == [[], ["before", "after"]]
 
 
+@in_chromium
 @pytest.mark.parametrize("checkpoint", [None, "s_abc", '{"version": 99}'])
 def test_anything_but_a_checkpoint_fails_and_starts_nothing(script, proxy, checkpoint):
     error = script("return failure(gateway.resume(checkpoint))", checkpoint=checkpoint)
@@ -111,6 +129,7 @@ def test_anything_but_a_checkpoint_fails_and_starts_nothing(script, proxy, check
     assert "the string that `save` was given" in error["message"]
 
 
+@in_chromium
 def test_a_save_that_throws_is_reported_and_the_stream_goes_on(script, uncaught):
     text = script("""
         const save = () => { throw new Error("full"); };
@@ -132,3 +151,89 @@ def test_run_can_attach_to_a_round_with_the_earlier_turns_beside_its_prompt(scri
     """)
 
     assert results_sent(provider.requests[2]) == ["f1", "f2"]
+
+
+def test_a_token_that_fails_after_a_reload_is_asked_for_again(script, page, proxy, provider):
+    held = provider.script(Held(Answer("One two"), "One"))
+    script(START)
+    token, proxy.pages["/api/token"] = proxy.pages["/api/token"], Reply(502)
+
+    page.reload()
+    script(RESUME + "await next(stream, 'reconnecting')")
+    proxy.pages["/api/token"] = token
+    held.resume()
+
+    assert script("return (await stream.result).text") == "One two"
+    assert len(provider.requests) == 1
+
+
+def test_the_next_user_gets_nothing_of_a_checkpoint(script, page, gateway, proxy, provider):
+    provider.script(ROUNDS[0], Held(Answer("One two"), "One"))
+    script(START)
+    proxy.pages["/api/token"] = Reply(body=mint(gateway, "bob").text)
+
+    page.reload()
+    at_once, error, types = script(f"""{RESUME}
+        const types = [];
+        stream.on({{ "*": ({{ type }}) => types.push(type) }});
+        return [[...stream.messages], await failure(stream), types];
+    """)
+
+    assert (error["code"], error["resumable"], types) == ("forbidden", False, ["error"])
+    assert (at_once, error["messages"], error["text"]) == ([], [], "")
+    assert len(provider.requests) == 2
+
+
+def test_two_copies_of_a_run_pay_and_run_tools_once(script, provider):
+    held = provider.script(Held(Answer("One", calls=ROUNDS[0].calls), "One"), ROUNDS[3])
+    script(START + "window.copy = gateway.resume(sessionStorage.saved, { tools })")
+    script("await next(copy, 'delta')")
+
+    held.resume()
+
+    assert script("return (await stream.result).text") == "End"
+    assert script("return failure(copy)")["code"] == "superseded"
+    assert (script("return localStorage.ran"), len(provider.requests)) == ("1", 2)
+
+
+def test_a_checkpoint_that_a_failed_save_left_behind_repeats_nothing(script, page, provider):
+    provider.script(ROUNDS[0], Held(Answer("One two"), "One"))
+    script(f"""{SAVING}
+        addEventListener("error", (event) => event.preventDefault());
+        let saves = 0;
+        const saveUntilFull = (checkpoint) => {{
+            if (++saves > 3) throw new Error("full");
+            save(checkpoint);
+        }};
+        await next(gateway.run({{ ...request, tools }}, {{ save: saveUntilFull }}), "delta");
+    """)
+
+    page.reload()
+
+    assert script(RESUME + "return failure(stream)")["code"] == "superseded"
+    assert (script("return localStorage.ran"), len(provider.requests)) == ("1", 2)
+
+
+def test_a_checkpoint_from_attach_holds_no_credential(script, page, gateway, provider):
+    held = provider.script(Held(Answer("One two"), "One"))
+    url = gateway.post("/v1/streams", json={"model": "fake/m", "prompt": "Hi"}).json()["url"]
+    script(SAVING + "await next(gateway.attach(url, { save }), 'delta')", url=url)
+
+    page.reload()
+    held.resume()
+
+    assert url.partition("token=")[2] not in script("return sessionStorage.saved")
+    resume = "return gateway.resume(sessionStorage.saved, { attach: url }).result"
+    assert script(resume, url=url)["text"] == "One two"
+
+
+def test_after_a_reload_that_comes_too_late_the_history_has_the_text(script, page, serve, provider):
+    provider.script(ROUNDS[0], Held(Answer("One two"), "One"))
+    script(START)
+    page.reload()
+    serve(provider.section("anthropic", "fake"))  # It knows nothing of the stream.
+
+    error = script(RESUME + "return failure(stream)")
+
+    assert error["code"] == "not_found"
+    assert [turn["content"] for turn in error["messages"]] == ["", "f1", "One"]

@@ -1,16 +1,27 @@
-"""/client.js on its defaults: an outage as long as the manual allows costs nothing."""
+"""/client.js: an outage costs nothing, whenever it begins."""
 
 import re
 from itertools import chain, repeat
 
 import pytest
 
-from tests.browser.engines import in_both_browsers
-from tests.browser.proxy import Cut, Late, Outage, Reply
-from tests.browser.timings import DEFAULTS, SCALED_STREAMS, sit_out_the_longest_outage
+from gateway.config.schema import StreamSettings
+from tests.browser.network import Outage
+from tests.browser.outages.support import (
+    TIMINGS,
+    in_chromium,
+    in_outages,
+    on_every_route,
+    sit_out_a_long_outage,
+)
+from tests.browser.proxy import Cut, Late, Reply
 from tests.support.provider import Held
 from tests.support.servers import eventually
 from tests.support.wires import Answer, Call
+
+RARE_HEARTBEATS = "[streams]\nheartbeat_seconds = 3600\n"
+DEFAULTS = StreamSettings()
+AGENT = '[agents.helper]\nmodel = "fake/m"\n'
 
 # Only the first wait after a drop, which is 0.1 s at most, ever ends by itself.
 NO_LONG_TIMERS = """
@@ -21,7 +32,7 @@ NO_LONG_TIMERS = """
 
 @pytest.fixture
 def gateway(serve, provider):
-    return serve(SCALED_STREAMS + provider.section("anthropic", "fake"))
+    return serve(TIMINGS + provider.section("anthropic", "fake"))
 
 
 def finish(script, held):
@@ -31,62 +42,104 @@ def finish(script, held):
     return script("return (await stream.result).text")
 
 
-@in_both_browsers
-@pytest.mark.parametrize("kind", Outage, ids=lambda kind: kind.name)
-def test_an_answer_outlasts_the_longest_outage(script, proxy, provider, kind):
+@on_every_route
+@in_outages(Outage.DROP, Outage.STALL)
+def test_an_answer_outlasts_a_long_outage(script, network, route, provider, kind):
     held = provider.script(Held(Answer("One two"), "One"))
     script("await next((window.stream = gateway.stream(request)), 'delta')")
 
-    with proxy.outage(kind):
-        sit_out_the_longest_outage()
+    with network.outage(kind):
+        sit_out_a_long_outage()
 
     assert finish(script, held) == "One two"
     assert len(provider.requests) == 1
+    protocol = script("return performance.getEntriesByType('navigation')[0].nextHopProtocol")
+    assert (protocol == "h2") == route.http2
 
 
-def test_so_does_one_whose_request_had_no_answer_yet(script, proxy, provider):
+def test_so_does_one_whose_request_had_no_answer_yet(script, network, proxy, provider):
     _, held = replies = Answer("The client now has the timings."), Held(Answer("One two"), "One")
     provider.script(*replies)
     proxy.inject([None, late := Late()])
     script("await gateway.stream(request).result; window.stream = gateway.stream(request)")
     provider.request(1)
 
-    with proxy.outage(Outage.HALF_OPEN):
+    with network.outage(Outage.HALF_OPEN):
         late.release.set()
-        sit_out_the_longest_outage()
+        sit_out_a_long_outage()
 
     assert finish(script, held) == "One two"
     assert len(provider.requests) == 2
 
 
-@pytest.mark.parametrize("kind", [Outage.DROP, Outage.STALL], ids=lambda kind: kind.name)
-def test_so_does_a_tool_loop_between_two_rounds(script, proxy, provider, kind):
+@in_outages(Outage.DROP, Outage.STALL)
+def test_so_does_a_tool_loop_between_two_rounds(script, network, provider, kind):
     provider.script(Answer(calls=[Call("c1", "pay")]), Answer("Paid."))
-    proxy.pages["/api/token"] = Reply(body="any")
     script("""
-        const token = async () => (await fetch("/api/token")).text(); // fails in an outage too
         window.payments = [];
         const tools = [{ name: "pay", run: () => new Promise((done) => payments.push(done)) }];
-        window.stream = new Gateway({ token }).run({ ...request, tools });
+        window.stream = gateway.run({ ...request, tools });
         while (!payments.length) await new Promise(setTimeout);
     """)
 
-    with proxy.outage(kind):
+    with network.outage(kind):
         script("payments[0]('paid')")
-        sit_out_the_longest_outage()
+        sit_out_a_long_outage()
 
     assert script("return [(await stream.result).text, payments.length]") == ["Paid.", 1]
     assert len(provider.requests) == 2
 
 
-@in_both_browsers
-def test_it_is_reconnected_without_waiting_for_a_heartbeat(script, serve, proxy, provider):
-    rare = serve("[streams]\nheartbeat_seconds = 3600\n" + provider.section("anthropic", "fake"))
-    proxy.upstream = ("127.0.0.1", rare.base_url.port)
+@in_outages(Outage.DROP, Outage.STALL)
+def test_so_does_a_question_that_is_asked_during_it(script, network, provider, kind):
+    with network.outage(kind):
+        script("await next((window.stream = gateway.stream(request)), 'reconnecting')")
+
+    assert script("return (await stream.result).text") == "Hello there."
+    assert len(provider.requests) == 1
+
+
+@in_chromium
+def test_on_a_slow_link_it_comes_back_from_a_cut_and_then_a_stall(script, network, provider):
+    held = provider.script(Held(Answer("One two"), "One"))
+    script("await next((window.stream = gateway.stream(request)), 'delta')")
+    network.latency = 0.6
+
+    with network.outage(Outage.DROP):
+        script("await next(stream, 'reconnecting')")
+    with network.outage(Outage.STALL):
+        sit_out_a_long_outage()
+
+    assert finish(script, held) == "One two"
+
+
+@pytest.mark.parametrize("target", [{"model": "fake/m"}, {"agent": "helper"}], ids=str)
+def test_after_too_long_away_the_history_has_the_text(script, serve, network, provider, target):
+    hasty = "[streams]\ndisconnect_grace_seconds = 1\n"
+    serve(hasty + provider.section("anthropic", "fake") + AGENT)
+    provider.script(Held(Answer("One two"), "One"))
+    script(
+        """
+        window.stream = gateway.stream({ ...target, prompt: "Hi" });
+        await Promise.race([next(stream, "delta"), next(stream, "agent.trip.streaming")]);
+        """,
+        target=target,
+    )
+
+    with network.outage(Outage.DROP):
+        assert provider.request().hung_up.wait(20)
+    error = script("return failure(stream)")
+
+    assert (error["code"], error["text"], error["resumable"]) == ("abandoned", "One", False)
+    assert [(turn["role"], turn["content"]) for turn in error["messages"]] == [("assistant", "One")]
+
+
+def test_it_is_reconnected_without_waiting_for_a_heartbeat(script, serve, network, provider):
+    serve(RARE_HEARTBEATS + provider.section("anthropic", "fake"))
     held = provider.script(Held(Answer("One two"), "One"))
     script("await next((window.stream = gateway.stream(request)), 'delta')")
 
-    with proxy.outage(Outage.DROP):
+    with network.outage(Outage.DROP):
         script("await next(stream, 'reconnecting')")
 
     assert finish(script, held) == "One two"
@@ -104,6 +157,7 @@ def test_a_slow_answer_to_a_resume_is_waited_for(script, proxy, provider):
     assert len(proxy.methods) < 99
 
 
+@in_chromium
 def test_without_the_headers_the_client_assumes_the_gateways_defaults(gateway):
     assumed = dict(re.findall(r"DEFAULT_(\w+) = (\d+);", gateway.get("/client.js").text))
 
@@ -114,12 +168,11 @@ def test_without_the_headers_the_client_assumes_the_gateways_defaults(gateway):
     }
 
 
-@pytest.mark.parametrize(
-    ("breaks", "seconds"),
-    [([], 60), ([Cut(200, "ends")], DEFAULTS.retention_seconds)],
-    ids=["a request", "a resume"],
-)
-def test_it_gives_up_in_the_end(script, proxy, breaks, seconds):
+@in_chromium
+@pytest.mark.parametrize("breaks", [[], [Cut(200, "ends")]], ids=["a request", "a resume"])
+def test_it_gives_up_in_the_end(script, serve, network, proxy, provider, breaks):
+    serve(provider.section("anthropic", "fake"))
+    network.latency = 0
     proxy.inject(chain(breaks, repeat(Reply(502))))
 
     error, waited = script("""
@@ -136,21 +189,21 @@ def test_it_gives_up_in_the_end(script, proxy, breaks, seconds):
     """)
 
     assert error["code"] == "connection"
-    assert seconds < waited <= seconds + 10
+    assert 0 < waited - DEFAULTS.retention_seconds <= 10
 
 
-@in_both_browsers
 @pytest.mark.parametrize(
     "wake",
     ["dispatchEvent(new Event('online'))", "document.dispatchEvent(new Event('visibilitychange'))"],
     ids=["online", "visible"],
 )
-@pytest.mark.parametrize("kind", [Outage.DROP, Outage.STALL], ids=lambda kind: kind.name)
-def test_it_comes_back_at_once_when_the_page_wakes(script, proxy, provider, kind, wake):
+@in_outages(Outage.DROP, Outage.STALL)
+def test_it_comes_back_at_once_when_the_page_wakes(script, serve, network, provider, kind, wake):
+    serve(provider.section("anthropic", "fake"))
     held = provider.script(Held(Answer("One two"), "One"))
     script(f"{NO_LONG_TIMERS} await next((window.stream = gateway.stream(request)), 'delta')")
 
-    with proxy.outage(kind):
+    with network.outage(kind):
         if kind is Outage.DROP:
             script(
                 "await new Promise((got) => stream.on({ '*': (e) => e.attempt === 2 && got() }))"
@@ -160,7 +213,8 @@ def test_it_comes_back_at_once_when_the_page_wakes(script, proxy, provider, kind
     assert finish(script, held) == "One two"
 
 
-def test_showing_the_tab_leaves_a_live_connection_alone(script, proxy, provider):
+def test_showing_the_tab_leaves_a_live_connection_alone(script, serve, proxy, provider):
+    serve(RARE_HEARTBEATS + provider.section("anthropic", "fake"))
     held = provider.script(Held(Answer("One two"), "One"))
     script("""
         await next((window.stream = gateway.stream(request)), "delta");

@@ -1,12 +1,19 @@
-// One message and its answer, drawn from the answer's events.
+// An answer, drawn from its events. The playground and the console both show it.
 
 import { addUsage } from "../client/transcript.js";
-import { button, element, folded } from "./dom.js";
+import { element, folded } from "../page/dom.js";
 import { fileView } from "./file-view.js";
 import { RunView } from "./run-view.js";
-import { describeFailure, describeFinish, describeUsage } from "./wording.js";
+import {
+  describeFailure,
+  describeFinish,
+  describeRecovery,
+  describeUsage,
+  stateOfFailedCall,
+} from "./wording.js";
 
-export class ExchangeView {
+/** Draws an answer with its sources, warnings, ending and usage, after its `prompt` if given. */
+export class AnswerView {
   #root = new RunView();
   #nested = new Map();
   #usage = new Map(); // the latest count of each model call in this round
@@ -16,14 +23,16 @@ export class ExchangeView {
   #author;
   #finish = element("span", "finish");
   #tokens = element("span", "tokens");
+  #recovery = element("span", "recovery");
   #footer;
 
   constructor({ prompt, author }) {
     this.#author = element("span", "author", author);
-    this.#footer = element("footer", "", this.#author, this.#finish, this.#tokens);
-    const message = element("p", "prompt", prompt);
+    const facts = [this.#author, this.#finish, this.#tokens, this.#recovery];
+    this.#footer = element("footer", "", ...facts);
     const { node, sources } = this.#root;
-    this.node = element("article", "live", message, node, sources.node, this.#footer);
+    this.node = element("article", "live", node, sources.node, this.#footer);
+    if (prompt) this.node.prepend(element("p", "prompt", prompt));
   }
 
   show(event) {
@@ -41,6 +50,10 @@ export class ExchangeView {
       case "reset":
       case "agent.trip.reset":
         return run.reset(`The answer started again after a failure: ${event.error.message}`);
+      case "recovered":
+      case "agent.trip.recovered":
+        this.#recovery.textContent = describeRecovery(event);
+        return run.recover();
       case "delta":
       case "agent.trip.streaming":
         return run.write("text", event.content ?? event.delta);
@@ -69,11 +82,14 @@ export class ExchangeView {
         return call().show("running", event.input);
       case "tool-result":
         call().show("running", event.input); // an agent may not have shown a call to the page
-        return call().finish(event.isError ? "failed" : "done", event.content);
+        return call().finish(
+          event.isError ? stateOfFailedCall(event.content) : "done",
+          event.content,
+        );
       case "agent.tool.called":
         return call().finish("done", event.output);
       case "agent.tool.failed":
-        return call().finish("failed", event.error);
+        return call().finish(stateOfFailedCall(event.error), event.error);
       case "usage":
       case "agent.trip.usage":
       case "agent.trip.completed":
@@ -96,16 +112,18 @@ export class ExchangeView {
     return this.#root.call(callId, name).ask();
   }
 
-  close(ending, onRetry) {
+  /** Shows how the answer ended, and the `buttons` that say what can be done about it. */
+  close(ending, buttons = []) {
     const { finishReason } = ending;
-    for (const run of [this.#root, ...this.#nested.values()]) run.close();
+    const state = finishReason === "cancelled" ? "stopped" : "unfinished";
+    for (const run of [this.#root, ...this.#nested.values()]) run.close(state);
     this.#finish.dataset.reason = finishReason;
     this.#finish.textContent = describeFinish(ending);
-    if (finishReason === "error") this.#footer.append(button("Retry", "retry", onRetry));
+    this.#footer.append(...buttons);
     this.node.classList.remove("live");
   }
 
-  /** A nested run is drawn inside the call that started it. */
+  /** Finds the view of an event's run. A nested run is drawn inside the call that started it. */
   #runOf({ runId, parentRunId, callId, agent }) {
     if (parentRunId && agent) {
       const nested = new RunView();
@@ -146,8 +164,9 @@ export class ExchangeView {
     this.#tokens.textContent = describeUsage(this.#totalUsage);
   }
 
-  /** An ending counts every attempt and trip, so it takes the place of the running counts. */
-  #countRound({ runId, rootRunId, usage }) {
+  /** Replaces the running counts with an ending's, which covers every attempt and trip. */
+  #countRound({ runId, rootRunId, totalUsage, usage: lastUsage }) {
+    const usage = totalUsage ?? lastUsage;
     if (!usage || runId !== rootRunId) return;
     this.#usage.clear();
     this.#count({ usage });

@@ -1,10 +1,11 @@
 // A model's or an agent's output, in the order that it came.
 
-import { button, element, folded, oncePerFrame } from "./dom.js";
+import { button, element, folded, oncePerFrame, updateChildren } from "../page/dom.js";
 import { MarkdownView } from "./markdown.js";
 import { SourceList } from "./sources.js";
 import { describeActivity, describeOutput } from "./wording.js";
 
+/** Draws the text, thinking and calls of one model or agent. */
 export class RunView {
   node = element("div", "run");
   sources = new SourceList();
@@ -27,10 +28,10 @@ export class RunView {
 
   cite(citation) {
     const { view, start } = this.#texts.findLast(({ start }) => start < citation.end) ?? {};
-    view?.mark(citation.end - start, this.sources.markFor(citation));
+    view?.cite(citation.end - start, this.sources.linkFor(citation));
   }
 
-  /** A search takes one line. A tool with more to show, such as code, looks like a call. */
+  /** Shows a search as one line, and a tool with more to show, such as code, as a call. */
   showProviderTool({ id, name, status, input, output }) {
     const words = describeActivity({ name, status, input, output });
     if (words) return this.#viewOf(id, () => new ActivityView()).show(status, words);
@@ -49,7 +50,7 @@ export class RunView {
     return this.#viewOf(id, () => new CallView(name));
   }
 
-  /** The calls of an earlier round stay, since an approved one gets its result in this one. */
+  /** Starts a round. Open calls stay, since an approved one gets its result in this round. */
   startRound() {
     this.#closeBlock();
     this.#startAttempt();
@@ -67,12 +68,22 @@ export class RunView {
     this.#startAfresh(element("p", "note", explanation));
   }
 
-  close() {
-    this.#closeBlock();
-    for (const call of this.#calls.values()) call.close();
+  /** Takes back the calls that were being written. The text goes on where it was. */
+  recover() {
+    for (const [id, call] of this.#calls) {
+      if (call.node.dataset.state !== "writing") continue;
+      call.node.remove();
+      this.#calls.delete(id);
+    }
   }
 
-  /** A provider may run a tool in the middle of a table, whose halves would not parse apart. */
+  /** Gives the calls that are still open this `state`. */
+  close(state = "unfinished") {
+    this.#closeBlock();
+    for (const call of this.#calls.values()) call.close(state);
+  }
+
+  /** Finds the block for more text. A provider may run a tool in the middle of a table. */
   #textViewFor(piece) {
     if (!this.#texts.at(-1)?.view.isContinuedBy(piece)) {
       const view = new MarkdownView();
@@ -120,6 +131,7 @@ function asText(value) {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
+/** One line for what a provider's own tool is doing. */
 class ActivityView {
   node = element("p", "activity");
 
@@ -132,11 +144,12 @@ class ActivityView {
     this.node.textContent = words;
   }
 
-  close() {
-    if (this.isOpen) this.show("unfinished", `${this.node.textContent} unfinished`);
+  close(state) {
+    if (this.isOpen) this.show(state, `${this.node.textContent} ${state}`);
   }
 }
 
+/** A tool call: its name, its state, its input and its result. */
 class CallView {
   #state = element("span", "state");
   #arguments = element("dl", "arguments");
@@ -182,8 +195,8 @@ class CallView {
     this.node.append(element("p", "outcome", outcome));
   }
 
-  close() {
-    if (this.isOpen) this.#enter("unfinished");
+  close(state) {
+    if (this.isOpen) this.#enter(state);
   }
 
   #enter(state) {
@@ -195,6 +208,6 @@ class CallView {
     const rows = Object.entries(this.#input).map(([key, value]) =>
       element("div", "", element("dt", "", key), element("dd", "", asText(value))),
     );
-    this.#arguments.replaceChildren(...rows);
+    updateChildren(this.#arguments, rows);
   }
 }

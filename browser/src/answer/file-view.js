@@ -1,6 +1,6 @@
 // A file that the model made. Its type is the model's word, so only a plain picture is drawn.
 
-import { element, link } from "./dom.js";
+import { element, link } from "../page/dom.js";
 
 const PICTURE = /^image\/(png|jpeg|gif|webp|avif)\b/i; // not SVG, which is a document with scripts
 const EXTENSIONS = {
@@ -12,6 +12,7 @@ const EXTENSIONS = {
   "text/plain": "txt",
 };
 
+/** Draws a picture, or else a link that saves the file. */
 export function fileView({ id, mediaType, data, url }) {
   const [picture] = mediaType.match(PICTURE) ?? [];
   if (url) return element("p", "file", link(url, `Open a file (${mediaType})`));

@@ -1,7 +1,8 @@
-// The numbered sources under an answer, and the marks in its text that lead to them.
+// The numbered sources under an answer, and the numbers in its text that lead to them.
 
-import { element, folded, link } from "./dom.js";
+import { element, folded, link } from "../page/dom.js";
 
+/** The list of an answer's sources. */
 export class SourceList {
   #list = element("ol");
   #sources = new Map();
@@ -24,7 +25,7 @@ export class SourceList {
     for (const item of [...this.#list.children].slice(length)) item.remove();
   }
 
-  markFor({ sourceId, quote }) {
+  linkFor({ sourceId, quote }) {
     const { number, url, title } = this.#sources.get(sourceId);
     const anchor = link(url, String(number));
     anchor.ariaLabel = `Source ${number}`;

@@ -2,21 +2,22 @@
 // here, so raw HTML stays text, an image is only a link, and a link leads only to the web or mail.
 
 import markdownit from "markdown-it";
-import { element, link, oncePerFrame } from "./dom.js";
-import { Places } from "./marks.js";
+import { element, link, oncePerFrame, updateChildren } from "../page/dom.js";
+import { CitationPositions } from "./citation-positions.js";
 
-// Without `text_join`, a token's text is as the source has it, which is how `Places` finds it.
+// Without `text_join`, a token's text is as the source has it, so citations can be placed.
 const parser = markdownit({ html: false, breaks: true }).disable("text_join");
 
 // More text can still join the last two blocks: after a list, "2" is a paragraph and "2." an item.
 const OPEN_BLOCKS = 2;
 
+/** One block of a model's text, which grows. */
 export class MarkdownView {
   node = element("div", "text");
   #source = "";
   #tail = ""; // the source of the blocks that may still change, which is all that a frame parses
   #settledCount = 0;
-  #marks = [];
+  #citations = [];
   #drawSoon = oncePerFrame(() => this.#drawTail());
 
   append(piece) {
@@ -34,11 +35,14 @@ export class MarkdownView {
   }
 
   /** Shows `node` after the first `at` characters of the source. */
-  mark(at, node) {
+  cite(at, node) {
     // Spans that overlap may end at the same place, and cite the same source.
-    const isSame = (mark) => mark.at === at && mark.node.textContent === node.textContent;
-    if (this.#marks.some(isSame)) return;
-    this.#marks.splice(this.#marks.findLastIndex((mark) => mark.at <= at) + 1, 0, { at, node });
+    const isSame = (other) => other.at === at && other.node.textContent === node.textContent;
+    if (this.#citations.some(isSame)) return;
+    this.#citations.splice(this.#citations.findLastIndex((other) => other.at <= at) + 1, 0, {
+      at,
+      node,
+    });
     if (at > this.#tailStart) this.#drawSoon();
     else this.#reopen();
   }
@@ -60,19 +64,13 @@ export class MarkdownView {
 
   #drawTail() {
     const tokens = parser.parse(this.#tail, {});
-    const marks = this.#marks
+    const citations = this.#citations
       .filter(({ at }) => at > this.#tailStart)
       .map(({ at, node }) => ({ at: at - this.#tailStart, node }));
-    const places = marks.length > 0 ? new Places(this.#tail) : null;
-    const blocks = [...build(tokens, element("div"), places).children];
-    places?.insert(marks);
-    const drawn = [...this.node.children].slice(this.#settledCount);
-    // A block that has not changed is left alone, and so is the user's selection in it.
-    blocks.forEach((block, index) => {
-      if (!drawn[index]) this.node.append(block);
-      else if (!drawn[index].isEqualNode(block)) drawn[index].replaceWith(block);
-    });
-    for (const block of drawn.slice(blocks.length)) block.remove();
+    const positions = citations.length > 0 ? new CitationPositions(this.#tail) : null;
+    const blocks = [...build(tokens, element("div"), positions).children];
+    positions?.insert(citations);
+    updateChildren(this.node, blocks, this.#settledCount);
 
     if (blocks.length <= OPEN_BLOCKS) return;
     const starts = tokens.filter(({ level, map, hidden }) => level === 0 && map && !hidden);
@@ -82,16 +80,16 @@ export class MarkdownView {
   }
 }
 
-function build(tokens, root, places) {
+function build(tokens, root, positions) {
   const open = [root];
   for (const token of tokens) {
     const node = token.nesting === 0 && token.type !== "inline" ? leaf(token) : null;
-    places?.note(token, node);
+    positions?.addToken(token, node);
     if (token.hidden) continue; // the paragraphs of a tight list
     if (token.nesting === 1) open.push(open.at(-1).appendChild(container(token)));
     else if (token.nesting === -1) open.pop();
     else if (node) open.at(-1).append(node);
-    else build(token.children, open.at(-1), places);
+    else build(token.children, open.at(-1), positions);
   }
   return root;
 }

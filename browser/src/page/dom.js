@@ -15,7 +15,7 @@ export function button(label, className, onClick) {
   return node;
 }
 
-/** Only to the web or mail, and never to the gateway itself, where a GET can start a stream. */
+/** A link to the web or to mail. None leads to the gateway, where a GET can start a stream. */
 export function link(href, ...children) {
   const node = element("a", "", ...children);
   const isAddress = /^(https?:\/\/|mailto:)/i.test(href) && URL.canParse(href);
@@ -40,4 +40,30 @@ export function oncePerFrame(draw) {
       draw();
     });
   };
+}
+
+/**
+ * Makes the children of `parent` equal to `wanted`, and keeps the nodes that it can.
+ *
+ * A node that stays keeps its focus, its scroll position and the user's selection. It also keeps
+ * its listeners, so the wanted nodes should have none.
+ */
+export function updateChildren(parent, wanted, start = 0) {
+  const present = [...parent.childNodes].slice(start);
+  wanted.forEach((node, index) => {
+    if (present[index]) update(present[index], node);
+    else parent.append(node);
+  });
+  for (const node of present.slice(wanted.length)) node.remove();
+}
+
+function update(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (!node.cloneNode().isEqualNode(wanted.cloneNode())) {
+    const hasGrown = node instanceof Text && wanted.data?.startsWith(node.data);
+    if (hasGrown) node.appendData(wanted.data.slice(node.length));
+    else node.replaceWith(wanted);
+  } else {
+    updateChildren(node, [...wanted.childNodes]);
+  }
 }

@@ -1,9 +1,10 @@
-// Putting a citation's mark into drawn Markdown, given its offset in the source.
+// Putting a citation's number into drawn Markdown, given its offset in the source.
 //
 // A placeholder in the source would change how it parses: after `**` or in a link's address, say.
 // markdown-it knows only the line of each block, so each piece of text is looked for from there on.
 
-export class Places {
+/** Knows where each drawn piece of text stands in the source. */
+export class CitationPositions {
   #source;
   #lineStarts = [0];
   #cursor = 0;
@@ -16,8 +17,8 @@ export class Places {
     }
   }
 
-  /** To be called for each token in order, with its node if it holds no others. */
-  note({ type, map, markup, content }, node) {
+  /** Takes each token in order, with its node if it holds no others. */
+  addToken({ type, map, markup, content }, node) {
     if (map) this.#cursor = this.#lineStarts[map[0]];
     if (node && content) {
       // The source has `&amp;` for `&`, and a block of code starts at its line.
@@ -30,15 +31,15 @@ export class Places {
     if (type === "image" || (type === "link_close" && !markup)) this.#skipAddress();
   }
 
-  /** Each of `marks` is a `node`, and the offset `at` which it goes. They are in order. */
-  insert(marks) {
-    for (const { at, node: mark } of marks.toReversed()) {
+  /** Inserts each citation's `node` at its offset `at`. They must be in order. */
+  insert(citations) {
+    for (const { at, node: number } of citations.toReversed()) {
       const { node, start, canSplit } = this.#pieces.findLast((piece) => piece.start < at) ?? {};
       if (!node) continue;
       const anchor = node.parentElement.closest("a"); // a link cannot hold another
       if (!anchor && canSplit && at - start < node.length) node.splitText(at - start);
-      if (node.tagName === "PRE") node.firstChild.after(mark.cloneNode(true));
-      else (anchor ?? node).after(mark.cloneNode(true));
+      if (node.tagName === "PRE") node.firstChild.after(number.cloneNode(true));
+      else (anchor ?? node).after(number.cloneNode(true));
     }
   }
 

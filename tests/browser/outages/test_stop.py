@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.browser.engines import in_both_browsers
-from tests.browser.proxy import Cut, Late, Outage, Reply
+from tests.browser.network import Outage
+from tests.browser.outages.support import in_chromium, in_outages, on_every_route
+from tests.browser.proxy import Cut, Late, Reply
 from tests.support.provider import Held
 from tests.support.wires import Answer, Call
 
@@ -18,9 +19,8 @@ tools = ["count"]
 
 @pytest.fixture
 def gateway(serve, provider):
-    """It never abandons a stream in a test's time, so only Stop can close an upstream socket."""
-    patient = "[streams]\ndisconnect_grace_seconds = 60\n"
-    return serve(patient + provider.section("anthropic", "fake") + AGENT)
+    """It abandons no stream in a test's time, so only Stop can close an upstream socket."""
+    return serve(provider.section("anthropic", "fake") + AGENT)
 
 
 @pytest.mark.parametrize(
@@ -140,15 +140,15 @@ def test_stop_reaches_a_generation_whose_id_was_lost(script, proxy, provider):
     assert len(provider.requests) == 1
 
 
-@in_both_browsers
-@pytest.mark.parametrize("kind", [Outage.DROP, Outage.STALL], ids=lambda kind: kind.name)
+@on_every_route
+@in_outages(Outage.DROP, Outage.STALL)
 def test_stop_in_an_outage_ends_the_stream_now_and_the_generation_later(
-    script, proxy, provider, kind
+    script, network, provider, kind
 ):
     provider.script(Held(Answer("One two"), "One"))
     script("await next((window.stream = gateway.stream(request)), 'delta')")
 
-    with proxy.outage(kind):
+    with network.outage(kind):
         result = script("stream.stop(); return stream.result")
         assert not provider.request().hung_up.is_set()
 
@@ -158,22 +158,25 @@ def test_stop_in_an_outage_ends_the_stream_now_and_the_generation_later(
 
 
 @pytest.mark.parametrize("target", [{"model": "fake/m"}, {"agent": "helper"}], ids=str)
-def test_no_text_comes_after_stop_even_if_it_was_on_its_way(script, gateway, provider, target):
+def test_no_text_comes_after_stop_even_if_it_was_on_its_way(
+    script, gateway, network, provider, target
+):
     provider.script(Answer("One two three"))
-    created = gateway.post("/v1/streams", json={**target, "prompt": "Hi"}).json()
+    created = gateway.post("/v1/streams", json={**target, "prompt": "Hi", "user": "ada"}).json()
     gateway.replay(created["id"])  # waits for its end
 
     shown, result = script(
         """
         // What follows the first word is on its way until Stop.
-        const whole = await (await fetch(url)).text();
+        const whole = await (await fetch(origin + url)).text();
         const half = whole.indexOf("\\n\\n", whole.indexOf('"One"')) + 2;
         const { readable, writable } = new TextEncoderStream();
         const writer = writable.getWriter();
         const headers = { "content-type": "text/event-stream" };
         const stopped = new Response(null, { status: 204 });
-        window.fetch = async ({ method }) =>
-            method === "GET" ? new Response(readable, { headers }) : stopped;
+        const gateway = new Gateway({ token: await token() });
+        window.fetch = async ({ url }) =>
+            url.includes("DELETE") ? stopped : new Response(readable, { headers });
         writer.write(whole.slice(0, half));
         const shown = [];
         const show = (event) => {
@@ -185,6 +188,7 @@ def test_no_text_comes_after_stop_even_if_it_was_on_its_way(script, gateway, pro
         const result = await stream.result;
         return [shown, result];
         """,
+        origin=network.gateway,
         **created,
     )
 
@@ -194,7 +198,7 @@ def test_no_text_comes_after_stop_even_if_it_was_on_its_way(script, gateway, pro
     assert result["usage"]["output"] == 7
 
 
-def test_an_agent_stopped_in_an_outage_keeps_what_its_tools_did(script, gateway, proxy, provider):
+def test_an_agent_stopped_in_an_outage_keeps_what_its_tools_did(script, gateway, network, provider):
     call = Call("c1", "count", '{"content":"a b"}')
     provider.script(Answer("Counting.", calls=[call]), Held(Answer("Two words"), "Two"))
     script("""
@@ -202,7 +206,7 @@ def test_an_agent_stopped_in_an_outage_keeps_what_its_tools_did(script, gateway,
         await new Promise((got) => stream.on({ "*": () => stream.text === "Two" && got() }));
     """)
 
-    with proxy.outage(Outage.DROP):
+    with network.outage(Outage.DROP):
         result = script("stream.stop(); return stream.result")
 
     assert (result["type"], result["finishReason"]) == ("agent.completed", "cancelled")
@@ -214,6 +218,7 @@ def test_an_agent_stopped_in_an_outage_keeps_what_its_tools_did(script, gateway,
     assert gateway.ending(agent="helper", messages=history)["finishReason"] == "stop"
 
 
+@in_chromium
 def test_a_request_that_was_stopped_while_offline_is_never_sent(script, page, proxy, cleanup):
     cleanup.callback(page.context.set_offline, False)
     page.context.set_offline(True)
