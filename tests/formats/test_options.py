@@ -205,3 +205,13 @@ def test_any_name_for_a_user_keeps_their_responses_from_others(gateway, user):
 
     earlier = gateway.post(RESPONSES, json=body | {"user": user}).json()["id"]
     assert (status(user=user), status(user=f"{user}!")) == (200, 404)
+
+
+def test_an_alias_can_turn_the_default_markers_off(serve, provider):
+    gateway = serve(
+        provider.sections() + '[models.plain]\ntargets = ["anthropic/m"]\ncache = false'
+    )
+
+    gateway.post(RESPONSES, json={"model": "plain", "input": "Hi", "prompt_cache_key": "k"})
+
+    assert b"cache_control" not in provider.requests[0].raw
