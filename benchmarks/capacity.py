@@ -18,8 +18,8 @@ from benchmarks.processes import CoreMeter, uncollected
 from benchmarks.subjects import Server
 from benchmarks.tls import Certificate
 
-SETTLING_SECONDS = 2
-WINDOW_SECONDS = 4
+SETTLING_SECONDS = 1.5
+WINDOW_SECONDS = 3
 
 # A number of streams is carried if both of these hold.
 LEAST_SHARE = 0.9

@@ -20,16 +20,17 @@ from time import monotonic
 import httptools
 
 from benchmarks.client import Event
-from benchmarks.dialects import Dialect, history
+from benchmarks.dialects import CHAT, Dialect
 from benchmarks.pacer import TOKENS_A_SECOND, prompt
 from benchmarks.poller import Poller
+from benchmarks.processes import BenchmarkError
 from benchmarks.provider import LOOPBACK
 from benchmarks.subjects import Server
 from benchmarks.wires import STAMP, TOKEN, elapsed_ms, now
 
 ANSWER_TOKENS = 300
 ANSWER_SECONDS = ANSWER_TOKENS / TOKENS_A_SECOND
-HISTORY = history(kilobytes=20)
+HISTORY = CHAT.history
 JOINS_A_SECOND = 50  # each costs a TLS handshake, and a faster rush would reach into the window
 RETRY_SECONDS = 1
 TIMED_STREAMS = 100
@@ -90,7 +91,7 @@ class Crowd:
 
 
 def _request(server: Server, tokens: int) -> bytes:
-    return server.request([*HISTORY, {"role": "user", "content": prompt(tokens)}])
+    return server.request([*server.workload.history, {"role": "user", "content": prompt(tokens)}])
 
 
 class _Call:
@@ -101,7 +102,7 @@ class _Call:
     ) -> None:
         self._crowd = crowd
         self._timed = timed
-        self._dialect = server.dialect
+        self._server = server
         self._unsent = request
         self._tokens = tokens
         self._reads: list[tuple[Tally, int, bytes]] = []
@@ -137,6 +138,8 @@ class _Call:
         return bool(self._reads) and self._reads[0][2].startswith(b"HTTP/1.1 %d" % status)
 
     def fill_tallies(self) -> None:
+        if self._has_status(200) and self._server.required_header not in self._reads[0][2]:
+            raise BenchmarkError(f"a response lacks {self._server.required_header.decode()}")
         body = _Body(timed=self._timed)
         parser = httptools.HttpResponseParser(body)
         for body.tally, body.arrived, data in self._reads:
@@ -145,7 +148,7 @@ class _Call:
             return
         if self._has_status(503):
             self._ended_in.refused += 1
-        elif len(body.stamps) != self._tokens or not body.ends_well(self._dialect):
+        elif len(body.stamps) != self._tokens or not body.ends_well(self._server.dialect):
             self._ended_in.broken += 1
 
 

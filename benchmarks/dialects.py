@@ -1,4 +1,4 @@
-"""The two APIs that the load client speaks: how to ask, and how to read the answer."""
+"""The APIs that the load client speaks: how to ask, and how to read the answer."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +19,25 @@ _TURN = ('A turn of an earlier conversation, with "quotes", a line break and caf
 
 def history(kilobytes: int) -> list[Json]:
     return [{"role": role, "content": _TURN} for role in ("user", "assistant") * (kilobytes // 2)]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What each request carries beside its prompt."""
+
+    history: Sequence[Json]
+    tools: int = 0
+
+
+CHAT = Workload(history(kilobytes=20))
+CODING_AGENT = Workload(history(kilobytes=500), tools=100)
+
+
+def _coding_tool(number: int) -> Json:
+    """About 1 KB, in Anthropic's form, which is the only one that is asked with these."""
+    field = {"type": "string", "description": "What this argument means, in a sentence or so."}
+    schema = {"type": "object", "properties": {f"argument_{n}": field for n in range(6)}}
+    return {"name": f"tool_{number}", "description": _TURN[:400], "input_schema": schema}
 
 
 @dataclass
@@ -42,11 +61,13 @@ class Dialect:
     options: Json
     piece: Callable[[Json], str | None]
     endings: dict[str, Ending]  # by the event's type
+    history_field: str = "messages"
 
-    def body(self, model: str, messages: Sequence[Json], content: Content) -> bytes:
-        """Only this gateway is asked for tool calls, so the tool is in its form."""
-        tools = {"tools": [_TOOL]} if content == "tool" else {}
-        return orjson.dumps({"model": model, "messages": messages, **self.options, **tools})
+    def body(self, model: str, messages: Sequence[Json], content: Content, tools: int) -> bytes:
+        """Only this gateway is asked for tool calls, so that tool is in its form."""
+        offered = [_TOOL] if content == "tool" else list(map(_coding_tool, range(tools)))
+        request = {"model": model, self.history_field: messages, **self.options}
+        return orjson.dumps(request | ({"tools": offered} if offered else {}))
 
     def read(self, events: Iterable[Event]) -> Answer:
         answer = Answer()
@@ -79,4 +100,15 @@ OPENAI = Dialect(
     options={"max_tokens": 4096, "stream": True, "stream_options": {"include_usage": True}},
     piece=_openai_piece,
     endings={"[DONE]": "done", "error": "error"},
+)
+RESPONSES = Dialect(
+    options={"max_output_tokens": 4096, "stream": True},
+    piece=lambda event: event.get("delta"),
+    endings={"response.completed": "done", "response.failed": "error", "error": "error"},
+    history_field="input",
+)
+MESSAGES = Dialect(
+    options={"max_tokens": 4096, "stream": True},
+    piece=lambda event: event.get("delta", {}).get("text"),
+    endings={"message_stop": "done", "error": "error"},
 )

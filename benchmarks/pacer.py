@@ -11,14 +11,13 @@ import httptools
 from benchmarks.poller import Poller
 from benchmarks.provider import END_OF_BODY, LOOPBACK, OK
 from benchmarks.tls import Certificate
-from benchmarks.wires import FRAMES, now
+from benchmarks.wires import WORDS, now
 
 TOKENS_A_SECOND = 50
 INTERVAL_SECONDS = 1 / TOKENS_A_SECOND
 
 _PROMPT = re.compile(rb"Say (\d+) tokens")
 _NOT_FOUND = b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n"
-_FRAMES = FRAMES["openai-chat", "text"]
 
 
 def prompt(tokens: int) -> str:
@@ -76,6 +75,9 @@ class _Connection:
         else:
             self._pacer.poller.hang_up(self._socket)
 
+    def on_url(self, url: bytes) -> None:
+        self._frames = WORDS["anthropic" if b"/messages" in url else "openai-chat"]
+
     def on_body(self, body: bytes) -> None:
         self._body.append(body)
 
@@ -86,15 +88,15 @@ class _Connection:
             self._send(_NOT_FOUND)
             return
         self._tokens_left = int(asked[1])
-        if self._send(OK + _FRAMES.opening):
+        if self._send(OK + self._frames.opening):
             self._pacer.due.append((monotonic() + INTERVAL_SECONDS, self))
 
     def send_token(self) -> bool:
         """Whether there are more to send."""
         self._tokens_left -= 1
         if self._tokens_left:
-            return self._send(_FRAMES.token % now())
-        self._send(_FRAMES.token % now() + _FRAMES.closing + END_OF_BODY)
+            return self._send(self._frames.token % now())
+        self._send(self._frames.token % now() + self._frames.closing + END_OF_BODY)
         return False
 
     def _send(self, data: bytes) -> bool:

@@ -3,6 +3,7 @@
 Installing is the only step of a benchmark that uses the network, and it happens once.
 """
 
+import platform
 import subprocess
 import sys
 import venv
@@ -22,10 +23,12 @@ class Peer:
     package: str
     version: str
     extra: str | None = None
+    add_on: str | None = None  # a package of the same version
 
     @property
     def home(self) -> Path:
-        return CACHE / "peers" / f"{self.package}-{self.version}"
+        """One for each Python, since a peer must run on the same one as the gateway."""
+        return CACHE / "peers" / platform.python_version() / f"{self.package}-{self.version}"
 
     def program(self, name: str) -> Path:
         return self.home / "bin" / name
@@ -39,13 +42,14 @@ class Peer:
         self._pip_install(f"{self.package}=={self.version}")
         if self.extra:
             self._pip_install(*self._needed_for(self.extra))
+        if self.add_on:
+            self._pip_install(f"{self.add_on}=={self.version}")
         installed.touch()
 
     def _needed_for(self, extra: str) -> list[str]:
         """The extra's libraries, without the peer's own add-ons.
 
-        LiteLLM's are a Rust gateway, database migrations and commercially licensed code. Its
-        Python proxy runs without them.
+        LiteLLM's include database migrations and commercially licensed code, which it runs without.
         """
         (metadata,) = self.home.glob(f"lib/*/site-packages/{self.package}-*.dist-info")
         requirements = map(Requirement, Distribution.at(metadata).requires or [])
@@ -61,5 +65,5 @@ class Peer:
         subprocess.run(command, check=True, timeout=INSTALL_SECONDS, stdout=sys.stderr)
 
 
-LITELLM = Peer("litellm", "1.114.2", extra="proxy")
+LITELLM = Peer("litellm", "1.114.1", extra="proxy", add_on="litellm-proxy")  # the Rust gateway
 TENSORZERO = Peer("tensorzero", "2026.6.0")

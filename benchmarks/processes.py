@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -73,11 +74,15 @@ class ProcessTree:
     log: Path
 
     def pids(self) -> list[int]:
-        members = []
-        for entry in Path("/proc").glob("[0-9]*"):
-            with suppress(ProcessLookupError):
-                if os.getsid(int(entry.name)) == self.root.pid:
-                    members.append(int(entry.name))
+        """The root and its descendants, which may be in sessions of their own."""
+        children = defaultdict(list)
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                parent = int(stat.read_text().rpartition(")")[2].split()[1])
+                children[parent].append(int(stat.parent.name))
+        members = [self.root.pid]
+        for pid in members:
+            members += children[pid]
         return members
 
     def check_alive(self) -> None:
@@ -136,9 +141,11 @@ def spawn(
             stderr=output,
             start_new_session=True,
         )
+    tree = ProcessTree(root, log)
     try:
-        yield ProcessTree(root, log)
+        yield tree
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(root.pid, signal.SIGKILL)
+        for pid in tree.pids() if root.poll() is None else ():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         root.wait()

@@ -1,59 +1,70 @@
-"""The results as Markdown, in the tables that `docs/performance.md` has."""
+"""The results as Markdown, in the tables that the manual and `benchmarks/README.md` have."""
 
 import os
 import platform
 import re
 import subprocess
+import sysconfig
 from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import targets
-from benchmarks.capacity import Step
+from benchmarks.capacity import MOST_P99_MS, Step
 from benchmarks.markdown import checklist, number, table
 from benchmarks.processes import PATH
 from benchmarks.results import Results
-from benchmarks.subjects import SUBJECTS
+from benchmarks.subjects import MODERATE_STREAMS, SUBJECTS
 
 LIBRARIES = ("uvicorn", "uvloop", "starlette", "httpx", "aiohttp")
 FIGURES = {
     "first_short_ms": "First token of a short request, ms",
     "first_history_ms": "First token after a 200 KB history, ms",
-    "open_500_kb": "KB a stream, 500 open",
-    "open_5000_kb": "KB a stream, 5,000 open",
+    "open_2000_kb": "KB a stream, 2,000 open",
     "rest_mb": "MB at rest",
     "start_s": "Seconds until ready",
 }
+COMPARED = ("gateway", "tensorzero", "claude", "litellm-rust")
+BUSY_STREAMS = 300
 
 
 def markdown(results: Results, subjects: Sequence[str]) -> str:
     sections = {
-        "Streams carried": _headline(results, subjects),
+        "Streams carried, and added delay": headline(results),
+        "What each route and feature costs": _features(results),
         "At each number of streams": _steps(results, subjects),
         "First token, memory and start-up": _figures(results, subjects),
         "Targets": checklist("Target", targets.checks(results)),
         "Versions and hardware": _setting(subjects),
     }
-    return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections.items() if body)
+    return "\n\n".join(f"### {title}\n\n{body}" for title, body in sections.items() if body)
 
 
-def streams_carried(results: Results, subject: str) -> str:
-    """The count, marked as a lower bound where the subject's own limit was not seen."""
-    steps = results.steps(subject)
-    most = results.most_carried(subject)
-    if most is None:
-        return f"under {min(steps):,}" if steps[min(steps)].load_fitted else "unknown"
-    above = [step for count, step in steps.items() if count > most.streams]
-    return f"{most.streams:,}" if above and above[0].load_fitted else f"{most.streams:,} or more"
-
-
-def _headline(results: Results, subjects: Sequence[str]) -> str:
+def headline(results: Results) -> str:
+    """Streams carried, beside the delay at lighter loads, which that figure alone would hide."""
+    counts = MODERATE_STREAMS, BUSY_STREAMS
     rows = []
-    for name in filter(results.steps, subjects):
-        most = results.most_carried(name)
-        costs = [number(most.cpu_us), number(most.p99_ms)] if most else ["", ""]
-        rows.append([SUBJECTS[name].title, streams_carried(results, name), *costs])
-    return table(["", "Streams carried", "CPU a token there, µs", "p99 added delay, ms"], rows)
+    for name in filter(results.steps, COMPARED):
+        steps = results.steps(name)
+        delays = [_delays(steps[count]) if count in steps else "" for count in counts]
+        rows.append([SUBJECTS[name].title, results.streams_carried(name), *delays])
+    headings = [f"Added delay at {count} streams, p50 / p99, ms" for count in counts]
+    return table(["On one core", f"Streams carried within {MOST_P99_MS} ms", *headings], rows)
+
+
+def _features(results: Results) -> str:
+    rows = []
+    for name, subject in SUBJECTS.items():
+        ratio = results.times_default(name, MODERATE_STREAMS)
+        if ratio and not subject.peer and name != "nginx":
+            step = results.steps(name)[MODERATE_STREAMS]
+            rows.append([subject.title, number(step.cpu_us), f"{ratio:.2f}", _delays(step)])
+    headings = ["CPU a token, µs", "Times the first row", "Added delay, p50 / p99, ms"]
+    return table([f"At {MODERATE_STREAMS} streams", *headings], rows)
+
+
+def _delays(step: Step) -> str:
+    return f"{number(step.p50_ms)} / {number(step.p99_ms)}"
 
 
 def _steps(results: Results, subjects: Sequence[str]) -> str:
@@ -61,9 +72,10 @@ def _steps(results: Results, subjects: Sequence[str]) -> str:
     steps.sort(key=lambda pair: pair[1].streams)
     headings = [
         *("Streams", "Through", "Tokens carried", "CPU a token, µs", "Added delay, p50 / p99, ms"),
-        *("Memory, MB", "Refused / broken", "Load's core"),
+        *("Memory, MB", "Refused / broken", "Load's core", "Runs"),
     ]
-    text = table(headings, [_step_row(name, step) for name, step in steps])
+    rows = [[*_step_row(name, step), str(len(results.climbs[name]))] for name, step in steps]
+    text = table(headings, rows)
     if all(step.load_fitted for _, step in steps):
         return text
     return (
@@ -79,7 +91,7 @@ def _step_row(subject: str, step: Step) -> list[str]:
         SUBJECTS[subject].title,
         f"{step.share:.0%}",
         number(step.cpu_us),
-        f"{number(step.p50_ms)} / {number(step.p99_ms)}",
+        _delays(step),
         number(step.rss_mb),
         f"{step.refused:,} / {step.broken:,}",
         f"{step.load_busy:.0%}{unfit}",
@@ -87,6 +99,7 @@ def _step_row(subject: str, step: Step) -> list[str]:
 
 
 def _figures(results: Results, subjects: Sequence[str]) -> str:
+    subjects = [name for name in subjects if results.figure(name, "rest_mb")]
     rows = []
     for metric, title in FIGURES.items():
         figures = [results.figure(name, metric) for name in subjects]
@@ -105,15 +118,16 @@ def _setting(subjects: Collection[str]) -> str:
     versions = [f"This gateway {version('llm-stream-gateway')} ({libraries})"]
     if "nginx" in subjects:
         versions.append(f"nginx {_program_version('nginx')}")
-    if "gateway-redis" in subjects:
+    if "redis" in subjects:
         versions.append(f"Redis {_program_version('redis-server')}")
-    versions += [
-        f"{s.title} {s.peer.version}" for n, s in SUBJECTS.items() if n in subjects and s.peer
-    ]
+    peers = {peer for name in subjects if (peer := SUBJECTS[name].peer)}
+    versions += sorted(f"{peer.package} {peer.version}" for peer in peers)
+    is_optimised = "--enable-optimizations" in sysconfig.get_config_var("CONFIG_ARGS")
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
         f"- {'; '.join(versions)}.\n"
-        f"- Python {platform.python_version()} on Linux {platform.release().partition('-')[0]}; "
+        f"- Python {platform.python_version()}, built {'with' if is_optimised else 'without'} "
+        f"profile-guided optimisation, on Linux {platform.release().partition('-')[0]}; "
         f"{cpu[1] if cpu else platform.machine()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB."
     )

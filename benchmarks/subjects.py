@@ -1,8 +1,9 @@
 """What is measured, and how each is configured: one process, with its defaults where possible.
 
-The gateway runs with resume, metrics and an API key. LiteLLM is its Python proxy with a master
-key, and TensorZero is the Rust gateway embedded in its wheel; neither has a database, and their
-telemetry and remote fetches are off. nginx relays the provider's bytes unread, so it is the floor.
+The gateway runs on its default store, with recovery, metrics and an API key. LiteLLM has a master
+key, and is its Python proxy or, on `/v1/messages`, its Rust gateway. TensorZero is the Rust gateway
+embedded in its wheel. Neither has a database, and their telemetry and remote fetches are off. nginx
+passes the provider's bytes on unread, so it is the floor.
 """
 
 import asyncio
@@ -11,23 +12,36 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from benchmarks.client import fetch, http_request
-from benchmarks.dialects import GATEWAY, OPENAI, Dialect, Json
+from benchmarks.console import open_console
+from benchmarks.dialects import (
+    CHAT,
+    CODING_AGENT,
+    GATEWAY,
+    MESSAGES,
+    OPENAI,
+    RESPONSES,
+    Dialect,
+    Json,
+    Workload,
+)
 from benchmarks.peers import LITELLM, ROOT, TENSORZERO, Peer
 from benchmarks.processes import LOAD_CORE, BenchmarkError, ProcessTree, free_port, spawn
 from benchmarks.provider import LOOPBACK
 from benchmarks.wires import MODELS, Content, Wire
 
 START_SECONDS = 90
+MODERATE_STREAMS = 100  # fills no core, so a token's cost is not yet shared with others
 KEY = f"sk-{secrets.token_hex(24)}"
 AUTHORIZATION = {"authorization": f"Bearer {KEY}"}
 CONFIGS = Path(__file__).resolve().parent / "configs"
-MODEL = MODELS["openai-chat"]
+MODEL, CLAUDE = MODELS["openai-chat"], MODELS["anthropic"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,8 @@ class Server:
     path: str = "/v1/chat/completions"
     model: str = "{id}"
     dialect: Dialect = OPENAI
+    workload: Workload = CHAT
+    required_header: bytes = b""  # which shows that the right program answered
 
     def request(
         self,
@@ -61,18 +77,23 @@ class Server:
         content: Content = "text",
         headers: Mapping[str, str] | None = None,
     ) -> bytes:
-        body = self.dialect.body(self.model.format(wire=wire, id=MODELS[wire]), messages, content)
+        model = self.model.format(wire=wire, id=MODELS[wire])
+        body = self.dialect.body(model, messages, content, self.workload.tools)
         return http_request("POST", self.path, {**AUTHORIZATION, **(headers or {})}, body)
+
+
+Start = Callable[[Upstream], AbstractAsyncContextManager[Server]]
 
 
 @dataclass(frozen=True)
 class Subject:
     title: str
-    start: Callable[[Upstream], AbstractAsyncContextManager[Server]]
+    start: Start
     # Each number of streams takes time, so a subject is tried only where that tells something.
-    counts: Sequence[int]
-    open_counts: Sequence[int] = ()  # for memory a stream
+    counts: Sequence[int] = (MODERATE_STREAMS,)
+    open_counts: Sequence[int] = ()  # for memory a stream and the first token
     peer: Peer | None = None
+    repeated: bool = True  # whether a difference that matters could hide in one run's noise
 
 
 @contextmanager
@@ -117,12 +138,14 @@ async def _nginx(upstream: Upstream) -> AsyncIterator[Server]:
 @asynccontextmanager
 async def gateway(
     upstream: Upstream,
-    store: str = "memory",
+    store: str | None = "memory",
     config_name: str = "gateway.toml",
     key_variable: str = "GATEWAY_API_KEYS",
 ) -> AsyncIterator[Server]:
+    """This gateway on `/v1/stream`. A `store` of None is the default one, in a new folder."""
     port = free_port()
     env = {**upstream.env, key_variable: KEY, "PYTHONPATH": str(ROOT)}
+    env |= {"GATEWAY__STREAMS__STORE": store} if store else {}
     with _configured(config_name, provider=upstream.url, store=store) as config:
         env["GATEWAY_DATA_DIR"] = str(config.parent)
         options = ["--config", str(config), "--host", LOOPBACK, "--port", str(port)]
@@ -154,7 +177,28 @@ async def _gateway_on_redis(upstream: Upstream) -> AsyncIterator[Server]:
         yield server
 
 
-_gateway_with_budget = partial(gateway, config_name="budget.toml", key_variable="BENCH_KEY")
+_on_defaults = partial(gateway, store=None)
+_with_budget = partial(_on_defaults, config_name="budget.toml", key_variable="BENCH_KEY")
+_with_filter = partial(_on_defaults, config_name="filter.toml")
+
+
+@asynccontextmanager
+async def _with_console(upstream: Upstream) -> AsyncIterator[Server]:
+    async with _on_defaults(upstream) as server:
+        with open_console(server.port, AUTHORIZATION):
+            yield server
+
+
+def _asked(start: Start, **how: Any) -> Start:
+    """The same server, asked with another `path`, `model`, `dialect` or `workload`."""
+
+    @asynccontextmanager
+    async def started(upstream: Upstream) -> AsyncIterator[Server]:
+        async with start(upstream) as server:
+            yield replace(server, **how)
+
+    return started
+
 
 _LITELLM_ENV = {
     "LITELLM_MASTER_KEY": KEY,
@@ -171,14 +215,17 @@ _LITELLM_ENV = {
 
 
 @asynccontextmanager
-async def _litellm(upstream: Upstream) -> AsyncIterator[Server]:
+async def _litellm(upstream: Upstream, *, rust: bool = False) -> AsyncIterator[Server]:
     port = free_port()
-    with _configured("litellm.yaml", provider=upstream.url, model=MODEL) as config:
+    env = _LITELLM_ENV | upstream.env | {"LITELLM_RUST_FIRST": str(rust).lower()}
+    with _configured("litellm.yaml", provider=upstream.url, model=MODEL, claude=CLAUDE) as config:
         options = ["--config", str(config), "--host", LOOPBACK, "--port", str(port)]
         command = [str(LITELLM.program("litellm")), *options, "--num_workers", "1"]
-        with spawn(command, config.with_name("litellm.log"), _LITELLM_ENV | upstream.env) as tree:
+        with spawn(command, config.with_name("litellm.log"), env) as tree:
             seconds = await _seconds_until(tree, lambda: port, "/health/liveliness")
-            yield Server(port, tree, seconds)
+            # The Rust gateway quietly leaves to Python any request with a setting that it lacks.
+            header = b"x-litellm-gateway: rust" if rust else b""
+            yield Server(port, tree, seconds, required_header=header)
 
 
 # The embedded gateway picks its own port, so it is passed back in a file.
@@ -209,11 +256,35 @@ async def _tensorzero(upstream: Upstream) -> AsyncIterator[Server]:
             yield Server(port, tree, seconds, path, "tensorzero::model_name::chat")
 
 
+_chat = _asked(_on_defaults, path="/v1/chat/completions", dialect=OPENAI)
+_responses = _asked(_on_defaults, path="/v1/responses", dialect=RESPONSES)
+_messages = _asked(_on_defaults, path="/v1/messages", dialect=MESSAGES)
+_claude = _asked(_messages, model=f"anthropic/{CLAUDE}")
+_rust = _asked(partial(_litellm, rust=True), path="/v1/messages", dialect=MESSAGES, model=CLAUDE)
+_once = partial(Subject, repeated=False)
+
 SUBJECTS = {
-    "nginx": Subject("nginx", _nginx, (100, 700, 1000), (500, 5000)),
-    "gateway": Subject("This gateway", gateway, (100, 300, 400, 500, 600, 700), (500, 5000)),
-    "gateway-redis": Subject("On Redis", _gateway_on_redis, (200, 300, 400, 500)),
-    "gateway-budget": Subject("With a budget", _gateway_with_budget, (300, 400, 500, 600)),
-    "tensorzero": Subject("TensorZero", _tensorzero, (100, 300, 400, 600), (500, 5000), TENSORZERO),
-    "litellm": Subject("LiteLLM", _litellm, (10, 20), (500,), LITELLM),
+    "gateway": Subject("This gateway", _on_defaults, (100, 300, 400, 500, 600, 700), (2000,)),
+    "tensorzero": Subject(
+        "TensorZero", _tensorzero, (100, 300, 400, 500, 600), (2000,), TENSORZERO
+    ),
+    "memory": Subject("On the memory store", gateway),
+    "chat": Subject("On Chat Completions", _chat),
+    "responses": Subject("On Responses", _responses),
+    "messages": Subject("On Messages", _messages),
+    "filter": Subject("With a filter", _asked(_with_filter, model="filtered")),
+    "filter-unused": Subject("With an unused filter", _asked(_with_filter, model="unfiltered")),
+    "console": Subject("With an open console", _with_console),
+    "budget": _once("With a budget", _with_budget),
+    "redis": _once("On Redis", _gateway_on_redis, (100, 300, 400)),
+    "claude": _once("This gateway, Messages to Claude", _claude, (100, 300, 500)),
+    "litellm-rust": _once(
+        "LiteLLM in Rust, Messages to Claude", _rust, (100, 300, 500, 700), peer=LITELLM
+    ),
+    "agent": _once("This gateway, a coding agent", _asked(_claude, workload=CODING_AGENT), (50,)),
+    "litellm-rust-agent": _once(
+        "LiteLLM in Rust, a coding agent", _asked(_rust, workload=CODING_AGENT), (50,), peer=LITELLM
+    ),
+    "litellm": _once("LiteLLM in Python", _litellm, (20,), peer=LITELLM),
+    "nginx": _once("nginx", _nginx),
 }

@@ -124,6 +124,20 @@ _CHAT_CALL = {
     "function": {"name": TOOL, "arguments": ""},
 }
 
+# As a model's do, these tokens begin with a space. A filter would hold back one endless word.
+WORDS: dict[Wire, Frames] = {
+    "openai-chat": Frames.of(
+        [_chat_delta(role="assistant", content="", refusal=None)],
+        _chat_delta(content=f" {TOKEN}"),
+        _chat_ending("stop"),
+    ),
+    "anthropic": Frames.of(
+        _claude_opening(type="text", text=""),
+        _claude_delta(type="text_delta", text=f" {TOKEN}"),
+        _claude_ending("end_turn"),
+    ),
+}
+
 FRAMES: dict[tuple[Wire, Content], Frames] = {
     ("openai-chat", "text"): Frames.of(
         [_chat_delta(role="assistant", content="", refusal=None)],

@@ -4,6 +4,12 @@ model_list:
       model: openai/@model@
       api_base: @provider@/v1
       api_key: fake
+  - model_name: @claude@
+    litellm_params:
+      model: anthropic/@claude@
+      api_base: @provider@
+      api_key: fake
 
-litellm_settings:
-  disable_hf_tokenizer_download: true
+# The Rust gateway reads the key only from here.
+general_settings:
+  master_key: os.environ/LITELLM_MASTER_KEY
