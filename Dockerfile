@@ -10,14 +10,15 @@ RUN python -m venv --without-pip /opt/gateway \
 FROM base
 COPY --from=build /opt/gateway /opt/gateway
 ENV PATH=/opt/gateway/bin:$PATH \
+    GATEWAY_DATA_DIR=/data \
     GATEWAY_HOST=0.0.0.0 \
     GATEWAY_HTTP_PORT=8080
-# For a volume that keeps `usage.path`.
-RUN install -d -o 10001 -g 10001 /data
+# A volume that is mounted here takes this owner, and keeps the store when the container goes.
+RUN install -d -m 700 -o 10001 -g 10001 /data
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 EXPOSE 8080
-# Not /readyz, which also fails while Redis is away: a restart then would only lose streams.
+# Not /readyz, which also fails while Redis is away: a restart would not bring Redis back.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s CMD ["python", "-c", \
     "import http.client, os, sys; \
     gateway = http.client.HTTPConnection('127.0.0.1', int(os.environ['GATEWAY_HTTP_PORT'])); \

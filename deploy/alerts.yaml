@@ -20,12 +20,30 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "New streams are being refused for {{ $labels.reason }}. Add replicas."
-      - alert: GatewayLostRedis
+      - alert: GatewayLostItsStore
         expr: max(gateway_store_unreachable) > 0
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "A replica cannot reach Redis, so streams and limits are not shared."
+          summary: "A process cannot use its store, so its streams would not survive it."
+      - alert: GatewayRecoveriesFailing
+        expr: sum by (cause) (increase(gateway_recoveries_total{result="failed"}[15m])) / sum by (cause) (increase(gateway_recoveries_total[15m])) > 0.2
+        for: 0m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over a fifth of the answers interrupted by a {{ $labels.cause }} could not go on."
+      - alert: GatewayProcessLost
+        expr: sum(increase(gateway_recoveries_total{cause="crash"}[15m])) > 0
+        for: 0m
+        labels: { severity: warning }
+        annotations:
+          summary: "A process was killed or cut off with streams open. Look for an out-of-memory kill, or a drain that was cut short."
+      - alert: GatewayEvicting
+        expr: sum by (kind) (rate(gateway_evictions_total[15m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The store is full, and {{ $labels.kind }}s go before their time. Raise its limits."
       - alert: GatewayBudgetNearlySpent
         expr: max by (key) (gateway_budget_spent_usd) / max by (key) (gateway_budget_usd) > 0.9
         for: 0m

@@ -1,5 +1,5 @@
 # Caddy, two replicas and Redis. Secrets go in deploy/.env, and settings in deploy/config/.
-# See docs/deployment.md.
+# See docs/guides/deployment.md.
 name: llm-stream-gateway
 
 x-gateway: &gateway
@@ -42,9 +42,10 @@ services:
 
   redis:
     image: redis:7.4-alpine
-    # It holds the usage totals, which nothing could write again. A crash loses a second of them.
+    # It holds usage totals, finished answers and approvals, which nothing could write again.
+    # A crash of Redis loses a second of them.
     command: >-
-      redis-server --appendonly yes --save "" --requirepass ${REDIS_PASSWORD}
+      redis-server --dir /data --appendonly yes --save "" --requirepass ${REDIS_PASSWORD}
       --maxmemory 2gb --maxmemory-policy noeviction
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}

@@ -1,5 +1,5 @@
-# A Redis for kubernetes.yaml, if you have none. It holds the usage totals, so it keeps a log of its
-# writes on a volume. The password is REDIS_PASSWORD in the Secret `gateway`.
+# A Redis for kubernetes.yaml, if you have none. It holds usage totals and finished answers, so it
+# keeps a log of its writes on a volume. The password is REDIS_PASSWORD in the Secret `gateway`.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

@@ -1,6 +1,6 @@
 # Kubernetes 1.30 or later. Needs your image, a Redis (see kubernetes-redis.yaml), and the Secret
 # and ConfigMap `gateway`.
-# See docs/deployment.md.
+# See docs/guides/deployment.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -39,7 +39,7 @@ spec:
               value: /etc/gateway/gateway.toml
             - name: GATEWAY__SERVER__DRAIN_SECONDS
               value: "120"
-            # By name too, so that a pod cannot start on the memory store by accident.
+            # By name too, so that a pod cannot start on a store of its own by accident.
             - name: GATEWAY__STREAMS__STORE
               valueFrom:
                 secretKeyRef: { name: gateway, key: GATEWAY__STREAMS__STORE }
