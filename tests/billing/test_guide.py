@@ -1,4 +1,4 @@
-"""The commands of docs/teams.md run as they are written."""
+"""The commands of docs/guides/budgets.md run as they are written."""
 
 import os
 import subprocess
@@ -11,10 +11,11 @@ from tests.test_docs import ROOT, examples
 def test_from_no_keys_to_two_teams_with_budgets(tmp_path):
     program("curl"), program("openssl")
     port = free_port()
-    (tmp_path / "teams.toml").write_text("".join(examples("docs/teams.md", "toml")))
-    commands = "".join(examples("docs/teams.md", "sh")).replace(":8080", f":{port}")
+    (tmp_path / "teams.toml").write_text("".join(examples("docs/guides/budgets.md", "toml")))
+    commands = "".join(examples("docs/guides/budgets.md", "sh")).replace(":8080", f":{port}")
     env = BASE_ENV | {
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
+        "GATEWAY_DATA_DIR": str(tmp_path / "data"),
         "PYTHONPATH": str(ROOT),
         "GATEWAY_HTTP_PORT": str(port),
         "GATEWAY__PROVIDERS__SANDBOX__TOKENS_PER_SECOND": "1000",

@@ -1,4 +1,4 @@
-"""The examples of `docs/frameworks.md` run, in the environment from `make test-frameworks`."""
+"""The examples of docs/guides/frameworks.md run, in the environment of `make test-frameworks`."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from tests.support.wires import WIRES, Answer, Call
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 PYTHON = ROOT / ".cache/frameworks/bin/python"
-PAGE = (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guides/frameworks.md").read_text(encoding="utf-8")
 
 TELEMETRY_OFF = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",

@@ -9,6 +9,7 @@ from tests.formats.ai_sdk.support import COUNT
 from tests.support.provider import Held
 from tests.support.servers import KEYS
 from tests.support.wires import Answer
+from tests.test_docs import examples
 
 AGENT = """
 [tools.count]
@@ -21,12 +22,13 @@ tools = ["count"]
 
 
 @pytest.fixture
-def render(example, node):
+def render(node):
     """Takes turns to click a button and to wait for a text, and gives the page's paragraphs."""
 
     def run(gateway, *steps, token=""):
         command = [*node("render.js"), token, *steps]
-        code = example("jsx", gateway, "usechat.md")
+        (code,) = examples("docs/guides/usechat.md", "jsx")
+        code = code.replace("http://127.0.0.1:8080", gateway.url)
         return json.loads(
             subprocess.check_output(command, input=code, encoding="utf-8", timeout=60)
         )
