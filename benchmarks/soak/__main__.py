@@ -8,9 +8,9 @@ import uvloop
 
 from benchmarks.markdown import Check, checklist
 from benchmarks.processes import BenchmarkError, prepare_this_process
-from benchmarks.soak import overload, steady
+from benchmarks.soak import overload, recovery, steady
 
-PARTS = ("steady", "overload")
+PARTS = ("steady", "overload", "recovery")
 
 
 def _report(title: str, checks: Sequence[Check]) -> bool:
@@ -32,8 +32,17 @@ def _report(title: str, checks: Sequence[Check]) -> bool:
     type=click.IntRange(1, 2000),
     help="The streams that the two replicas carry together. Measured unless given.",
 )
-def main(parts: Sequence[str], seconds: int, overload_seconds: int, capacity: int | None) -> None:
-    """Soaks the gateway in disconnects and provider failures, and then overloads it."""
+@click.option("--streams", default=200, type=click.IntRange(1, 2000), help="Of the recovery part.")
+@click.option("--faults", default=9, type=click.IntRange(1, 99), help="Of the recovery part.")
+def main(
+    parts: Sequence[str],
+    seconds: int,
+    overload_seconds: int,
+    capacity: int | None,
+    streams: int,
+    faults: int,
+) -> None:
+    """Soaks the gateway in disconnects and failures, overloads it, and kills its replicas."""
     passed = True
     try:
         prepare_this_process()
@@ -43,6 +52,9 @@ def main(parts: Sequence[str], seconds: int, overload_seconds: int, capacity: in
             capacity = capacity or uvloop.run(overload.find_capacity())
             title = f"{overload.TIMES_CAPACITY} times {capacity:,} streams for {overload_seconds} s"
             passed &= _report(title, uvloop.run(overload.run(capacity, overload_seconds)))
+        if "recovery" in parts:
+            title = f"{faults} kills, pauses and handovers under {streams} streams"
+            passed &= _report(title, uvloop.run(recovery.run(streams, faults)))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from None
     sys.exit(0 if passed else 1)

@@ -84,3 +84,15 @@ def test_a_stream_stored_in_format_1_still_opens(serve, config, inspect):
     inspect.xadd("gateway:v1:stream:s_old", {"frames": rest}, "3-1")
 
     assert serve(config).get("/v1/streams/s_old").content == start + rest
+
+
+def test_a_stream_that_the_release_left_unfinished_ends_in_its_error(serve, config, inspect):
+    lost = {"type": "error", "code": "unavailable", "message": "gone", "retryable": True}
+    owner = {"caller": "local", "token": None, "capability": None}
+    header = json.dumps({"replica": "dead", **owner, "endingIfLost": lost})
+    start = b'id: s_old.0\nevent: start\ndata: {"type":"start","id":"s_old"}\nretry: 1000\n\n'
+    inspect.xadd("gateway:v1:stream:s_old", {"frames": start, "header": header}, "1-0")
+
+    events = serve(config).replay("s_old")
+
+    assert [event.get("code") for event in events] == [None, "unavailable"]
