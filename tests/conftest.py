@@ -37,7 +37,8 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS):
+    starts_a_process = "spawn" in item.fixturenames  # which takes as long as fifty other tests
+    if starts_a_process or any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS):
         item.add_marker("slow")
 
 

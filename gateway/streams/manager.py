@@ -35,7 +35,7 @@ MAX_CRASHES = 4
 """How many lost processes a stream outlives. Its request may be what is killing them."""
 
 _CLAIMS_AT_A_TIME = 20
-_DRAIN_POLL_SECONDS = 0.05
+_DRAIN_POLL_SECONDS = 0.02
 _LOST = GatewayError(Code.UNAVAILABLE, "the replica that was running this stream is gone")
 _SHUT_DOWN = GatewayError(Code.UNAVAILABLE, "the gateway shut down before the answer was whole")
 _GIVEN_UP = GatewayError(

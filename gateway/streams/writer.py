@@ -169,6 +169,9 @@ class Writer:
                     await flushed.wait()
         except TimeoutError:
             raise UnreachableError from None
+        if copy.can_move:
+            with suppress(UnreachableError):
+                await self._backend.sync()
 
     def settle(self, copy: Copy, on_settled: Callable[[], None], *, hand_over: bool) -> None:
         """Store a stream's ending or its handover, and then call `on_settled`."""

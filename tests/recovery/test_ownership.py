@@ -88,6 +88,17 @@ async def test_an_owner_that_was_only_paused_writes_nothing_more(site, wakes_to)
         assert text_of(await events_of(node, job)) == "One two"
 
 
+async def test_a_process_that_hands_over_takes_nothing_while_it_drains(site):
+    owner = await site.start()
+    job = await owner.open()
+    await owner.manager.drain(0)
+    until_then = site.clock.now() + 3
+
+    await site.until(lambda: site.clock.now() > until_then)
+
+    assert (owner.orphans, job.host.has_moved) == ({}, True)
+
+
 async def test_one_of_several_successors_takes_each_stream(site):
     owner = await site.start(paused=True)
     jobs = [await owner.open() for _ in range(45)]

@@ -17,11 +17,14 @@ from gateway.server.serving import for_accepting
 from gateway.service.load_shedding import LoopLag
 from gateway.service.service import Service
 from gateway.storage.redis.connection import RedisConnection
+from gateway.storage.redis.keys import key
+from gateway.streams.log import Reader
 from gateway.util.offload import offload_if_large
 from gateway.web.app import app_for
 from tests.support.client import text_of
 from tests.support.provider import Held
 from tests.support.servers import eventually
+from tests.support.site import Site, until
 from tests.support.wires import Answer
 
 COUNTING = Answer("One two three")
@@ -182,3 +185,26 @@ def test_a_burst_of_requests_shares_its_round_trips_to_redis(redis):
             return (await link.redis.info("stats"))["total_reads_processed"] - reads_before
 
     assert asyncio.run(reads_for(400)) < 20
+
+
+@pytest.mark.anyio
+async def test_a_stream_that_is_read_elsewhere_does_not_wait_behind_others_backlogs(
+    redis, tmp_path
+):
+    site = Site(redis.url, tmp_path)
+    async with site.resources:
+        owner, other = await site.start(), await site.start()
+        busy = await asyncio.gather(*(owner.open() for _ in range(300)))
+        followed = await owner.open()
+        reader = Reader(await other.store.find(followed.log.id), 1)
+        await until(lambda: followed.log.readers_elsewhere)
+
+        for job in busy:
+            job.say(*["x" * 60_000] * 2)
+        followed.say("Hello")
+
+        await until(reader.take)
+        begun = sum(job.log.withheld < 2 for job in busy)
+        await busy[-1].stored()
+        assert site.redis.xlen(key("stream", busy[-1].log.id)) == 3
+    assert begun < 250

@@ -71,11 +71,25 @@ def _environment(config_file, env):
 
 
 class _PromptServer(uvicorn.Server):
-    """uvicorn looks at `should_exit` every 100 ms, which is longer than most tests take."""
+    """uvicorn stops in steps of 100 ms, and each is longer than most tests take."""
 
     async def main_loop(self):
         while not await self.on_tick(0):  # noqa: ASYNC110 - uvicorn has no event for it
             await asyncio.sleep(0.01)
+
+    async def shutdown(self, sockets=None):
+        state = self.server_state
+        for server in self.servers:
+            server.close()
+        for connection in list(state.connections):
+            connection.shutdown()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.config.timeout_graceful_shutdown):
+                while state.connections or state.tasks:  # noqa: ASYNC110 - nor for these
+                    await asyncio.sleep(0.001)
+        for task in state.tasks:
+            task.cancel()
+        await self.lifespan.shutdown()
 
 
 @contextmanager

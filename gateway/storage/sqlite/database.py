@@ -2,12 +2,13 @@
 
 Three threads each have a connection, so that a write never waits for a long read or for the disk.
 One writes, one reads, and one copies SQLite's write-ahead log into the file. A commit survives the
-death of the process at once, and a loss of power from the next such copy.
+death of the process at once, and a loss of power from the next such copy or `sync`.
 
 A failure takes the store down, and the gateway goes on from memory until `connect` succeeds again.
 """
 
 import asyncio
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,7 @@ class Database(Health):
         super().__init__(clock)
         self.path = path
         self.has_opened = False
+        self._wal = Path(f"{path}-wal")
         self._inode: int | None = None
         self._is_damaged = False
         self._writer = _Thread(path, _BUSY_SECONDS)
@@ -85,6 +87,11 @@ class Database(Health):
     async def sweep(self) -> None:
         """Delete what has expired, and notice if the file has been removed or replaced."""
         await self.write(self._sweep)
+
+    async def sync(self) -> None:
+        """Wait until the commits so far are on the disk, without holding up later ones."""
+        with self.raising_outage():
+            await self._flusher.run(self._sync)
 
     async def flush(self) -> None:
         """Copy the write-ahead log to the file and empty it, which also erases deleted rows."""
@@ -165,9 +172,14 @@ class Database(Health):
             if scalar(db, "PRAGMA freelist_count") * 2 > scalar(db, "PRAGMA page_count"):
                 db.executescript("PRAGMA incremental_vacuum(1000)")
 
+    def _sync(self, _: Connection) -> None:
+        # SQLite holds no lock on this file, so closing it here drops none.
+        with suppress(FileNotFoundError), self._wal.open("rb+") as wal:
+            os.fsync(wal.fileno())
+
     def _flush(self, db: Connection) -> None:
         with suppress(FileNotFoundError):
-            if Path(f"{self.path}-wal").stat().st_size:
+            if self._wal.stat().st_size:
                 # The first does most of the work, while writers go on. The second holds them up.
                 db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -136,6 +136,9 @@ class Backend(Protocol):
         back end has lost earlier ones, since a successor could then run a tool again.
         """
 
+    async def sync(self) -> None:
+        """Make what has been stored outlast a loss of power, as far as that is up to us."""
+
     async def forbid_takeover(self, stream_id: str, epoch: int) -> bool:
         """Make sure, even while writes fail, that no successor will run this stream's job.
 

@@ -347,6 +347,9 @@ class RedisBackend:
         outcomes = await self._run(self._for_loops, _APPEND, [*map(_described, batches)], *frames)
         return [outcome if isinstance(outcome, int) else outcome.decode() for outcome in outcomes]
 
+    async def sync(self) -> None:
+        """Do nothing, since Redis's own settings decide what reaches its disk."""
+
     async def forbid_takeover(self, stream_id: str, epoch: int) -> bool:
         return False  # other replicas may reach the Redis that we cannot
 

@@ -163,6 +163,9 @@ class SqliteBackend:
             self._on_eviction(key_name)
         return outcomes
 
+    async def sync(self) -> None:
+        await self._database.sync()
+
     async def forbid_takeover(self, stream_id: str, epoch: int) -> bool:
         # An empty file needs no room on a full disk. We make it and then read the epoch, while a
         # successor raises the epoch and then looks for it, so one of us sees the other.
