@@ -1,5 +1,6 @@
 """Running the application under uvicorn: the socket and the workers."""
 
+import asyncio
 import math
 import os
 import signal
@@ -40,6 +41,10 @@ def serve(launch: Launch, port: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     launch = launch._replace(port=port)
     config, host, workers = launch.load(), launch.host, launch.workers
+    if url := config.streams.redis_url:
+        from gateway.storage.redis.connection import check_server  # the `redis` extra
+
+        asyncio.run(check_server(url))
     with _listen(host, port) as listener, ExitStack() as files:
         # The protocol sees a stalled reader only once the kernel's buffer is full, which a slow
         # answer may never manage. Linux can time out unacknowledged bytes by itself.

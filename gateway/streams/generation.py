@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import traceback
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal
@@ -135,6 +136,8 @@ class Generation:
             ending = await self.job.run(self._emit)
         except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001 - `_end` sorts them
             self._end(error)
+            traceback.clear_frames(error.__traceback__)  # they refer to the job, and to the error
+            error.__traceback__ = None
         else:
             self._end(ending)
 

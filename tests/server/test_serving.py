@@ -35,12 +35,13 @@ def test_sigterm_lets_open_streams_finish_and_refuses_new_ones(spawn, provider):
             assert text_of(resumed.finish()) == " two three"
         assert stream.until("done")["finishReason"] == "stop"
 
-    assert gateway.process.wait(20) in (0, -signal.SIGTERM)
+    assert gateway.process.wait(20) == 0
 
 
 @pytest.mark.parametrize(("number", "seconds"), [(signal.SIGTERM, 0.2), (signal.SIGINT, 600)])
-def test_a_stream_that_outlasts_the_drain_ends_in_an_error(spawn, provider, number, seconds):
-    gateway = spawn(provider.section("anthropic", "p") + f"[server]\ndrain_seconds = {seconds}")
+def test_without_recovery_a_stream_that_outlasts_the_drain_fails(spawn, provider, number, seconds):
+    settings = f"[server]\ndrain_seconds = {seconds}\n[streams]\nrecover = false"
+    gateway = spawn(provider.section("anthropic", "p") + settings)
     provider.script(Held(COUNTING, "One"))
     with gateway.start(model="p/m", streamChunks=False) as stream:
         stream.until("delta")

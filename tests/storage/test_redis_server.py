@@ -4,6 +4,7 @@ import pytest
 from redis import Redis
 
 from gateway.model.errors import ConfigError
+from gateway.storage.redis.connection import check_server
 from tests.support.servers import RedisServer, eventually
 from tests.support.site import Site
 
@@ -24,3 +25,5 @@ async def test_one_in_cluster_mode_is_refused_by_name(tmp_path, cleanup, has_slo
     with pytest.raises(ConfigError, match="cluster mode"):
         async with site.resources:
             await site.start()
+    with pytest.raises(ConfigError, match="cluster mode"):
+        await check_server(server.url)

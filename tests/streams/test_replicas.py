@@ -32,7 +32,8 @@ def is_ready(gateway):
 
 
 @pytest.mark.slow
-def test_readers_get_an_error_when_the_owner_is_killed(spawn, serve, config, provider):
+def test_without_recovery_a_killed_owners_readers_get_an_error(spawn, serve, config, provider):
+    config += "recover = false"
     owner, other, third = spawn(config), serve(config), serve(config)
     provider.script(Held(COUNTING, "One"))
     created = owner.post("/v1/streams", json={"model": "p/m", "prompt": "Hi"}).json()
@@ -165,7 +166,7 @@ def test_every_key_expires_and_carries_the_format_version(serve, config, provide
         remote.finish()
 
     names |= {name.decode() for name in inspect.scan_iter()}
-    kinds = {"stream", "replica", "inbox", "open", "rate", "state", "running", "index"}
+    kinds = {"stream", "replica", "inbox", "open", "rate", "state", "running", "index", "job"}
     assert {tuple(name.split(":")[:3]) for name in names} == {("gateway", "v1", k) for k in kinds}
     assert [name for name in names if inspect.ttl(name) == -1] == []
 
@@ -200,8 +201,10 @@ def test_it_shuts_down_at_any_point_of_a_redis_command(redis, write_config):
         assert asyncio.run(tasks_left_after(loop_turns)) == set()
 
 
-def test_workers_share_streams_and_metrics_and_drain(spawn, config, provider, cleanup):
-    gateway = spawn(config, "--workers", "2")
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_workers_share_streams_and_metrics_and_drain(spawn, config, provider, cleanup, store):
+    toml = config if store == "redis" else provider.section("anthropic", "p")
+    gateway = spawn(toml, "--workers", "2")
     held = provider.script(Held(COUNTING, "One"))
 
     def connect():  # anew each time, so that either worker may answer

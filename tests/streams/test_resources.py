@@ -27,7 +27,7 @@ def count_sockets(gateway):
     descriptors = Path(f"/proc/{gateway.process.pid}/fd")
     if not descriptors.exists():
         pytest.skip("counting another process's sockets needs /proc")
-    return len(list(descriptors.iterdir()))
+    return sum(not path.is_file() for path in descriptors.iterdir())  # not the store's
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import asyncio
 import secrets
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from redis import exceptions
@@ -163,13 +163,24 @@ class RedisConnection(Health):
         """Connect anew, since after a failover old connections lead to the old primary."""
         with self.raising_outage():
             await self.disconnect()
-            async with lag_tolerant_timeout(ANSWER_SECONDS):
-                # Unlike INFO, this needs no permission. A cluster refuses keys of two slots.
-                try:
-                    await self.for_loops.exists(key("probe", "a"), key("probe", "b"))
-                except (exceptions.ClusterError, exceptions.ClusterCrossSlotError):
-                    raise ConfigError(_IN_CLUSTER_MODE) from None
+            await _refuse_cluster(self.for_loops)
 
     async def disconnect(self) -> None:
         await self.redis.connection_pool.disconnect()
         await self.for_loops.connection_pool.disconnect()
+
+
+async def check_server(url: str) -> None:
+    """Raise `ConfigError` if this Redis will not do. One that is away may yet come."""
+    with suppress(exceptions.RedisError, OSError):
+        async with aclosing(Client(url, 1)) as client:
+            await _refuse_cluster(client)
+
+
+async def _refuse_cluster(client: Client) -> None:
+    # Unlike INFO, this needs no further permission. A cluster refuses keys of two slots.
+    try:
+        async with lag_tolerant_timeout(ANSWER_SECONDS):
+            await client.exists(key("probe", "a"), key("probe", "b"))
+    except (exceptions.ClusterError, exceptions.ClusterCrossSlotError):
+        raise ConfigError(_IN_CLUSTER_MODE) from None
