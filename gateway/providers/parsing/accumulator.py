@@ -71,7 +71,7 @@ class Accumulator:
         self._index = CallIndex()
         self._ids: set[str] = set()
         self._tags = ThinkTags()
-        self._uses: dict[str, int] = {}  # of the provider's own tools, by name
+        self.tool_uses: dict[str, int] = {}  # of the provider's own tools, by name
 
     @property
     def text(self) -> str:
@@ -129,22 +129,22 @@ class Accumulator:
             self.billing.tier = None if name.lower() in _STANDARD_TIERS else name.lower()
 
     def set_usage(self, usage: Usage, *, live: bool = False) -> None:
-        if self._uses:
-            usage["providerToolUses"] = self._uses.copy()
+        if self.tool_uses:
+            usage["providerToolUses"] = self.tool_uses.copy()
         self.usage = usage
         if live:
             self._events.append({"type": "usage", "usage": usage})
 
     def count_use(self, name: str) -> None:
-        self.set_uses(name, self._uses.get(name, 0) + 1)
+        self.set_uses(name, self.tool_uses.get(name, 0) + 1)
 
     def set_uses(self, name: str, count: object) -> None:
         """Replace our count of a tool's uses with the provider's own, which is what it bills."""
-        if not isinstance(count, int) or count < 0 or count == self._uses.get(name, 0):
+        if not isinstance(count, int) or count < 0 or count == self.tool_uses.get(name, 0):
             return
-        self._uses[name] = count
+        self.tool_uses[name] = count
         if not count:
-            del self._uses[name]
+            del self.tool_uses[name]
         if self.usage:
             usage = self.usage.copy()  # an event may hold the old one
             usage.pop("providerToolUses", None)
