@@ -41,7 +41,7 @@ _workers_option = click.option(
     type=click.IntRange(1),
     envvar="GATEWAY_WORKERS",
     show_envvar=True,
-    help="Processes. More than one needs the Redis store.",
+    help="Processes. They share the store, so that cannot be `memory`.",
 )
 
 

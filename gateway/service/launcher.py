@@ -71,6 +71,7 @@ class Launcher:
                 self._manager.end(orphan, error, on_end)
                 return
             activity = StreamActivity(_labels(spec), orphan.activity)
+            activity.taken_over(orphan.recovery.cause)
             options = _stream_options(spec, caller, runtime.config, size, activity)
             self._manager.resume(orphan, job, options._replace(on_end=on_end), resources, refusal)
 

@@ -38,6 +38,7 @@ class StreamSummary(TypedDict):
     chatId: NotRequired[str]
     metadata: NotRequired[dict[str, str]]
     startedAt: str
+    lastEventAt: NotRequired[str]
     endedAt: NotRequired[str]
     outcome: NotRequired[str]
     usage: NotRequired[Usage]
@@ -52,13 +53,12 @@ class StreamActivity:
         earlier = earlier or {}
         self.id = ""
         self.labels = labels
-        self._started_at = time.time()
-        if "startedAt" in earlier:
-            self._started_at = datetime.fromisoformat(earlier["startedAt"]).timestamp()
+        self._started_at = _seconds(earlier.get("startedAt")) or time.time()
         self._timeline: list[JsonObject] = list(earlier.get("timeline", ()))
         self._ended_usage: Usage | None = earlier.get("usage")
         self._running_usage: list[Callable[[], Usage | None]] = []
-        self._heard_at: float | None = None
+        self._last_event_at = _seconds(earlier.get("lastEventAt"))
+        self._is_streaming = False  # an attempt is running, and has sent something
         self._readers = 0
         self._end: JsonObject = {}
 
@@ -69,11 +69,18 @@ class StreamActivity:
         at = max(0, round((time.time() - seconds_ago - self._started_at) * 1000))
         self._timeline.append({"at": at, "type": kind, **drop_none(fields)})
 
+    def taken_over(self, cause: str) -> None:
+        """Note a takeover, and the silence since its last owner was heard from."""
+        if self._last_event_at and (seconds := time.time() - self._last_event_at) > _GAP_SECONDS:
+            self.note("gap", {"ms": round(seconds * 1000)}, seconds)
+        self.note("taken_over", {"cause": cause})
+
     def heard(self) -> None:
         """Say that the stream has logged events, so that a silence before them shows as a gap."""
-        before, self._heard_at = self._heard_at, time.monotonic()
-        if before and (seconds := self._heard_at - before) > _GAP_SECONDS and self._running_usage:
+        before, self._last_event_at = self._last_event_at, time.time()
+        if self._is_streaming and (seconds := self._last_event_at - before) > _GAP_SECONDS:
             self.note("gap", {"ms": round(seconds * 1000)}, seconds)
+        self._is_streaming = bool(self._running_usage)
 
     def set_readers(self, count: int) -> None:
         if count != self._readers and not self._end:
@@ -81,18 +88,20 @@ class StreamActivity:
         self._readers = count
 
     def attempt_started(self, provider: str, model: str, usage: Callable[[], Usage | None]) -> None:
-        self._heard_at = None  # the wait for a first token is no gap
+        self._is_streaming = False  # the wait for a first token is no gap
         self._running_usage.append(usage)
         self.note("attempt", {"provider": provider, "model": model})
 
     def attempt_ended(self, usage: Callable[[], Usage | None] | None, final: Usage | None) -> None:
         if usage in self._running_usage:
             self._running_usage.remove(usage)
+        self._is_streaming = False
         self._ended_usage = sum_usage([self._ended_usage, final])
 
     def end(self, ending: Ending) -> None:
         outcome = ending.get("code") or ending.get("finishReason")
         self.note("ended", {"outcome": outcome})
+        self._ended_usage = ending.get("totalUsage") or self._ended_usage
         self._end = {"outcome": outcome, "endedAt": timestamp(time.time())}
 
     def as_json(self) -> JsonObject:
@@ -103,6 +112,7 @@ class StreamActivity:
             "agent": labels.agent,
             "chatId": labels.chat_id,
             "metadata": labels.metadata,
+            "lastEventAt": timestamp(self._last_event_at) if self._last_event_at else None,
             "usage": sum_usage([self._ended_usage, *(usage() for usage in self._running_usage)]),
         }
         return {
@@ -118,3 +128,7 @@ class StreamActivity:
 def timestamp(seconds: float) -> str:
     """Write a time in ISO 8601, in UTC and to the millisecond."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def _seconds(iso_time: str | None) -> float:
+    return datetime.fromisoformat(iso_time).timestamp() if iso_time else 0

@@ -276,6 +276,8 @@ class Completion:
                 entry = attempt.entry()
             self.ledger.append(entry)
             self._request_id = attempt.request_id
+            if attempt.has_content and not (self._meter or attempt.has_final_count):
+                entry = entry._replace(usage=usage_so_far())  # an operator is shown an estimate
             self._observer.attempt_ended(entry, attempt.seconds, usage_so_far)
         return done
 

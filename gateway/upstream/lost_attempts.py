@@ -34,7 +34,9 @@ def lost_attempts(
     ledger = list(map(_entry, checkpoint["attempts"]))
     written = "".join(str(e.get("content") or e.get("delta", "")) for e in recovery.events)
     counted = sum(entry.usage["output"] for entry in ledger if entry.usage)
-    sent, output = token_estimates.input_tokens(request), max(tokens_in(written) - counted, 0)
+    output = max(tokens_in(written) - counted, 0)
+    counts = (e["usage"]["input"] for e in reversed(recovery.events) if e["type"] == "usage")
+    sent = next(counts, 0) or token_estimates.input_tokens(request)
     usage = Usage(input=sent, output=output, total=sent + output, estimated=True)
     provider, model = checkpoint["target"]
     if account and any(target.provider.name == provider for target in targets):  # it may be gone

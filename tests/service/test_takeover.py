@@ -72,3 +72,15 @@ def test_a_background_response_is_stored_whole_by_its_successor(start, spawn, pr
     ).raise_for_status()
 
     assert provider.requests[-1].body["messages"][1]["content"][0]["text"] == ANSWER.text
+
+
+def test_the_timeline_shows_the_takeover_and_agrees_with_the_ending(start, spawn):
+    first = start("", spawn)
+    stream_id = hand_over(first, first)
+
+    ending = (second := start("")).replay(stream_id)[-1]
+
+    summary = second.get(f"/v1/streams/{stream_id}/timeline").json()
+    assert summary["usage"] == ending["totalUsage"]
+    assert ending["attempts"][0]["usage"]["input"] == ending["usage"]["input"] == 11
+    assert [e["cause"] for e in summary["timeline"] if e["type"] == "taken_over"] == ["deploy"]
