@@ -42,8 +42,8 @@ class Header(NamedTuple):
         """Its place in the list of streams. A later stream's sorts after it."""
         return f"{round(self.started_at * 1e6):016}-{self.id}"
 
-    def new_log(self) -> Log:
-        return Log(self.id, self.owner, self.ending_if_lost, self.retention)
+    def new_log(self, epoch: int = 0) -> Log:
+        return Log(self.id, self.owner, self.ending_if_lost, self.retention, epoch)
 
     def encode(self) -> bytes:
         return jsonio.dumps(

@@ -3,11 +3,11 @@
 A finished one is kept for its retention, unless a limit of bytes evicts it first.
 """
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 from gateway.config.schema import StreamSettings
 from gateway.storage.eviction import EvictionIndex, Scope
@@ -71,9 +71,11 @@ class LocalStreams:
     def list_streams(self, query: StreamQuery) -> list[Listed]:
         before, streams = query.before, self._streams.values()
         matching = (s for s in streams if query.matches(s.header, has_ended=s.log.ended))
-        by_cursor = {s.header.cursor: s for s in matching}
-        cursors = heapq.nlargest(query.limit, (c for c in by_cursor if c < before))
-        return [by_cursor[cursor].listed() for cursor in cursors]
+        newest_first = sorted(
+            matching, key=lambda s: (s.header.started_at, s.header.id), reverse=True
+        )
+        page = islice((s for s in newest_first if s.header.cursor < before), query.limit)
+        return [stream.listed() for stream in page]
 
     def check(self, header: Header) -> None:
         """Refuse a new stream if a unique key of it is taken, or its caller is at the limit."""

@@ -46,13 +46,18 @@ class Log:
     """One stream's records in this process."""
 
     def __init__(
-        self, stream_id: str, owner: Owner, ending_if_lost: Ending, retention: Retention
+        self,
+        stream_id: str,
+        owner: Owner,
+        ending_if_lost: Ending,
+        retention: Retention,
+        epoch: int = 0,
     ) -> None:
         self.id = stream_id
         self.owner = owner
         self.retention = retention
         self.ending_if_lost = ending_if_lost  # for when its process dies and nobody can go on
-        self.epoch = 0
+        self.epoch = epoch
         self.records: list[bytes] = []
         self.first = 0  # the place of `records[0]`; only a mirror leaves earlier ones out
         self.size = 0
@@ -67,20 +72,19 @@ class Log:
         self.on_readers: Callable[[Log], None] = _ignore
         self.on_stop: Callable[[], None] = _ignore
         self.on_taken: Callable[[], None] = _ignore  # another process has become its owner
-        self._id_bytes = stream_id.encode()
+        self._id_prefix = records.id_prefix(stream_id, epoch)
 
     def begin(self, format_record: records.FormatRecord | None = None) -> None:
-        (start,) = records.encode(self._id_bytes, 0, [{"type": "start", "id": self.id}])
+        (start,) = records.encode(self._id_prefix, 0, [{"type": "start", "id": self.id}])
         self.extend([start[:-1] + records.RETRY + b"\n"])
         if format_record:
             self.extend([format_record.encode()])
 
     def append(self, events: Sequence[Event]) -> None:
-        number = self.epoch * records.EPOCH_STEP + len(self.records)
-        self.extend(records.encode(self._id_bytes, number, events))
+        self.extend(records.encode(self._id_prefix, len(self.records), events))
 
     def end(self, ending: Ending) -> None:
-        self.extend([records.encode_ending(self._id_bytes, ending)], ends=True)
+        self.extend([records.encode_ending(self.id.encode(), ending)], ends=True)
 
     def extend(self, new_records: list[bytes], *, ends: bool = False) -> None:
         if self.ended:
@@ -143,7 +147,7 @@ class Reader:
     """A position in a log. It counts as one of the stream's readers until `close`."""
 
     def __init__(self, log: Log, position: int = 0, *, passive: bool = False) -> None:
-        """`position` is one more than the number in the last id that the client has.
+        """`position` is the `next_number` that `records.position_after` gives for a client.
 
         A passive reader, such as an operator who is watching, does not keep the stream alive.
         """
@@ -151,9 +155,9 @@ class Reader:
         self.on_news: Callable[[], None] = _ignore  # called while the log iterates over its readers
         self.is_over = False  # it has the ending, or was disconnected
         self.is_passive = passive
-        self.position = position % records.EPOCH_STEP
+        self.position, last_id = records.split_position(log.id, position)
         # Until the record before `position` is known to be the one that the client has.
-        self._unchecked_number = position - 1 if self.position > 1 else None
+        self._unchecked_id = last_id if self.position > 1 else None
         log.readers.add(self)
         log.ever_read |= not passive
         log.on_readers(log)
@@ -161,14 +165,14 @@ class Reader:
     @property
     def needs_from(self) -> int:
         """The place of the first record that it has yet to look at."""
-        return self.position - (self._unchecked_number is not None)
+        return self.position - (self._unchecked_id is not None)
 
     def take(self) -> list[bytes]:
         """Return the next records, if there are any yet."""
         log = self.log
         if self.is_over:
             return []
-        if self._unchecked_number is not None and not self._check():
+        if self._unchecked_id is not None and not self._check():
             return [self._ending_for_lost_records()] if self.is_over else []
         start, readable = self.position - log.first, len(log.records) - log.withheld
         batch = log.records[start : min(start + _MAX_RECORDS_A_READ, readable)]
@@ -189,15 +193,14 @@ class Reader:
         """Check that the log has the client's last record. If it never will, the reader is over."""
         log = self.log
         place = self.position - 1 - log.first
+        assert self._unchecked_id
         if place >= len(log.records) - log.withheld:
             self.is_over = log.ended and not log.withheld
-        elif log.records[place].startswith(
-            (f"id: {log.id}.{self._unchecked_number}\n".encode(), b":")
-        ):
-            self._unchecked_number = None
+        elif log.records[place].startswith((self._unchecked_id, b":")):
+            self._unchecked_id = None
         else:
             self.is_over = True
-        return self._unchecked_number is None
+        return self._unchecked_id is None
 
     def _ending_for_lost_records(self) -> bytes:
         """Return an error for a client that has records which were lost with their process."""

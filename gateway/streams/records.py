@@ -3,9 +3,9 @@
 An event's id is `<stream id>.<number>`, but the ending's is `<stream id>.end`. So a reader that has
 seen the ending is known from its id alone, even after the stream has expired.
 
-The number is the record's place in the log, plus `EPOCH_STEP` for each time that the stream had
+The number is the record's place in the log, with a leading zero for each time that the stream had
 been taken over. If an owner is lost with records that it sent but never stored, its successor
-writes others in their places, and their ids tell the two apart.
+writes others in their places, and the zeros tell the two apart while the numbers go on counting.
 """
 
 import re
@@ -17,17 +17,19 @@ from gateway.model.events import Ending, Event
 from gateway.util import jsonio
 
 RETRY = b"retry: 1000\n"
-EPOCH_STEP = 10**9
 
+_MAX_ZEROS = 16  # after so many takeovers they begin again
+_EPOCH_STEP = 10**12
 _DATA = b"\ndata: "
-_EVENT_ID = re.compile(r"([\w-]{1,64})\.([0-9]{1,12}|end)", re.ASCII)
+_EVENT_ID = re.compile(r"([\w-]{1,64})\.(?:(0{0,15}?)(0|[1-9][0-9]{0,10})|end)", re.ASCII)
 
 
 class Position(NamedTuple):
     """Where a client that comes back is to go on."""
 
     stream_id: str
-    next_number: int | None  # None after the ending
+    next_number: int | None
+    """What a `Reader` takes as its position, or None after the ending."""
 
 
 class FormatRecord(NamedTuple):
@@ -54,15 +56,27 @@ def position_after(event_id: str) -> Position:
     found = _EVENT_ID.fullmatch(event_id)
     if found is None:
         raise invalid("Last-Event-ID", "should be the `id:` of the last event received, unchanged")
-    return Position(found[1], None if found[2] == "end" else int(found[2]) + 1)
+    stream_id, zeros, place = found.groups()
+    return Position(stream_id, len(zeros) * _EPOCH_STEP + int(place) + 1 if place else None)
 
 
-def encode(stream_id: bytes, number: int, events: Iterable[Event]) -> list[bytes]:
-    """Encode events as records, of which the first has `number`."""
+def split_position(stream_id: str, next_number: int) -> tuple[int, bytes]:
+    """Return the place of a reader's next record, and how the record before that must begin."""
+    epoch, place = divmod(next_number, _EPOCH_STEP)
+    return place, b"id: %b%d\n" % (id_prefix(stream_id, epoch), place - 1)
+
+
+def id_prefix(stream_id: str, epoch: int) -> bytes:
+    """Return what comes before the place in the ids of the events that an epoch logs."""
+    return f"{stream_id}.{'0' * (epoch % _MAX_ZEROS)}".encode()
+
+
+def encode(prefix: bytes, number: int, events: Iterable[Event]) -> list[bytes]:
+    """Encode events as records, of which the first has the place `number`."""
     records = []
     for event in events:
-        fields = stream_id, number, event["type"].encode(), jsonio.dumps(event)
-        records.append(b"id: %b.%d\nevent: %b\ndata: %b\n\n" % fields)
+        fields = prefix, number, event["type"].encode(), jsonio.dumps(event)
+        records.append(b"id: %b%d\nevent: %b\ndata: %b\n\n" % fields)
         number += 1
     return records
 

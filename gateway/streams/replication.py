@@ -160,8 +160,7 @@ class Replication:
     async def _load(self, claim: Claim) -> Claimed | None:
         if (stored := await self.backend.look(claim.id)) is None:
             return None
-        log = stored.header.new_log()
-        log.epoch = claim.epoch
+        log = stored.header.new_log(claim.epoch)
         while chunks := await self.backend.read(claim.id, log.count):
             for chunk in chunks:
                 log.extend(records.split(chunk.records)[log.count - chunk.end :])

@@ -47,6 +47,8 @@ def test_an_answer_goes_on_after_a_restart(start, provider, signal_number, statu
         events = before.events + after.finish()
 
     assert text_of(events) == events[-1]["message"]["content"] == COUNTING.text
+    numbers = [int(event_id.partition(".")[2]) for event_id in (before.ids + after.ids)[:-1]]
+    assert numbers == list(range(len(numbers)))
     assert of_type("recovered", events) == [{"type": "recovered", "cause": cause}]
 
 

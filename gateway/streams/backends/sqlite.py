@@ -243,8 +243,9 @@ class SqliteBackend:
         conditions = ["cursor < ?", "+expires_at > ?", *(f"{column} = ?" for column in filters)]
         if query.state:
             conditions.append(_RUNNING if query.state == "running" else f"NOT {_RUNNING}")
+        index = "running_by_replica" if query.state == "running" else "streams_in_order"
         sql = f"""
-            SELECT cursor, NOT {_RUNNING}, summary FROM streams
+            SELECT cursor, NOT {_RUNNING}, summary FROM streams INDEXED BY {index}
             WHERE {" AND ".join(conditions)} ORDER BY cursor DESC LIMIT ?
         """
         parameters = query.before, self._clock.now(), *filters.values(), query.limit
