@@ -168,3 +168,16 @@ def test_the_types_declare_every_field_and_code_of_the_server(gateway):
     assert declared("Usage") == set(get_type_hints(Usage))
     codes = re.search(r"(?s)export type ErrorCode =.*?;", types)[0]
     assert {code.value for code in Code} <= set(re.findall(r'"(\w+)"', codes))
+
+
+def test_the_event_source_helper_listens_for_every_event_of_the_server(script):
+    listened = script("""
+        const types = [];
+        window.EventSource = class { addEventListener = (type) => types.push(type); close() {} };
+        (await import("/follow.js")).follow("/v1/streams/any", () => {});
+        while (types.length === 0) await new Promise(setTimeout);
+        return types;
+    """)
+
+    sent = {name for event in get_args(Event) for name in get_args(get_type_hints(event)["type"])}
+    assert set(listened) == sent - {"passthrough", "phase"} | {"ping"}  # Other formats have those.

@@ -122,6 +122,19 @@ def test_leaving_a_stream_does_not_stop_it_and_stop_does(page, open_console, app
     expect(page.locator(".heading .badge, .finish")).to_have_text(["Stopped", "Stopped"])
 
 
+@pytest.mark.parametrize("path", ["/v1/messages", "/v1/chat/completions"])
+def test_an_sdks_stream_can_be_watched(page, open_console, app, provider, path):
+    provider.script(Held(Answer("One two", "Let me see."), "One"))
+    messages = [{"role": "user", "content": "Hi"}]
+    request = {"model": "fake/m", "max_tokens": 99, "messages": messages, "stream": True}
+    with app.stream("POST", path, json=request):
+        open_console()
+
+        rows(page, "Open").get_by_role("link").first.click()
+
+        expect(page.locator(".text")).to_have_text("One")
+
+
 def test_the_timeline_and_the_targets_explain_a_slow_answer(page, open_console, app, provider):
     held = Held(Answer("One two"), "One")
     provider.script(Raw(status=529), held)

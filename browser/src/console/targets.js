@@ -34,7 +34,7 @@ export class TargetsView {
     try {
       const { data } = await this.#api.get("/v1/targets");
       const hint =
-        "Add an alias under [models] in the configuration, and its targets are listed here.";
+        "A model is listed once it has answered, or is a target of an alias under [models].";
       this.#show(data, emptyState("No targets yet", hint));
     } catch (error) {
       if (error.code !== "forbidden") throw error;

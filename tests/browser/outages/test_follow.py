@@ -132,3 +132,17 @@ def test_a_refusal_ends_it_with_the_cause(script, follow, query, code):
     follow(**query)
 
     assert script(ENDING)[0]["code"] == code
+
+
+@in_chromium
+def test_it_resumes_and_stops_a_back_ends_stream(script, gateway, network, proxy, provider):
+    provider.script(Held(Answer("One two"), "One"))
+    url = gateway.post("/v1/streams", json={"model": "fake/m", "prompt": "Hi"}).json()["url"]
+    proxy.inject([Cut(150, "ends")])
+
+    ending, text = script(
+        f"{FOLLOW} await until('delta'); answer.stop(); {ENDING}", url=network.gateway + url
+    )
+
+    assert (ending["finishReason"], text) == ("cancelled", "One")
+    assert provider.request().hung_up.wait(20)
