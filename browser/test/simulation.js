@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { createContext, Script } from "node:vm";
 import { buildSync } from "esbuild";
 
-// These are the gateway's defaults. A test in tests/browser compares the client's with the real ones.
+// These are the gateway's defaults. A test in tests/browser holds the client's to them.
 const HEARTBEAT_SECONDS = 15;
 const GRACE_SECONDS = 330;
 const RETENTION_SECONDS = 330;

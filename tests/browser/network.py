@@ -40,7 +40,7 @@ class Outage(Enum):
 
 
 class Network:
-    """Relays TCP to one port from two origins, `site` and `gateway`, which fail together.
+    """Forwards TCP to one port from two origins, `site` and `gateway`, which fail together.
 
     Over HTTP/2 all attempts share a connection, and a browser takes up to a minute to find that it
     is dead. So there a dead connection is reset when the outage ends, as a router would reset it,
@@ -80,15 +80,15 @@ class Network:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _listen(self):
-        return await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        return await asyncio.start_server(self._forward, "127.0.0.1", 0)
 
     async def _close(self):
         for server in self._servers:
             server.close()
         self._outage = Outage.DROP
-        while relays := asyncio.all_tasks() - {asyncio.current_task()}:
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
             await self._set_outage(Outage.DROP)
-            await asyncio.wait(relays, timeout=0.05)
+            await asyncio.wait(tasks, timeout=0.05)
         await asyncio.sleep(0)  # Transports close their sockets in the next turn.
 
     async def _set_outage(self, kind):
@@ -99,7 +99,7 @@ class Network:
             elif self.resets and connection.is_dead:
                 connection.sever(Outage.DROP)
 
-    async def _relay(self, from_browser, to_browser):
+    async def _forward(self, from_browser, to_browser):
         from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
         connection = _Connection(to_browser.transport, to_server.transport)
         self._connections.add(connection)

@@ -18,7 +18,7 @@ BLANK = (
 
 @dataclass
 class Cut:
-    """Relays this many bytes of the body. Then it `drops`, `ends` cleanly, or `hangs`.
+    """Forwards this many bytes of the body. Then it `drops`, `ends` cleanly, or `hangs`.
 
     On a drop Chromium discards what it has not yet given to the page, which may be everything.
     """
@@ -113,7 +113,7 @@ class _Handler(StreamRequestHandler):
             if isinstance(plan, Late):
                 plan.release.wait(20)
             with upstream.makefile("rb") as response:
-                self._relay(response, plan if isinstance(plan, Cut) else Cut(sys.maxsize))
+                self._forward(response, plan if isinstance(plan, Cut) else Cut(sys.maxsize))
 
     def _pass_on_hang_up(self, upstream):
         with suppress(OSError):
@@ -121,7 +121,7 @@ class _Handler(StreamRequestHandler):
         with suppress(OSError):
             upstream.shutdown(socket.SHUT_RDWR)
 
-    def _relay(self, response, cut):
+    def _forward(self, response, cut):
         head = _read_head(response)
         self.wfile.write(_without(self.server.hidden_header, head) + b"\r\n")
         if b"chunked" not in head:

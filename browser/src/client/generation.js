@@ -3,9 +3,9 @@
 // It reaches the gateway through a transport, which has:
 //
 // - `prepare(signal)`, which gets whatever the first request needs, such as a token;
-// - `start(query, signal)` and `resume(id, lastEventId, signal)`, which open the stream. They resolve
-//   to `{id, reads}`, where `reads` yields a list of records whenever anything arrives. A record is
-//   `{id, event}`, or `{}` for a heartbeat;
+// - `start(query, signal)` and `resume(id, lastEventId, signal)`, which open the stream. They
+//   resolve to `{id, reads}`, where `reads` yields a list of records whenever anything arrives. A
+//   record is `{id, event}`, or `{}` for a heartbeat;
 // - `stop(id, signal)`;
 // - `uploadSeconds`, the time that a slow link needs to send the request.
 

@@ -71,7 +71,7 @@ export class Loop {
     const asked = [];
     this.#save();
     // If the page stays away for too long, the checkpoint is all that is left of the text.
-    const stopListening = onHide(() => this.#noteShown(transcript) && this.#save());
+    const stopListening = onHide(() => this.#recordShown(transcript) && this.#save());
     try {
       const ending = await this.#stream.generate(request, progress.ticket, {
         issueTicket: () => this.#issueTicket(),
@@ -86,7 +86,7 @@ export class Loop {
       const { files, ...rest } = ending; // A checkpoint need not hold them twice.
       return { ending: rest, asked, results: [], approvals: [] };
     } catch (error) {
-      if (this.#noteShown(transcript)) await this.#save();
+      if (this.#recordShown(transcript)) await this.#save();
       this.#keepShown();
       throw error;
     } finally {
@@ -117,8 +117,8 @@ export class Loop {
     if (ending.code === "abandoned") this.#keepShown();
   }
 
-  /** Notes what the page has had of this round, unless it had more before a reload. */
-  #noteShown({ turns, unfinishedText: text }) {
+  /** Records what the page has had of this round, unless it had more before a reload. */
+  #recordShown({ turns, unfinishedText: text }) {
     const size = (shown) => shown.turns.length + textLength(shown.turns) + shown.text.length;
     const isMore = size({ turns, text }) > size(this.#progress.shown);
     if (isMore) this.#progress.shown = { turns, text };

@@ -91,13 +91,13 @@ export class Retrier {
     }
   }
 
-  /** Notes that the gateway has answered. */
+  /** Records that the gateway has answered. */
   connected() {
     if (this.#isReconnecting) this.#emit({ type: "reconnected" });
     this.#isReconnecting = false;
   }
 
-  /** Notes that an event or a heartbeat has come, so that the next outage is counted afresh. */
+  /** Records that an event or a heartbeat has come, so that the next outage is counted afresh. */
   heard() {
     this.#failures = this.#failingSeconds = 0;
     this.#failedAt = null;

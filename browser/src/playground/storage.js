@@ -32,7 +32,8 @@ export function clearExchanges() {
 
 /**
  * A replacer for `JSON.stringify` that leaves out a large file's bytes, from its event and from its
- * turn's `blocks`. Such a turn is sent as plain text. One with calls keeps its blocks, which sign them.
+ * turn's `blocks`. Such a turn is sent as plain text. One with calls keeps its blocks, which sign
+ * them.
  */
 export function withoutFiles(key, value) {
   if (key === "checkpoint" && this.events && value) {

@@ -352,12 +352,12 @@ var Retrier = class {
       for (const attempt of [first, ...spares]) if (attempt !== winner) attempt.close();
     }
   }
-  /** Notes that the gateway has answered. */
+  /** Records that the gateway has answered. */
   connected() {
     if (this.#isReconnecting) this.#emit({ type: "reconnected" });
     this.#isReconnecting = false;
   }
-  /** Notes that an event or a heartbeat has come, so that the next outage is counted afresh. */
+  /** Records that an event or a heartbeat has come, so that the next outage is counted afresh. */
   heard() {
     this.#failures = this.#failingSeconds = 0;
     this.#failedAt = null;
@@ -960,7 +960,7 @@ var Loop = class {
     const transcript = new Transcript();
     const asked = [];
     this.#save();
-    const stopListening = onHide(() => this.#noteShown(transcript) && this.#save());
+    const stopListening = onHide(() => this.#recordShown(transcript) && this.#save());
     try {
       const ending = await this.#stream.generate(request, progress.ticket, {
         issueTicket: () => this.#issueTicket(),
@@ -975,7 +975,7 @@ var Loop = class {
       const { files, ...rest } = ending;
       return { ending: rest, asked, results: [], approvals: [] };
     } catch (error) {
-      if (this.#noteShown(transcript)) await this.#save();
+      if (this.#recordShown(transcript)) await this.#save();
       this.#keepShown();
       throw error;
     } finally {
@@ -1003,8 +1003,8 @@ var Loop = class {
     if (ending.code === "invalid_request") progress.approvals = [];
     if (ending.code === "abandoned") this.#keepShown();
   }
-  /** Notes what the page has had of this round, unless it had more before a reload. */
-  #noteShown({ turns, unfinishedText: text }) {
+  /** Records what the page has had of this round, unless it had more before a reload. */
+  #recordShown({ turns, unfinishedText: text }) {
     const size = (shown) => shown.turns.length + textLength(shown.turns) + shown.text.length;
     const isMore = size({ turns, text }) > size(this.#progress.shown);
     if (isMore) this.#progress.shown = { turns, text };
