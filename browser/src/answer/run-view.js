@@ -68,8 +68,12 @@ export class RunView {
     this.#startAfresh(element("p", "note", explanation));
   }
 
-  /** Takes back the calls that were being written. The text goes on where it was. */
+  /** Takes back what a recovery does again: unfinished calls, and thinking that led to no text. */
   recover() {
+    if (this.#textLength === 0) {
+      this.#closeBlock();
+      for (const node of this.#attempt) if (node.querySelector(":scope > .thinking")) node.remove();
+    }
     for (const [id, call] of this.#calls) {
       if (call.node.dataset.state !== "writing") continue;
       call.node.remove();

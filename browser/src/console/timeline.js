@@ -13,7 +13,7 @@ const PHASES = {
 };
 const CAUSES = { deploy: "a deploy", crash: "a crash", provider: "the provider broke off" };
 const RESULTS = { continued: "Carried on", restarted: "Started again", failed: "Could not go on" };
-const MARKED = new Set(["reader_joined", "reader_left", "recovered"]);
+const MARKED = new Set(["reader_joined", "reader_left", "taken_over", "recovered"]);
 
 /** Gives the nodes for a timeline's entries, of a stream that has run for `milliseconds`. */
 export function drawTimeline(timeline, milliseconds) {
@@ -56,7 +56,11 @@ function phasesOf(entries, end) {
     else if (type === "attempt_failed") start("failed");
     if (type === "tool_started" && openTools++ === 0) start("tool");
     if (type === "tool_ended" && openTools > 0 && --openTools === 0) start("other");
-    if (type === "gap" && present.name !== "tool") {
+    if (type === "taken_over") {
+      openTools = 0;
+      start("other");
+    }
+    if (type === "gap") {
       start("gap");
       start(present.name, at + ms);
     }
@@ -115,6 +119,8 @@ function describeEntries(entries) {
         if (absentReaders === 0) return ["A reader connected", "other"];
         absentReaders--;
         return ["A reader came back", "streaming"];
+      case "taken_over":
+        return [`Another process took over after ${CAUSES[entry.cause] ?? entry.cause}`, "other"];
       case "recovered": {
         const text = `${RESULTS[entry.result]} after ${CAUSES[entry.cause] ?? entry.cause}`;
         return [text, entry.result === "failed" ? "failed" : "streaming"];

@@ -391,7 +391,10 @@ export interface TextFragment {
   partialObject?: any;
 }
 
-/** The text goes on after this. A call that has had arguments, but is not whole, is withdrawn. */
+/**
+ * The text goes on after this. A call that has had arguments, but is not whole, is withdrawn. If
+ * there is no text yet, the thinking starts again, so discard what you have of it.
+ */
 export interface Recovery {
   cause: "deploy" | "crash" | "provider";
 }

@@ -35,6 +35,9 @@ def test_it_carries_on_when_the_gateway_is_killed_and_started_again(
     expect(page.locator(".text p")).to_have_text(paragraphs_of_answer(serve, "Hello"))
     expect(page.locator(".recovery")).to_have_text("Carried on after the gateway went down")
     expect(page.get_by_role("alert")).to_have_count(0)
+    page.get_by_role("link", name="Console").click()
+    page.locator("td a").first.click()
+    expect(page.locator(".timeline ol")).to_contain_text("Another process took over after a crash")
 
 
 def test_the_broken_stream_example_goes_on_and_counts_both_attempts(page, serve):
@@ -60,3 +63,14 @@ def test_a_call_that_was_being_written_is_withdrawn(page, serve, provider):
 
     expect_finish(page, "Finished")
     expect(page.locator(".call, .text")).to_have_text(["No file after all."])
+
+
+def test_thinking_that_starts_again_replaces_what_was_cut(page, serve, provider):
+    provider.script(Held(Answer("No", "Old thought."), "Old").cut(), Answer("Yes", "New thought."))
+    page.goto(serve(provider.section("anthropic", "fake", models=["m"], retries=1)).url)
+
+    send(page)
+
+    expect_finish(page, "Finished")
+    expect(page.locator(".thinking, .text")).to_have_text(["New thought.", "Yes"])
+    expect(page.locator(".recovery")).not_to_be_empty()
