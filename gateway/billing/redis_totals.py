@@ -1,13 +1,15 @@
 """The totals in Redis, which replicas share. Every key starts with `gateway:v1:`, and expires.
 
     usage-summary:<day>         a hash of counts for all subjects; a field is [key, model, count]
-    usage-subjects:<day>:<key>  a sorted set of "<subject> <model> <counts>", in the order of bytes
+    usage-subjects:<day>:<key>  a sorted set of "<subject> <model> <counts> <model> <counts>..."
     spent:<period>              a hash of nanodollars; a field is [key, subject]
     spenders:all                a hash of each spender's last update number
     usage-batch:<process>       the last update number of any process
     reserved:<process>          a hash of "<nanodollars> <overdrafts>"; a field is a budget
     unsettled:<process>         a hash of additions; a field is a row
     given-up:<process>          set while a process's unsettled additions stand charged
+
+A subject's models share one member, since a member's overhead is twice the size of its text.
 
 The first release kept `usage:<day>`, a hash with a field for each [key, subject, model, count].
 `migrate` moves those into the first two, where they last as long as they would have.
@@ -55,15 +57,19 @@ local function increment(hash, field, amount, seconds)
 end
 
 local function add(addition, sign)
-    local prefix, counts = addition.prefix, {}
+    local prefix, counts, others, old_counts = addition.prefix, {}, '', ''
     local old = redis.call(
-        'ZRANGEBYLEX', addition.subjects, '[' .. prefix, '(' .. prefix .. '~', 'LIMIT', 0, 1)[1]
-    local next_old = string.gmatch(old and string.sub(old, #prefix + 1) or '', '%S+')
+        'ZRANGEBYLEX', addition.subjects, '[' .. prefix, '(' .. prefix .. '\\255', 'LIMIT', 0, 1)[1]
+    for model, its_counts in string.gmatch(string.sub(old or '', #prefix + 1), '(%Z*)%z(%Z*)%z') do
+        if model == addition.model then old_counts = its_counts
+        else others = others .. model .. '\\0' .. its_counts .. '\\0' end
+    end
+    local next_old = string.gmatch(old_counts, '%S+')
     for at, amount in ipairs(addition.counts) do
         increment(addition.summary, addition.fields[at], sign * amount, addition.summary_seconds)
         counts[at] = string.format('%.0f', (next_old() or 0) + sign * amount)
     end
-    local new = prefix .. table.concat(counts, ' ')
+    local new = prefix .. addition.model .. '\\0' .. table.concat(counts, ' ') .. '\\0' .. others
     redis.call('ZADD', addition.subjects, 0, new)
     if old and old ~= new then redis.call('ZREM', addition.subjects, old) end
     keep(addition.subjects, addition.subject_seconds)
@@ -217,12 +223,11 @@ class RedisTotals:
         return [(row, Counts(**counts)) for row, counts in rows.items()]
 
     async def subject_rows(self, after: Row, limit: int) -> list[tuple[Row, Counts]]:
-        read = self._redis.zrangebylex(_subjects_key(after), f"({_prefix(after)}~", "+", 0, limit)
-        members = (member.decode().split("\0") for member in await self._ask(read))
-        return [
-            (Row(*after[:2], _unescaped(who), _unescaped(model)), Counts(*map(int, counts.split())))
-            for who, model, counts in members
-        ]
+        # The first member may have only rows that were read before.
+        start = f"[{_prefix(after)}"
+        read = self._redis.zrangebylex(_subjects_key(after), start, "+", 0, limit + 1)
+        rows = (pair for member in await self._ask(read) for pair in _rows_in(member, after))
+        return [(row, counts) for row, counts in rows if row > after]
 
     async def aclose(self) -> None:
         pass  # the connection is the stream store's
@@ -247,6 +252,7 @@ class RedisTotals:
             "subjects": _subjects_key(row),
             "subject_seconds": self._subject_days() * _DAY_SECONDS,
             "prefix": _prefix(row),
+            "model": _escaped(row.model),
             "spent": [_spent_total(budget_key) for budget_key in row.budget_keys],
         }
 
@@ -271,7 +277,17 @@ def _subjects_key(row: Row) -> str:
 
 
 def _prefix(row: Row) -> str:
-    return f"{_escaped(row.subject)}\0{_escaped(row.model)}\0"
+    return f"{_escaped(row.subject)}\0"
+
+
+def _rows_in(member: bytes, like: Row) -> list[tuple[Row, Counts]]:
+    """Read one subject's rows, for the day and key of `like`, in the order of models."""
+    subject, *fields, _ = member.decode().split("\0")
+    start = like.day, like.key, _unescaped(subject)
+    return sorted(
+        (Row(*start, _unescaped(model)), Counts(*map(int, counts.split())))
+        for model, counts in zip(fields[::2], fields[1::2], strict=True)
+    )
 
 
 def _escaped(name: str) -> str:

@@ -74,13 +74,13 @@ async def report(totals: Totals, query: Query) -> AsyncIterator[UsageLine]:
     summary = await totals.summary_rows(query.first, query.last)
     summary = [(row, counts) for row, counts in summary if query.key_name in (None, row.key)]
     async for rows in _sorted_batches(totals, summary, query):
-        sums: defaultdict[_Names, Counts] = defaultdict(Counts)
+        by_line: defaultdict[_Names, list[Counts]] = defaultdict(list)
         for row, counts in rows:
-            names = _names(row, query.groups)
-            sums[names] = sums[names].plus(counts)
-        for names in sorted(sums):
-            if names > query.after and sums[names].requests:
-                yield _line(query.groups, names, sums[names])
+            by_line[_names(row, query.groups)].append(counts)
+        for names in sorted(by_line):
+            total = Counts._make(map(sum, zip(*by_line[names], strict=True)))
+            if names > query.after and total.requests:
+                yield _line(query.groups, names, total)
 
 
 async def _sorted_batches(totals: Totals, summary: _Rows, query: Query) -> AsyncIterator[_Rows]:
@@ -107,30 +107,32 @@ async def _by_subject(totals: Totals, summary: _Rows, first_subject: str) -> Asy
     """Yield each subject's rows in turn, for the days and keys of `summary`."""
     starts = {Row(row.day, row.key, first_subject, "") for row, _ in summary}
     limit = max(_ROWS_PER_READ[0], min(_ROWS_IN_MEMORY // len(starts), _ROWS_PER_READ[-1]))
-    heap: list[tuple[str, Row, Counts]] = []
-    ends: set[Row] = set()  # the last row that was read of each list that may have more
+    by_subject: defaultdict[str, _Rows] = defaultdict(list)
+    subjects: list[str] = []  # a heap of its keys
+    ends: list[tuple[str, Row]] = []  # a heap of the last row read of each list that may have more
+
+    def add(rows: _Rows) -> None:
+        for pair in rows:
+            if (subject := pair[0].subject) not in by_subject:
+                heapq.heappush(subjects, subject)
+            by_subject[subject].append(pair)
 
     async def read(after: Row) -> bool:
-        rows = await totals.subject_rows(after, limit)
-        for row, counts in rows:
-            heapq.heappush(heap, (row.subject, row, counts))
-        if len(rows) == limit:
-            ends.add(rows[-1][0])
+        add(rows := await totals.subject_rows(after, limit))
+        if len(rows) >= limit:
+            heapq.heappush(ends, (rows[-1][0].subject, rows[-1][0]))
         return bool(rows)
 
     empty = {start[:2] for start in starts if not await read(start)}
     if not first_subject:  # a day whose subjects have expired still counts, under no subject
-        heap += [("", row, counts) for row, counts in summary if row[:2] in empty]
-        heapq.heapify(heap)
-    while heap:
-        subject, batch = heap[0][0], []
-        while heap and heap[0][0] == subject:
-            _, row, counts = heapq.heappop(heap)
-            batch.append((row, counts))
-            if row in ends:
-                ends.remove(row)
-                await read(row)
-        yield batch
+        add([(row, counts) for row, counts in summary if row[:2] in empty])
+    while ends:  # every list has been read beyond the subjects that come before the first end
+        first_end, after = heapq.heappop(ends)
+        while subjects and subjects[0] < first_end:
+            yield by_subject.pop(heapq.heappop(subjects))
+        await read(after)
+    for subject in sorted(subjects):
+        yield by_subject[subject]
 
 
 def names_in(line: UsageLine, groups: Sequence[str]) -> _Names:

@@ -255,4 +255,4 @@ def _spent(db: sqlite3.Connection, budget_key: BudgetKey) -> int:
 
 
 def _rows(found: Iterable[Sequence[Any]]) -> list[tuple[Row, Counts]]:
-    return [(Row(*columns[:4]), Counts(*columns[4:])) for columns in found]
+    return [(Row._make(columns[:4]), Counts._make(columns[4:])) for columns in found]

@@ -100,7 +100,7 @@ class Update(NamedTuple):
     confirmed: int
     """The number that the store must have reached, unless it has lost writes."""
     is_spender: bool
-    """Whether the process makes reservations, and so must be heard from regularly."""
+    """Whether the process runs attempts, and so must be heard from regularly."""
     floors: Mapping[BudgetKey, int]
     """After lost writes: totals that are known to have been reached."""
     charges: Mapping[Row, Counts]
@@ -144,6 +144,9 @@ class Totals(Protocol):
         """Read a range of days, with all subjects summed in rows that name none."""
 
     async def subject_rows(self, after: Row, limit: int) -> list[tuple[Row, Counts]]:
-        """Read the next rows of `after`'s day and key, in the order of subject and model."""
+        """Read the next rows of `after`'s day and key, in the order of subject and model.
+
+        There are at least `limit` of them, unless they are the last.
+        """
 
     async def aclose(self) -> None: ...

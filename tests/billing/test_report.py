@@ -1,18 +1,23 @@
 """`GET /v1/usage` and `gateway usage`."""
 
+import asyncio
 import csv
 import itertools
 import random
+import socket
+import threading
 from collections import Counter
 from contextlib import aclosing
 from datetime import UTC, datetime
 from unittest.mock import Mock
+from urllib.parse import urlsplit
 
 import pytest
 from click.testing import CliRunner
 from redis import Redis
 
 from gateway.billing.report import names_in, query_of, report
+from gateway.billing.sqlite_totals import SqliteTotals
 from gateway.billing.totals import Counts, Row
 from gateway.cli import main
 from tests.billing.support import SECRETS, costing, status, usage
@@ -133,6 +138,48 @@ async def test_a_day_whose_subjects_have_expired_still_counts(cluster, crowd, re
         assert client.delete("gateway:v1:usage-subjects:2027-01-29:red")
 
     assert sum(line["requests"] for line in await cluster.report("subject")) == len(crowd)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("cluster", ["redis"], indirect=True)
+async def test_a_users_further_models_take_little_room_in_redis(cluster, redis):
+    tracker, sizes = (await cluster.start()).tracker, []
+
+    for model in "anthropic/claude-sonnet-4-5", "anthropic/claude-haiku-4-5", "openai/gpt-5.4":
+        for n in range(300):
+            row = Row("2027-01-31", "red", f"user-{n:012}", model)
+            tracker.charge(row, Counts(12, 0, 123_456, 12_345, 123_456_789))
+        await tracker.sync()
+        with Redis.from_url(redis.url) as client:
+            sizes.append(client.memory_usage("gateway:v1:usage-subjects:2027-01-31:red", samples=0))
+
+    assert sizes[2] < 2 * sizes[0]
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("form", "reads"), [("json", 1), ("csv", 1), ("csv", 4)])
+def test_a_report_stops_when_its_client_leaves(admin, monkeypatch, form, reads):
+    numbers, is_reading, is_stopped = itertools.count(), threading.Event(), threading.Event()
+
+    async def slow_rows(_, after, limit):
+        if next(numbers) == reads * 3:  # there are three keys
+            is_reading.set()
+            try:
+                await asyncio.Future()
+            finally:
+                is_stopped.set()
+        first = int(after.subject or 0) + 1
+        return [(after._replace(subject=f"{first + n:09}"), Counts(1)) for n in range(limit)]
+
+    monkeypatch.setattr(SqliteTotals, "subject_rows", slow_rows)
+    with socket.create_connection(("127.0.0.1", urlsplit(admin.url).port)) as client:
+        headers = f"Host: localhost\r\nAuthorization: {admin.headers['authorization']}\r\n\r\n"
+        client.sendall(
+            f"GET /v1/usage?groupBy=subject&format={form} HTTP/1.1\r\n{headers}".encode()
+        )
+        assert is_reading.wait(10)
+
+    assert is_stopped.wait(10)
 
 
 def test_the_command_prints_names_as_text(admin, tmp_path):
