@@ -91,7 +91,9 @@ class Billing:
 
     async def budgets(self, caller: Caller) -> list[BudgetStatus]:
         """Describe the caller's budgets. An admin gets every key's, and a token only its user's."""
-        budgets = self._keys_budgets() if caller.is_admin else budgets_of(caller)
+        budgets = budgets_of(caller)
+        if caller.is_admin:
+            budgets = self._keys_budgets() + [budget for budget in budgets if budget.subject]
         statuses = await self._statuses([b for b in budgets if b.subject or not caller.grant])
         if statuses is None:
             raise GatewayError(Code.UNAVAILABLE, "the usage totals are out of reach; try again")

@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import NotRequired
 
@@ -45,15 +45,14 @@ class BudgetList(TypedDict):
 async def budget(http: HttpRequest) -> Response:
     caller = await caller_of(http)
     caller.check_current()
+    _check_parameters(http, ("user", "token"))
     return json_response(BudgetList(data=await service_of(http).billing.budgets(caller)))
 
 
 async def usage(http: HttpRequest) -> Response:
     caller, given, billing = await caller_of(http), http.query_params, service_of(http).billing
     caller.check_is_key()
-    for name in given:
-        if name not in _PARAMETERS:
-            raise invalid((), unknown("query parameter", name, _PARAMETERS))
+    _check_parameters(http, _PARAMETERS)
     if (form := given.get("format", "json")) not in _FORMATS:
         raise invalid("format", unknown("format", form, _FORMATS))
     group_by = ",".join(given.getlist("groupBy"))
@@ -75,6 +74,12 @@ async def usage(http: HttpRequest) -> Response:
     finally:
         answer.cancel()
         leaving.cancel()
+
+
+def _check_parameters(http: HttpRequest, known: Sequence[str]) -> None:
+    for name in http.query_params:
+        if name not in known:
+            raise invalid((), unknown("query parameter", name, known))
 
 
 async def _page(lines: AsyncIterator[UsageLine], query: Query, limit: int) -> Response:
