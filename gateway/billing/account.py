@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gateway.auth.callers import Caller
 from gateway.billing.budgets import Budget, Budgets, CostEstimate, Reservation
 from gateway.billing.price_list import Prices
-from gateway.billing.spend_tracker import SpendTracker
+from gateway.billing.spend_tracker import RunningAttempt, SpendTracker
 from gateway.billing.totals import NANOS, Counts, Row, today
 from gateway.model.events import Usage
 from gateway.model.ledger import LedgerEntry
@@ -61,11 +61,19 @@ class BillingAccount:
         self.close()
         return await self._reserve(estimate, _WAIT_IN_STREAM_SECONDS)
 
+    def track(self, model: str, counts: Counts) -> Reservation | None:
+        """Register an attempt under no budget, so that it is in the totals if its process dies."""
+        if self._tracker is None:
+            return None
+        row = Row(today(self._clock).isoformat(), self._key_name, self._subject, model)
+        self._tracker.reserve(attempt := RunningAttempt(row, {}, counts))
+        return Reservation(self._tracker, attempt, None)
+
     def charge(self, entry: LedgerEntry, reservation: Reservation | None) -> None:
         """Add an attempt to the totals, in the period whose money it reserved."""
-        if self._tracker and entry.usage:
-            day = reservation.day if reservation else today(self._clock).isoformat()
-            row = Row(day, self._key_name, self._subject, f"{entry.provider}/{entry.model}")
+        if self._tracker and reservation and entry.usage:
+            model = f"{entry.provider}/{entry.model}"
+            row = Row(reservation.day, self._key_name, self._subject, model)
             self._tracker.charge(row, counts_of(entry.usage))
 
     async def _reserve(self, estimate: CostEstimate, wait_seconds: float) -> Reservation:

@@ -16,17 +16,21 @@ from gateway.providers.parsing.usage import BillingDetails, ExtraUsage
 from gateway.util.wildcards import matches
 
 _FREE = Price(0, 0)
-# What a tier multiplies a price by where the list does not say, by a pattern for the model.
+# What a tier multiplies a price by where the list does not say. These are the vendors' published
+# ratios, and the first whose pattern is found in `<wire>/<model>` counts.
 _TIER_FACTORS = (
     ("fast", re.compile(r"claude-opus-4[.-][67]\b"), 6),
     ("fast", re.compile(""), 2),
+    ("ultrafast", re.compile(""), 6),
+    ("priority", re.compile("^bedrock/"), 1.75),
     ("priority", re.compile("claude"), 1),  # capacity that was bought beforehand
+    ("priority", re.compile("gemini"), 1.8),
     ("priority", re.compile(""), 2),
+    ("flex", re.compile(r"^bedrock/|gemini|gpt-(?!oss)"), 0.5),  # Groq's costs as standard
 )
 _IMAGE_TOOL = "image_generation"
 _USUAL_IMAGE_MODEL = "gpt-image-1"
-USUAL_IMAGE_USD = 0.17
-"""The price of that model's square picture of high quality, for one whose tokens are not given."""
+_USUAL_IMAGE_USD = 0.17  # that model's square picture of high quality, if no tokens are given
 
 
 async def load_library() -> None:
@@ -69,9 +73,8 @@ class Prices:
         standard, tiered = (self._listed(provider, ids, input_tokens, t) for t in (None, tier))
         if standard and tiered and standard.output and tiered != standard:
             return price.times(tiered.output / standard.output) if own else tiered
-        factors = (
-            n for t, models, n in _TIER_FACTORS if t == tier and any(map(models.search, ids))
-        )
+        names = " ".join(f"{self._adapters[provider].settings.type}/{id_}" for id_ in ids)
+        factors = (n for t, pattern, n in _TIER_FACTORS if t == tier and pattern.search(names))
         return price.times(next(factors, 1))
 
     def cost(
@@ -105,6 +108,10 @@ class Prices:
         windows = (context_window(adapter.settings.type, adapter.base_url, id_) for id_ in ids)
         return next(filter(None, windows), None)
 
+    def is_of_family(self, provider: str, model: str, family: str) -> bool:
+        """Whether a model's id, or the one that `profiles` gives for it, has this word."""
+        return any(family in id_ for id_ in self._ids(provider, model, None))
+
     def _ids(self, provider: str, model: str, response_model: str | None) -> list[str]:
         """List the ids that may tell a model's price, with the most telling first."""
         profiles = self._adapters[provider].settings.profiles
@@ -135,4 +142,4 @@ class Prices:
                 return price.cost(extra.usage, pictures)
         if self._adapters[provider].settings.type != "openai-responses":
             return 0
-        return USUAL_IMAGE_USD * usage.get("providerToolUses", {}).get(_IMAGE_TOOL, 0)
+        return _USUAL_IMAGE_USD * usage.get("providerToolUses", {}).get(_IMAGE_TOOL, 0)

@@ -3,7 +3,7 @@
 Charges and reservations change only memory. One task exchanges them with the store, all that have
 gathered at once, and brings back the balances. Three rules keep the processes in agreement:
 
-- A process that has reserved anything is a *spender*, and sends an update every two seconds with
+- A process that has run an attempt is a *spender*, and sends an update every two seconds with
   an estimate of its running attempts. When another has watched it stay silent for ten, the store
   charges that estimate. No process reads another's clock.
 - While the store is away, a process keeps its charges for later. It goes on reserving only if it
@@ -52,7 +52,7 @@ _NOTHING = Counts()
 
 @dataclass(eq=False)
 class RunningAttempt:
-    """An attempt that holds a part of some budgets."""
+    """An attempt in progress, with what it holds of its budgets if it has any."""
 
     row: Row
     holds: Mapping[BudgetKey, Reserved]
@@ -139,13 +139,16 @@ class SpendTracker:
         self._is_spender = True
         self._running.add(attempt)
         self._count(attempt, 1)
+        if not attempt.holds:  # no `sync` follows
+            self._wake_after(_GATHER_SECONDS)
 
     def release(self, attempt: RunningAttempt) -> None:
         if attempt in self._running:
             self._running.remove(attempt)
             self._count(attempt, -1)
             attempt.recount = None
-            self._wake_after(0)  # the client's next request may go to another process
+            # The client's next request may go to another process, and need the same money.
+            self._wake_after(0 if attempt.holds else _GATHER_SECONDS)
 
     def charge(self, row: Row, counts: Counts) -> None:
         _add_counts(self._unsent, row, counts)

@@ -1,8 +1,7 @@
-"""What a completion's attempts can cost, and what they did, with estimates where nobody has said.
+"""Estimates, prices and charges a completion's attempts.
 
-What cannot be measured does not count as nothing. Before an attempt, that is input which the
-provider fetches for itself. After one whose count never came, it is also hidden thinking, which is
-estimated from the time that it took.
+What cannot be measured does not count as nothing. If an attempt's count never came, its hidden
+thinking is estimated from the time that it took, and its searches from their number.
 """
 
 import re
@@ -10,20 +9,19 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from gateway.billing import token_estimates
+from gateway.billing import token_estimates, worst_case
 from gateway.billing.account import BillingAccount, counts_of
 from gateway.billing.budgets import CostEstimate, Reservation
-from gateway.billing.price import MILLION, Price
-from gateway.billing.price_list import USUAL_IMAGE_USD, Prices
+from gateway.billing.price_list import Prices
 from gateway.billing.spend_tracker import HEARTBEAT_SECONDS
 from gateway.billing.totals import Counts
-from gateway.model.errors import Code, refused
+from gateway.model.errors import Code
 from gateway.model.events import LiveEvent, Usage
 from gateway.model.ledger import LedgerEntry
 from gateway.model.request import Request
 from gateway.providers.adapt.thinking import will_think
 from gateway.providers.parsing.parts import ReasoningPart
-from gateway.providers.parsing.usage import count_usage
+from gateway.providers.parsing.usage import BillingDetails, count_usage
 from gateway.upstream.attempt import Attempt
 from gateway.upstream.provider import Outgoing
 from gateway.upstream.routing import Target
@@ -34,22 +32,8 @@ _LATENCY_SECONDS = 1  # what any model takes to begin
 _TOKENS_UNSEEN_AT_DEATH = _TOKENS_PER_SECOND * HEARTBEAT_SECONDS
 # Behind a proxy these have no profile to say so.
 _THINKS_UNASKED = re.compile(r"gpt-[5-9]|\bo\d|gemini-(2\.5|[3-9])|grok-[4-9]")
-
-# For a model whose own limits are not known.
-_USUAL_OUTPUT_LIMIT = 32_000
-_NO_OUTPUT_LIMIT = 10**9
-_USUAL_CONTEXT_TOKENS = 200_000
-_USUAL_TOOL_USES = 10
-
-# A request can ask for these in several ways, which all end up in its body.
-_CACHE_MARKERS = b'"cache_control"', b'"cachePoint"'
-_HOUR_MARKER = b'"ttl":"1h"'
-_TIER_MARKERS = {
-    "fast": (b'"speed":"fast"', b'"service_tier":"fast"'),
-    "ultrafast": (b'"service_tier":"ultrafast"',),
-    "priority": (b'ier":"priority"', b'"serviceTier":{"type":"priority"'),
-}
-_STORED_INPUT_MARKERS = b'"file_id":', b'"cachedContent":', b'"previous_response_id":'
+_TOKENS_PER_WEB_RESULT = 8000
+_OPENING_TOKENS = 100
 
 
 class Meter:
@@ -68,14 +52,18 @@ class Meter:
         if not (self._account and self._account.has_budget):
             return None
         if self._estimated is None or self._estimated[0] is not outgoing:
-            self._estimated = outgoing, self._worst_case(self._account.prices, target, outgoing)
+            estimate = self._worst_case(self._account.prices, target.provider.name, outgoing)
+            self._estimated = outgoing, estimate
         return self._estimated[1]
 
     def begin(self, attempt: Attempt, reservation: Reservation | None) -> None:
-        """Take note that `attempt` is about to run under `reservation`."""
+        """Keep an estimate of `attempt` in the store while it runs, in case this process dies."""
+        recount = partial(self._counts_at_death, attempt)
+        if self._account and not reservation:
+            reservation = self._account.track(f"{attempt.provider.name}/{attempt.model}", recount())
         self._reservation = reservation
         if reservation:
-            reservation.follow(partial(self._counts_at_death, attempt))
+            reservation.follow(recount)
 
     def may_hide_thinking(self, attempt: Attempt) -> bool:
         """Whether the model may bill for thinking that it does not stream."""
@@ -102,6 +90,8 @@ class Meter:
 
     def settle(self, attempt: Attempt, outgoing: Outgoing, *, finished: bool) -> LedgerEntry:
         """Charge an attempt that has ended, and return its entry for the ledger."""
+        if self._reservation:  # the store learns of this and of the charge in one update
+            self._reservation.release()
         entry = attempt.entry()
         usage = entry.usage
         if not (finished and usage and usage["total"]):
@@ -115,30 +105,14 @@ class Meter:
 
     # Before an attempt.
 
-    def _worst_case(self, prices: Prices, target: Target, outgoing: Outgoing) -> CostEstimate:
-        draft, provider = outgoing.draft, target.provider.name
-        window = prices.context_window(provider, target.model)
+    def _worst_case(self, prices: Prices, provider: str, outgoing: Outgoing) -> CostEstimate:
+        draft, body = outgoing.draft, outgoing.body
         likely_input = self._input_tokens(outgoing)
-        most_input = _most_input_tokens(outgoing, likely_input, window)
-        price = prices.of(provider, target.model, most_input, _tier_asked_for(outgoing))
-        if price is None:
-            advice = "set one in [prices], or name the model behind it in the provider's `profiles`"
-            reason = f"{str(target)[:200]} has no price, which a budget needs; {advice}"
-            raise refused(Code.FORBIDDEN, "model", reason)
-        limit = draft.output_limit or draft.profile.max_output_tokens
-        opening = count_usage(
-            self._input_to_charge(target.provider.name, outgoing),
-            min(_TOKENS_UNSEEN_AT_DEATH, limit or _NO_OUTPUT_LIMIT),
-        )
-        input_usd = most_input * _dearest_input_rate(price, outgoing) / MILLION
-        return CostEstimate(
-            model=f"{provider}/{target.model}",
-            input_usd=price.request + input_usd + _most_for_tools(price, draft.request),
-            output_token_usd=max(price.output, price.image_output or 0) / MILLION,
-            output_tokens=limit or window or _NO_OUTPUT_LIMIT,
-            default_limit=None if draft.request.max_tokens else limit or _USUAL_OUTPUT_LIMIT,
-            opening_counts=counts_of(opening | {"costUsd": price.cost(opening)}),
-        )
+        estimate = worst_case.estimate_cost(prices, provider, draft, body, likely_input)
+        output = min(_TOKENS_UNSEEN_AT_DEATH, estimate.output_tokens)
+        opening = count_usage(self._input_to_charge(provider, outgoing), output)
+        usd = prices.cost(provider, draft.model, opening, BillingDetails(), None)
+        return estimate._replace(opening_counts=counts_of(opening | {"costUsd": usd or 0}))
 
     def _input_tokens(self, outgoing: Outgoing) -> int:
         request, tokens = self._counted
@@ -149,11 +123,14 @@ class Meter:
 
     def _input_to_charge(self, provider: str, outgoing: Outgoing) -> int:
         """Estimate input that was never counted. Under a budget, a fetched document is large."""
-        tokens = self._input_tokens(outgoing)
-        if not (self._account and self._account.has_budget and _has_fetched_input(outgoing)):
+        tokens, draft = self._input_tokens(outgoing), outgoing.draft
+        if not (self._account and self._account.has_budget):
             return tokens
-        window = self._account.prices.context_window(provider, outgoing.draft.model)
-        return max(tokens, min(window or _USUAL_CONTEXT_TOKENS, _USUAL_CONTEXT_TOKENS))
+        if not worst_case.has_fetched_input(draft, outgoing.body):
+            return tokens
+        usual = worst_case.USUAL_CONTEXT_TOKENS
+        window = self._account.prices.context_window(provider, draft.model)
+        return max(tokens, min(window or usual, usual))
 
     # During and after it.
 
@@ -177,7 +154,7 @@ class Meter:
         return _estimated(counted, counted["input"] or self._input_tokens(attempt.outgoing), output)
 
     def _seen_and_unseen(self, attempt: Attempt, later_tokens: int = 0) -> Usage:
-        """Add hidden thinking and fetched input to what was seen, where no count covers them."""
+        """Add hidden thinking, fetched input and searches, where no count covers them."""
         usage, outgoing = self._seen(attempt), attempt.outgoing
         counted = attempt.accumulator.usage or Usage(input=0, output=0, total=0)
         input_tokens = counted["input"] or self._input_to_charge(attempt.provider.name, outgoing)
@@ -188,9 +165,11 @@ class Meter:
             output += max(0, thought - token_estimates.output_tokens(thinking))
         limit = outgoing.draft.output_limit or outgoing.draft.profile.max_output_tokens
         output = max(counted["output"], min(output, limit or output))
-        if (input_tokens, output) == (usage["input"], usage["output"]):
-            return usage
-        return _estimated(usage, input_tokens, output)
+        if (input_tokens, output) != (usage["input"], usage["output"]):
+            usage = _estimated(usage, input_tokens, output)
+        # Claude's opening count is a few tokens. A later one has its tools' input.
+        is_closing = counted["output"] > _OPENING_TOKENS
+        return usage if is_closing else _with_tool_uses(usage, attempt)
 
     def _counts_at_death(self, attempt: Attempt) -> Counts:
         usage = self._seen_and_unseen(attempt, _TOKENS_UNSEEN_AT_DEATH)
@@ -203,10 +182,10 @@ class Meter:
         details = accumulator.billing
         # Where the provider has not said how it served the request, it did as it was asked.
         if accumulator.usage is None and details.tier is None:
-            details = replace(details, tier=_tier_asked_for(attempt.outgoing))
+            details = replace(details, tier=worst_case.tier_asked_for(attempt.outgoing.body))
         written = usage.get("cacheWriteTokens")
         is_unsplit = written and details.hour_cache_write_tokens is None
-        if is_unsplit and _HOUR_MARKER in attempt.outgoing.body:
+        if is_unsplit and worst_case.asks_for_hour_cache(attempt.outgoing.body):
             details = replace(details, hour_cache_write_tokens=written)
         usd = self._account.prices.cost(
             attempt.provider.name, attempt.model, usage, details, accumulator.response_model
@@ -214,50 +193,21 @@ class Meter:
         return usage if usd is None else usage | {"costUsd": usd}
 
 
-def _most_input_tokens(outgoing: Outgoing, likely: int, window: int | None) -> int:
-    request = outgoing.draft.request
-    window = max(window or _USUAL_CONTEXT_TOKENS, likely)
-    if _has_fetched_input(outgoing):
-        return window
-    most = token_estimates.most_input_tokens(request, likely, len(outgoing.body))
-    if request.provider_tools:  # their results are input too
-        most += _USUAL_CONTEXT_TOKENS
-    return min(most, max(window, 2 * likely))
-
-
-def _has_fetched_input(outgoing: Outgoing) -> bool:
-    """Whether the provider reads a document that is not in the request."""
-    has_url = any(
-        part.data is None and not part.is_image
-        for part in token_estimates.media_in(outgoing.draft.request)
-    )
-    return has_url or any(marker in outgoing.body for marker in _STORED_INPUT_MARKERS)
-
-
-def _dearest_input_rate(price: Price, outgoing: Outgoing) -> float:
-    rates = [price.input, price.audio_input]
-    is_automatic = outgoing.draft.profile.cache == "automatic"
-    if is_automatic or any(marker in outgoing.body for marker in _CACHE_MARKERS):
-        rates.append(price.cache_write)
-    if _HOUR_MARKER in outgoing.body:
-        rates.append(price.cache_write_1h)
-    return max(rate or 0 for rate in rates)
-
-
-def _most_for_tools(price: Price, request: Request) -> float:
-    per_use = {"image_generation": USUAL_IMAGE_USD if price.output else 0, **price.tools}
-    return sum(
-        per_use.get(tool.type, 0) * (tool.max_uses or _USUAL_TOOL_USES)
-        for tool in request.provider_tools
-    )
-
-
-def _tier_asked_for(outgoing: Outgoing) -> str | None:
-    """Name the dearer tier that a request asks for, if any."""
-    for tier, markers in _TIER_MARKERS.items():
-        if any(marker in outgoing.body for marker in markers):
-            return tier
-    return None
+def _with_tool_uses(usage: Usage, attempt: Attempt) -> Usage:
+    """Add the provider's own tools to usage that lacks them, with the input that they led to."""
+    if not (uses := attempt.accumulator.tool_uses):
+        return usage
+    usage = usage | {"providerToolUses": uses.copy()}
+    results = uses.get("web_search", 0) + uses.get("web_fetch", 0)
+    wire = attempt.provider.settings.type
+    if not results or wire == "gemini":  # whose count is always up to date
+        return usage
+    input_tokens = usage["input"] + results * _TOKENS_PER_WEB_RESULT
+    if wire == "anthropic":  # which bills the whole conversation again after each result
+        input_tokens = (usage["input"] + input_tokens) * (results + 1) // 2
+        if cached := usage.get("cachedTokens", 0) + usage.get("cacheWriteTokens", 0):
+            usage["cachedTokens"] = usage.get("cachedTokens", 0) + cached * results
+    return _estimated(usage, input_tokens, usage["output"])
 
 
 def _estimated(usage: Usage, input_tokens: int, output_tokens: int) -> Usage:

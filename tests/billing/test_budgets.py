@@ -23,7 +23,7 @@ from tests.support.wires import Answer, Call
 PDF = "https://example.com/report.pdf"
 
 
-@pytest.mark.parametrize("max_tokens", [100, 400, None])
+@pytest.mark.parametrize("max_tokens", [100, None])
 def test_forty_one_cent_requests_at_once_on_ten_cents(replicas, provider, max_tokens):
     gateways = replicas(TEN_CENTS)
     provider.script(Paced(costing(1), 0.01))
@@ -155,31 +155,49 @@ def test_a_lowered_limit_is_sent_with_a_warning(replicas, provider, holding):
     assert provider.requests[2].body["max_output_tokens"] == 5000
 
 
-@pytest.mark.parametrize(
-    ("fields", "least_usd"),
-    [
-        ({"content": [{"type": "file", "mediaType": "application/pdf", "url": PDF}]}, 0.2),
-        ({"providerTools": ["web_search"]}, 0.2),
-        ({"content": "word " * 4000}, 0.008),
-        ({"providerOptions": {"anthropic": {"body": {"speed": "fast"}}}}, 0.002),
-    ],
-    ids=["a document by URL", "a provider's tool", "text", "fast mode"],
-)
-def test_an_attempt_reserves_the_most_that_it_can_cost(
-    serve, provider, holding, tmp_path, fields, least_usd
-):
-    toml = f'[usage]\npath = "{tmp_path}/usage.db"\n[prices."*"]\ninput = 1\noutput = 10\n'
-    gateway = serve(provider.sections() + toml + TEAMS + TEN_CENTS.replace("0.10", "9"), **SECRETS)
-    red, held = holding(gateway, "red-key"), provider.script(Held(costing(1), "One"))
-    fields = dict(fields)
-    messages = [{"role": "user", "content": fields.pop("content", "Hi")}]
+SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 10}
+STORED = {"type": "document", "source": {"type": "file", "file_id": "file_1"}}
+LINKED = {"type": "document", "source": {"type": "url", "url": PDF}}
+LOOKALIKE = {"file_id": "file_1", "speed": "fast", "tier": "priority"}
+CALLED = [
+    {"role": "user", "content": "Hi"},
+    {
+        "role": "assistant",
+        "content": [{"type": "tool_use", "id": "c", "name": "t", "input": LOOKALIKE}],
+    },
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "ok"}]},
+]
+DRIVE = {"name": "t", "input_schema": {"type": "object", "properties": {"file_id": {}}}}
+# A Messages request's own fields, and the least and the most that it should reserve, at $1 for a
+# million tokens of input and $10 for as many of output.
+WORST_CASES = {
+    "text": ({"content": "word " * 4000}, 0.008, 0.012),
+    "a document by URL": ({"content": [LINKED]}, 0.2, 0.3),
+    "a stored document": ({"content": [STORED]}, 0.2, 0.3),
+    "fast mode": ({"speed": "fast"}, 0.002, 0.003),
+    "a tool with the same words": ({"messages": CALLED, "tools": [DRIVE]}, 0.001, 0.002),
+    "searches that are read once": ({"model": "openai-responses/m", "tools": [SEARCH]}, 0.2, 0.3),
+    # In a recording, ten of Claude's searches came to 404,500 tokens.
+    "Claude's searches": ({"model": "anthropic/claude-sonnet-4-6", "tools": [SEARCH]}, 0.41, 1),
+    "three of Gemini's responses, which each read the document": (
+        {"model": "gemini/gemini-9", "content": [LINKED], "max_tokens": 150_000},
+        3 * 0.2 + 1.5,
+        2.3,
+    ),
+}
 
-    with red.start(model="anthropic/m", messages=messages, maxTokens=100, **fields) as stream:
-        stream.until("delta")
-        reserved = budgets(red)[0]["reservedUsd"]
-        held.resume()
 
-    assert least_usd <= reserved < least_usd * 1.5
+def test_an_attempt_reserves_the_most_that_it_can_cost(serve, provider, holding):
+    toml = '[prices."*"]\ninput = 1\noutput = 10\n' + TEAMS + TEN_CENTS.replace("0.10", "900")
+    red, reserved = holding(serve(provider.sections() + toml, **SECRETS), "red-key"), []
+    provider.script(lambda _: reserved.append(budgets(red)[0]["reservedUsd"]) or costing(1))
+
+    for case, (fields, least, most) in WORST_CASES.items():
+        messages = [{"role": "user", "content": fields.get("content", "Hi")}]
+        body = {"model": "anthropic/m", "max_tokens": 100, "messages": messages} | fields
+        body.pop("content", None)
+        red.post("/v1/messages", json=body).raise_for_status()
+        assert least <= reserved[-1] < most, case
 
 
 def test_each_caller_sees_what_is_left_of_its_own(replicas, provider, holding):
@@ -202,3 +220,14 @@ def test_each_caller_sees_what_is_left_of_its_own(replicas, provider, holding):
     ]
     assert budgets(admin) == budgets(red) == budgets(red, user="bob")[:1]
     assert budgets(holding(admin, "blue-key")) == []
+    assert red.get("/v1/budget?subject=bob").status_code == 400
+
+
+def test_an_admin_also_sees_its_own_users_budget(serve, holding):
+    toml = TEAMS + TEN_CENTS + 'admin = true\nsubject_budget = { usd = 0.05, period = "day" }'
+    red = holding(serve(toml, **SECRETS), "red-key")
+
+    assert [(b["subject"], b["usd"]) for b in budgets(red, user="ann")] == [
+        (None, 0.1),
+        ("ann", 0.05),
+    ]

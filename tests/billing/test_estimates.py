@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.support.artifacts import searched
 from tests.support.client import of_type
 from tests.support.provider import Held, Paced, Raw
 from tests.support.wires import WIRES, Answer
@@ -79,3 +80,18 @@ def test_hidden_thinking_is_estimated_from_its_time(serve, provider):
         usage = stream.finish()[-1]["usage"]
 
     assert (usage["estimated"], usage["output"] > 81 + 50) == (True, True)
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "openai-responses"])
+def test_searches_count_though_the_answer_is_cut_before_its_count(serve, provider, wire):
+    price = '[prices."*"]\ninput = 1\noutput = 0\ntools.web_search = 1'
+    gateway = serve(provider.sections() + price)
+    body = searched(wire, [("§", None)])
+    provider.script(Raw(body[: body.index(b"\n\n", body.index("§".encode())) + 2]))
+
+    ending = gateway.ending(model=f"{wire}/m", providerTools=["web_search"])
+
+    usage = ending["usage"]
+    assert (ending["code"], usage["providerToolUses"]) == ("incomplete", {"web_search": 1})
+    assert usage["input"] > 5000
+    assert usage["costUsd"] == pytest.approx(1 + usage["input"] / 1e6)

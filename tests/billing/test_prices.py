@@ -9,7 +9,7 @@ from genai_prices.data import providers as vendors
 
 from gateway.billing.genai_prices import listed_price
 from tests.support.provider import Raw
-from tests.support.wires import chat, sse
+from tests.support.wires import aws_frame, chat, sse
 
 OWN = """
 [prices."anthropic/*"]
@@ -138,6 +138,13 @@ def gemini_usage(queries=(), **counts):
     return Raw(sse({"candidates": [candidate], "usageMetadata": counts}))
 
 
+def bedrock_usage(**metadata):
+    metadata["usage"] = {"inputTokens": 1000, "outputTokens": 100}
+    return Raw(
+        aws_frame("messageStop", {"stopReason": "end_turn"}) + aws_frame("metadata", metadata)
+    )
+
+
 STEP = {"input_tokens": 10_000, "output_tokens": 1000}
 ADVISOR = {"type": "advisor_message", "model": "claude-opus-4-8", **STEP}
 SPLIT = {"ephemeral_5m_input_tokens": 900, "ephemeral_1h_input_tokens": 100}
@@ -147,6 +154,18 @@ REPORTED = {
     "unlisted fast mode": ("anthropic/claude-opus-4-6", claude_usage(speed="fast"), 6 * 7500),
     "priority": ("openai-chat/gpt-5.4", chat_usage(service_tier="priority"), 2 * 4000),
     "flex": ("openai-chat/gpt-5.4", chat_usage(service_tier="flex"), 4000 / 2),
+    "Bedrock's priority": (
+        "bedrock/global.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        bedrock_usage(serviceTier={"type": "priority"}),
+        1.75 * 4500,
+    ),
+    "Claude's priority": ("anthropic/claude-opus-4-8", claude_usage(service_tier="priority"), 7500),
+    "Vertex's priority": (
+        "gemini/gemini-2.5-flash",
+        gemini_usage(trafficType="ON_DEMAND_PRIORITY"),
+        990,
+    ),
+    "unlisted flex": ("gemini/gemini-2.5-flash", gemini_usage(trafficType="ON_DEMAND_FLEX"), 275),
     "the list's tier on an own price": ("own/gpt-5.4", chat_usage(service_tier="flex"), 1100 / 2),
     "an own tier": ("own/gpt-5.4", chat_usage(service_tier="priority"), 3 * 1100),
     "a compaction": (
@@ -210,6 +229,7 @@ def test_a_clouds_longer_name_has_the_models_price(wire, url, prefix, model):
     assert listed_price(wire, url, prefix + model, 1) == price
 
 
+@pytest.mark.slow
 def test_a_gateway_that_counts_no_cost_does_not_load_the_library():
     script = """
 import asyncio, sys

@@ -112,6 +112,18 @@ async def test_a_killed_processs_answers_are_charged_and_their_reservations_end(
     assert (await survivor.account(ONE).reserve(asking(400, input_usd=5))).max_tokens is None
 
 
+async def test_a_killed_processs_answers_under_no_budget_are_charged(cluster, pair):
+    account = (doomed := await cluster.start()).account(key_with(), "ann")
+    account.track("up/m", Counts(1, nanos=NANOS // 10))
+    finish(account, account.track("up/m", Counts(1, nanos=NANOS)), 0.01)
+    await cluster.pass_time(0.5)
+
+    doomed.is_cut_off = True
+    await cluster.pass_time(14)
+
+    assert [(line["requests"], line["costUsd"]) for line in await cluster.report()] == [(2, 0.11)]
+
+
 async def test_a_process_that_was_only_cut_off_is_not_charged_twice(cluster, pair):
     account = pair[0].account(ONE)
     running = await account.reserve(asking(400, opening_counts=Counts(1, nanos=NANOS // 2)))

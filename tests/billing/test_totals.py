@@ -1,5 +1,6 @@
 """Totals are the sum of the attempts, whatever befalls a stream, a replica or the store."""
 
+import json
 import signal
 import sqlite3
 import time
@@ -53,6 +54,7 @@ def test_retries_fallback_and_stop(replicas, provider, holding, store):
     eventually(lambda: usage(there, groupBy="model") == expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_restart(spawn, serve, sections, provider, holding, ending):
     first = spawn(sections + TEN_CENTS, **SECRETS)
@@ -90,6 +92,31 @@ def test_a_killed_attempt_and_its_recovery_both_count(
     # The killed attempt may have written all of its 300 tokens.
     eventually(lambda: [(x["requests"], x["costUsd"]) for x in usage(red)] == [(2, 0.04)])
     assert budgets(red)[0]["leftUsd"] == 0.06
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_killed_attempt_under_no_budget_is_in_the_report_and_the_ending(
+    spawn, serve, sections, provider, holding, tmp_path
+):
+    env = SECRETS | {"GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    doomed = spawn(sections, **env)
+    provider.script(Held(costing(1), "three"), Continuing(costing(1)))
+    with holding(doomed, "red-key").start(
+        model="anthropic/m", maxTokens=300, background=True
+    ) as stream:
+        stream.until("delta")
+        usage(doomed)  # which waits for the write that was due
+        doomed.kill()
+
+    red = holding(serve(sections, **env), "red-key")
+    time.sleep(SILENCE_SECONDS)
+
+    eventually(lambda: [(x["requests"], x["costUsd"]) for x in usage(red)] == [(2, 0.04)])
+    ending = json.loads(red.get(f"/v1/streams/{stream.id}").text.rpartition("data: ")[2])
+    (lost,) = (attempt["usage"] for attempt in ending["attempts"])
+    assert lost["costUsd"] == lost["output"] / 10_000 > 0
+    assert ending["totalUsage"]["costUsd"] == pytest.approx(lost["costUsd"] + 0.01)
 
 
 def test_two_gateways_on_one_store_spend_a_budget_once(replicas, provider, holding):
