@@ -45,14 +45,11 @@ _MIGRATED_PER_STEP = 500
 # An addition is what `_addition` makes. Numbers travel as strings, since Lua would write a large
 # one with an exponent.
 _ADD = """
-local function keep(name, seconds)
-    if redis.call('TTL', name) < tonumber(seconds) then redis.call('EXPIRE', name, seconds) end
-end
-
+-- A hash lasts from its first write, or a month's totals would take room for two months.
 local function increment(hash, field, amount, seconds)
     if amount ~= 0 then
         redis.call('HINCRBY', hash, field, string.format('%.0f', amount))
-        keep(hash, seconds)
+        if redis.call('TTL', hash) == -1 then redis.call('EXPIRE', hash, seconds) end
     end
 end
 
@@ -72,7 +69,9 @@ local function add(addition, sign)
     local new = prefix .. addition.model .. '\\0' .. table.concat(counts, ' ') .. '\\0' .. others
     redis.call('ZADD', addition.subjects, 0, new)
     if old and old ~= new then redis.call('ZREM', addition.subjects, old) end
-    keep(addition.subjects, addition.subject_seconds)
+    if redis.call('TTL', addition.subjects) < addition.subject_seconds then
+        redis.call('EXPIRE', addition.subjects, addition.subject_seconds)
+    end
     for _, total in ipairs(addition.spent) do
         increment(total[1], total[2], sign * addition.counts[5], total[3])
     end

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.client import Client
 from tests.support.servers import KEYS
 from tests.support.wires import Answer
@@ -11,6 +13,8 @@ PRICES = '[prices."*/m"]\ninput = 0\noutput = 100\n'
 TEAMS = '[keys.blue]\nkey_env = "BLUE"\n[keys.red]\nkey_env = "RED"\n'
 TEN_CENTS = 'budget = { usd = 0.10, period = "month" }\n'
 ASK = {"model": "anthropic/m", "prompt": "Hi"}
+ONLY_SQLITE = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+ONLY_REDIS = pytest.mark.parametrize("store", ["redis"], indirect=True)
 
 
 def costing(cents):

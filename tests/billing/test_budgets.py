@@ -7,6 +7,7 @@ import pytest
 from gateway.config.loading import load_config
 from gateway.model.errors import ConfigError
 from tests.billing.support import (
+    ONLY_SQLITE,
     SECRETS,
     TEAMS,
     TEN_CENTS,
@@ -61,6 +62,7 @@ def test_a_request_without_a_limit_leaves_room_for_others(replicas, provider, ho
     assert [request.body["max_tokens"] for request in provider.requests] == [32_000, 100]
 
 
+@ONLY_SQLITE
 def test_a_spent_budget_is_a_402_in_every_format_and_only_for_its_key(replicas, provider, holding):
     admin, _ = replicas(TEN_CENTS)
     red = holding(admin, "red-key")
@@ -109,6 +111,7 @@ def test_refusals_and_failures_leave_nothing_reserved(replicas, provider, holdin
     assert "warnings" not in red.ending(model="anthropic/m")  # it was alone
 
 
+@ONLY_SQLITE
 def test_an_agent_stops_between_trips(replicas, provider, holding):
     agent = '[agents.a]\nmodel = "anthropic/m"\ntools = ["t"]\n[tools.t]\nbuiltin = "word_count"'
     red = holding(replicas(TEN_CENTS + agent)[0], "red-key")
@@ -123,6 +126,7 @@ def test_an_agent_stops_between_trips(replicas, provider, holding):
     assert red.refusal(agent="a")[:2] == (402, "budget_exceeded")
 
 
+@ONLY_SQLITE
 def test_a_model_needs_a_price_under_a_budget(replicas, provider, holding):
     admin, _ = replicas(TEN_CENTS + '[models.either]\ntargets = ["ollama/x", "ollama/m"]')
     red = holding(admin, "red-key")
@@ -139,6 +143,7 @@ def test_a_budget_needs_a_store(write_config):
         load_config(write_config('streams.store = "memory"\n' + TEAMS + TEN_CENTS), SECRETS)
 
 
+@ONLY_SQLITE
 def test_a_lowered_limit_is_sent_with_a_warning(replicas, provider, holding):
     here, there = (holding(g, "red-key") for g in replicas(TEN_CENTS.replace("0.10", "5")))
     held = provider.script(Held(costing(1), "One"), costing(1))

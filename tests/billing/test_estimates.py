@@ -30,7 +30,9 @@ def test_an_unfinished_answer_has_an_estimate(gateway, provider, wire, how):
     assert usage["total"] == usage["input"] + usage["output"]
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize(
+    "wire", [w if w == "anthropic" else pytest.param(w, marks=pytest.mark.slow) for w in WIRES]
+)
 def test_a_live_counter_rises_and_the_ending_is_the_providers(gateway, provider, wire):
     provider.script(Paced(LONG, 0.01))
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.billing.support import SECRETS, TEN_CENTS, costing, status, usage
+from tests.billing.support import ONLY_SQLITE, SECRETS, TEN_CENTS, costing, status, usage
 from tests.support.servers import eventually
 
 
@@ -42,7 +42,7 @@ def test_a_budget_comes_and_goes(admin, reload, sections, provider, holding):
     assert math.isnan(admin.metric("gateway_budget_spent_usd", key="red"))  # so its alert ends
 
 
-@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+@ONLY_SQLITE
 def test_another_file_needs_a_restart(admin, reload, sections, tmp_path):
     reload(sections.replace("usage.db", "other.db"))
 

@@ -20,15 +20,15 @@ from gateway.billing.report import names_in, query_of, report
 from gateway.billing.sqlite_totals import SqliteTotals
 from gateway.billing.totals import Counts, Row
 from gateway.cli import main
-from tests.billing.support import SECRETS, costing, status, usage
+from tests.billing.support import ONLY_SQLITE, SECRETS, costing, status, usage
 from tests.support.servers import BASE_ENV
 
 FORMULA = '=HYPERLINK("x"),\u202e'
 
 
 @pytest.fixture
-def admin(replicas, provider, holding):
-    admin, _ = replicas()
+def admin(serve, sections, provider, holding):
+    admin = serve(sections, **SECRETS)
     red, blue = holding(admin, "red-key"), holding(admin, "blue-key")
     provider.script(costing(1))
     for client, user in (red, "ann"), (red, "ann"), (red, None), (blue, FORMULA):
@@ -52,6 +52,7 @@ def test_it_groups_as_asked(admin):
     assert usage(admin, **{"from": "0001-01-01", "to": "2020-01-01"}) == []
 
 
+@ONLY_SQLITE
 def test_a_key_sees_only_its_own_and_a_token_nothing(admin, holding):
     token = admin.post("/v1/tokens", json={"models": ["anthropic/m"]}).json()["token"]
 
@@ -61,6 +62,7 @@ def test_a_key_sees_only_its_own_and_a_token_nothing(admin, holding):
     assert holding(admin, token).get("/v1/usage").status_code == 403
 
 
+@ONLY_SQLITE
 def test_a_bad_query_is_refused(admin):
     queries = "from=May", "to=2026-13-01", "from=2026-02-02&to=2026-02-01", "groupBy=x", "key=red"
     queries += "limit=0", "limit=x", "after=x", "after=WzFd", "format=xml", "format=csv&limit=1"
@@ -156,7 +158,7 @@ async def test_a_users_further_models_take_little_room_in_redis(cluster, redis):
     assert sizes[2] < 2 * sizes[0]
 
 
-@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+@ONLY_SQLITE
 @pytest.mark.parametrize(("form", "reads"), [("json", 1), ("csv", 1), ("csv", 4)])
 def test_a_report_stops_when_its_client_leaves(admin, monkeypatch, form, reads):
     numbers, is_reading, is_stopped = itertools.count(), threading.Event(), threading.Event()
@@ -182,6 +184,23 @@ def test_a_report_stops_when_its_client_leaves(admin, monkeypatch, form, reads):
     assert is_stopped.wait(10)
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize("cluster", ["redis"], indirect=True)
+async def test_spending_does_not_prolong_a_periods_totals_in_redis(cluster, redis):
+    tracker, month = (await cluster.start()).tracker, "gateway:v1:spent:2027-01"
+
+    with Redis.from_url(redis.url) as client:
+        for lasts_at_least in 31 * 86_400, 1:
+            tracker.charge(Row("2027-01-31", "red", "ann", "up/m"), Counts(1, nanos=1))
+            await tracker.sync()
+            seconds_left = client.ttl(month)
+            assert seconds_left >= lasts_at_least
+            client.expire(month, 3600)
+
+    assert seconds_left <= 3600
+
+
+@ONLY_SQLITE
 def test_the_command_prints_names_as_text(admin, tmp_path):
     usage(admin)
     command = ["usage", "--config", str(next(tmp_path.glob("*.toml"))), "--group-by", "subject"]

@@ -12,6 +12,8 @@ from click.testing import CliRunner
 from gateway.billing.spend_tracker import SILENCE_SECONDS
 from gateway.cli import main
 from tests.billing.support import (
+    ONLY_REDIS,
+    ONLY_SQLITE,
     PRICES,
     SECRETS,
     TEAMS,
@@ -24,8 +26,6 @@ from tests.billing.support import (
 )
 from tests.support.provider import Continuing, Held, Paced, Raw
 from tests.support.servers import eventually
-
-ONLY_REDIS = pytest.mark.parametrize("store", ["redis"], indirect=True)
 
 
 def test_retries_fallback_and_stop(replicas, provider, holding, store):
@@ -95,7 +95,7 @@ def test_a_killed_attempt_and_its_recovery_both_count(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+@ONLY_SQLITE
 def test_a_killed_attempt_under_no_budget_is_in_the_report_and_the_ending(
     spawn, serve, sections, provider, holding, tmp_path
 ):
@@ -144,7 +144,7 @@ def test_a_replica_goes_on_without_redis_and_writes_later(replicas, provider, ho
     assert status(there) == 402  # the budget is restored from what `here` knew
 
 
-@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+@ONLY_SQLITE
 def test_a_locked_file_holds_up_no_stream(replicas, provider, holding, tmp_path):
     red = holding(replicas(TEN_CENTS)[0], "red-key")
     provider.script(costing(4))
