@@ -19,6 +19,7 @@ from gateway.model.messages import BLOCKS_VERSION
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.calls import Call
 from gateway.providers.parsing.errors import http_error
+from gateway.providers.parsing.parts import TextPart
 from gateway.providers.parsing.rewriter import Rewriter
 from gateway.upstream.joins import Join
 from gateway.upstream.provider import Outgoing
@@ -35,6 +36,7 @@ _MAX_MESSAGE_LENGTH = 1000
 # moment after the answer's last frame.
 _LINGER_SECONDS = 0.2
 _COUNT_SECONDS = 1
+_PAUSE_SECONDS = 1  # a longer gap between pieces of an answer may be thinking
 _MAX_RESPONSES = 8  # Gemini gives a long answer in several
 _PARAMETER = re.compile(rb'"param": ?"([!#-~]{1,100})"')
 _MASKED_KEY = re.compile(r"[\w-]{0,40}\*{3,}[\w-]*")  # OpenAI quotes a bad key as sk-ab***yz
@@ -85,6 +87,7 @@ class Attempt:
         self._status: int | None = None
         self._began_at = time.monotonic()
         self._answered_after: float | None = None
+        self._wrote_after = self._paused_seconds = 0.0
 
     @property
     def seconds(self) -> float:
@@ -93,8 +96,12 @@ class Attempt:
 
     @property
     def thinking_seconds(self) -> float:
-        """The time until the first text or call, or until now if neither has come."""
-        return self.seconds if self._answered_after is None else self._answered_after
+        """The time in which the model may have thought: before its answer, and in pauses of it."""
+        if self._answered_after is None:
+            return self.seconds
+        # Silence that ends in a failure is more likely the provider's fault than thinking.
+        silence = 0 if self._code else max(0, self.seconds - self._wrote_after - _PAUSE_SECONDS)
+        return self._answered_after + self._paused_seconds + silence
 
     async def run(
         self,
@@ -111,11 +118,13 @@ class Attempt:
                 if self.accumulator.answer.has_begun or isinstance(
                     self.accumulator.parts.last, Call
                 ):
-                    self._answered_after = self.seconds
+                    self._answered_after = self._wrote_after = self.seconds
                 if not self.has_content and self._has_read_content(events):
                     self.has_content = True
                     watchdog.heard_content()
                     on_first_token(self.seconds)
+            elif self.awaits_count and events:
+                self._count_pause()
             if self._join:
                 events = self._after_join(self._join, events)
             if events:
@@ -230,6 +239,12 @@ class Attempt:
                     self._parser.feed(chunk)
                     if self._parser.complete or output_bytes(self.accumulator.parts) > written:
                         return
+
+    def _count_pause(self) -> None:
+        """Add the gap since the last text or call to the pauses, if more of either has come."""
+        if isinstance(self.accumulator.parts.last, TextPart | Call):
+            before, self._wrote_after = self._wrote_after, self.seconds
+            self._paused_seconds += max(0, self._wrote_after - before - _PAUSE_SECONDS)
 
     def _after_join(self, join: Join, events: list[LiveEvent]) -> list[LiveEvent]:
         """Hold events back until the join is made.

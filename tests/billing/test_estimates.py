@@ -70,12 +70,17 @@ def test_input_counts_by_its_kind(gateway, provider, content, tokens, error):
     assert ending["usage"]["input"] == pytest.approx(tokens, rel=error)
 
 
-def test_hidden_thinking_is_estimated_from_its_time(serve, provider):
+@pytest.mark.parametrize(
+    ("before", "seconds"),
+    [("", 1.5), pytest.param("The", 2.5, marks=pytest.mark.slow)],
+    ids=["before the text", "after a preamble"],
+)
+def test_hidden_thinking_is_estimated_from_its_time(serve, provider, before, seconds):
     gateway = serve(provider.sections() + "[prices]")
-    held = provider.script(Held(LONG, "", "Mark"))
+    held = provider.script(Held(LONG, before, "Mark"))
 
     with gateway.start(model="openai-chat/gpt-5") as stream:
-        time.sleep(1.5)
+        time.sleep(seconds)
         held.resume()
         next(event for event in stream if "Mark" in event.get("content", ""))
         held.cut()
