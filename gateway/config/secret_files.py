@@ -1,4 +1,4 @@
-"""Each key that names a secret's variable, such as `api_key_env`, has a twin that names a file."""
+"""Secrets in files: a key such as `api_key_env` may be given as `api_key_file` instead."""
 
 import re
 from pathlib import Path
@@ -23,7 +23,7 @@ _COMMENT = re.compile(r"(^|[ \t])#.*", re.MULTILINE)
 
 
 def with_files_read(data: Any) -> Any:
-    """The configuration with each `*_file` replaced by its twin, which holds the secret."""
+    """Return the configuration with each `*_file` replaced by its `*_env`, holding the secret."""
     for steps, stems in _SECRETS.items():
         data = _within(data, steps, (), stems)
     return data
@@ -33,29 +33,29 @@ def _within(table: Any, steps: tuple[str, ...], path: FieldPath, stems: tuple[st
     if not isinstance(table, dict):
         return table
     if not steps:
-        return _with_twins(table, path, stems)
+        return _with_secrets(table, path, stems)
     return {
         name: _within(inner, steps[1:], (*path, name), stems) if steps[0] in (name, "*") else inner
         for name, inner in table.items()
     }
 
 
-def _with_twins(table: JsonObject, path: FieldPath, stems: tuple[str, ...]) -> JsonObject:
+def _with_secrets(table: JsonObject, path: FieldPath, stems: tuple[str, ...]) -> JsonObject:
     table = dict(table)
     for stem in stems:
         if (given := table.pop(f"{stem}_file", None)) is None:
             continue
-        field, twin = (*path, f"{stem}_file"), f"{stem}_env"
+        field, env_key = (*path, f"{stem}_file"), f"{stem}_env"
         if stem not in _TABLES:
-            if twin in table:
-                raise FieldError(field, f"give this or {twin}, not both")
-            table[twin] = _read(given, field, is_list=stem in _LISTS)
+            if env_key in table:
+                raise FieldError(field, f"give this or {env_key}, not both")
+            table[env_key] = _read(given, field, is_list=stem in _LISTS)
         elif not isinstance(given, dict):
             raise FieldError(field, "should be a table of names and the paths of their files")
-        elif isinstance(others := table.get(twin, {}), dict):
+        elif isinstance(others := table.get(env_key, {}), dict):
             if both := others.keys() & given.keys():
-                raise FieldError((*field, min(both)), f"give this here or in {twin}, not both")
-            table[twin] = others | {name: _read(at, (*field, name)) for name, at in given.items()}
+                raise FieldError((*field, min(both)), f"give this here or in {env_key}, not both")
+            table[env_key] = others | {name: _read(at, (*field, name)) for name, at in given.items()}
     return table
 
 

@@ -82,14 +82,14 @@ def test_a_full_gateway_refuses_new_streams_but_not_resumes(serve, provider, lim
 
 def test_a_failed_stream_is_freed_without_the_cycle_collector(serve, provider, cleanup):
     """The server runs it seldom, so whatever waits for it is as good as leaked."""
-    impatient = provider.section("anthropic", "impatient", idle_timeout_seconds=0.3)
-    gateway = serve(provider.section("anthropic", "p") + impatient)
+    strict = provider.section("anthropic", "strict", idle_timeout_seconds=0.3)
+    gateway = serve(provider.section("anthropic", "p") + strict)
     reset, cut, stalled = (Held(Answer("One two"), "One") for _ in range(3))
     provider.script(reset.reset(), cut.cut(), stalled)
     gc.disable()
     cleanup.callback(gc.enable)
 
-    codes = [gateway.ending(model=f"{name}/freed")["code"] for name in ("p", "p", "impatient")]
+    codes = [gateway.ending(model=f"{name}/freed")["code"] for name in ("p", "p", "strict")]
 
     assert codes == ["incomplete", "incomplete", "timeout"]
     eventually(

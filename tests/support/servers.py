@@ -27,7 +27,7 @@ API_KEY = "gateway-key-0123456789"
 KEYS = {"GATEWAY_API_KEYS": API_KEY, "GATEWAY_TOKEN_SECRET": "0123456789abcdef" * 2}
 BASE_ENV = {"PROVIDER_KEY": PROVIDER_KEY, "AWS_EC2_METADATA_DISABLED": "true"}
 REDIS_SERVER = os.environ.get("REDIS_SERVER", "redis-server")  # or valkey-server
-PATIENCE_SECONDS = 60  # only a failure waits it out, and a busy machine starts a process slowly
+TIMEOUT_SECONDS = 60  # only a failure waits it out, and a busy machine starts a process slowly
 
 
 def program(name):
@@ -38,7 +38,7 @@ def program(name):
 
 def eventually(condition):
     """For state that announces no change, such as another process's."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     pause = 0.002
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
