@@ -55,7 +55,9 @@ def _with_secrets(table: JsonObject, path: FieldPath, stems: tuple[str, ...]) ->
         elif isinstance(others := table.get(env_key, {}), dict):
             if both := others.keys() & given.keys():
                 raise FieldError((*field, min(both)), f"give this here or in {env_key}, not both")
-            table[env_key] = others | {name: _read(at, (*field, name)) for name, at in given.items()}
+            table[env_key] = others | {
+                name: _read(at, (*field, name)) for name, at in given.items()
+            }
     return table
 
 

@@ -91,7 +91,7 @@ def test_whatever_a_client_was_told_had_finished_outlives_a_kill_at_any_moment(
     assert {id_: gateway.get(f"/v1/responses/{id_}").json() for id_ in responses} == responses
 
 
-def test_a_worker_takes_over_from_one_that_is_killed(start, provider, cleanup):
+def test_new_workers_finish_the_background_streams_of_killed_ones(start, provider, cleanup):
     gateway = start("", "--workers", "2")
     provider.script(*[Held(COUNTING, "three")] * 8, Continuing(COUNTING))
     request = {"model": "p/m", "prompt": "Hi", "background": True}

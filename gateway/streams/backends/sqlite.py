@@ -112,7 +112,7 @@ class SqliteBackend:
     """The `Backend` that needs no set-up."""
 
     is_embedded = True
-    write_interval_seconds = 0.004
+    write_interval_seconds = 0.008
 
     def __init__(
         self, database: Database, settings: StreamSettings, on_eviction: OnEviction, clock: Clock
