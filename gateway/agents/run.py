@@ -9,6 +9,7 @@ so a successor that has restored the state goes on by running the same code.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import cast
 
 from pydantic import TypeAdapter
@@ -24,10 +25,11 @@ from gateway.config.filters import filters_named
 from gateway.model.errors import Code, GatewayError, refused
 from gateway.model.event_kinds import EventTypes, chosen_by
 from gateway.model.events import AgentCompleted, AgentError, Done, Emit, FinishReason, WholeCall
-from gateway.model.filters import NO_FILTERS, Filters
+from gateway.model.filters import NO_FILTERS, CachingRedactor, Filters
 from gateway.model.job import Host, JobSummary, Recovery
 from gateway.model.messages import Message
 from gateway.model.request import Request, portable_name
+from gateway.model.rewriting import rewrite_text
 from gateway.model.run_state import RunState, error_result, trip_cost
 from gateway.model.validation import unknown
 from gateway.providers.block_origins import blocks_hold_calls
@@ -35,6 +37,7 @@ from gateway.upstream.completion import Completion
 from gateway.upstream.load_balancing import conversation_of
 from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
+from gateway.util.offload import offload_if_large
 
 _CUT_OFF = ("length", "content_filter")
 _QUOTED_LENGTH = 500
@@ -89,6 +92,7 @@ class Run:
         self._reporter = reporter
         self._calls = Calls(context, name, request, reporter)
         self._summaries: list[JobSummary] = []
+        self._filters = context.filters._replace(input=CachingRedactor(context.filters.input.rules))
         self._completion = self._new_completion(self._foreseen_request())
         # A trip that was under way reports its own recovery.
         self._unreported_cause = None if self._state.is_asking else context.recovery_cause
@@ -149,8 +153,12 @@ class Run:
     # Asking the model.
 
     async def _trip(self) -> None:
-        reporter = self._reporter
-        self._completion = self._new_completion(self._next_request())
+        reporter, request = self._reporter, self._next_request()
+        if redactor := self._filters.input:
+            # This fills the redactor's cache, so that the completion scans nothing on the loop.
+            size = len(_MESSAGES.dump_json(request.messages))
+            await offload_if_large(size, partial(rewrite_text, request, redactor.text))
+        self._completion = self._new_completion(request)
         self._context.checkpoint("asking")
         reporter.trip_started(len(self._state.trips))
         if self._unreported_cause:  # not earlier, since the event withdraws calls that are open
@@ -194,7 +202,7 @@ class Run:
             services.observer,
             context.billing,
             cap,
-            filters=context.filters,
+            filters=self._filters,
             host=TripHost(context),
             recovery=recovery,
         )

@@ -7,7 +7,7 @@ Rules run one after another, and each replaces its matches from left to right, a
 import base64
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import regex
@@ -202,6 +202,18 @@ class Redactor:
             return value
         is_tools_own = key in _TOOL_DATA_KEYS and isinstance(value, dict)
         return self.json(value) if is_tools_own else self.blocks(value)
+
+
+@dataclass(frozen=True)
+class CachingRedactor(Redactor):
+    """A redactor that scans each text once, for a history that is sent again and again."""
+
+    _results: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def text(self, text: str) -> str:
+        if (redacted := self._results.get(text)) is None:
+            redacted = self._results[text] = super().text(text)
+        return redacted
 
 
 def _is_base64(data: str, block: dict[str, Any]) -> bool:

@@ -35,12 +35,17 @@ def rewrite_text(request: Request, change: Callable[[str], str]) -> Request:
     return _Rewriter(change).request(request)
 
 
+def rewrite_message(message: Message, change: Callable[[str], str]) -> Message:
+    """Return the message with `change` applied to each of its texts."""
+    return _Rewriter(change).message(message)
+
+
 class _Rewriter:
     def __init__(self, change: Callable[[str], str]) -> None:
         self._change = change
 
     def request(self, request: Request) -> Request:
-        messages = list(map(self._message, request.messages))
+        messages = list(map(self.message, request.messages))
         return _with(
             self._fields(request, "system", "prompt", "context", "response_schema"),
             messages=messages,
@@ -53,7 +58,7 @@ class _Rewriter:
             passthrough=request.passthrough and self._passthrough(request.passthrough, messages),
         )
 
-    def _message(self, message: Message) -> Message:
+    def message(self, message: Message) -> Message:
         if isinstance(message, AssistantMessage):
             calls = [self._fields(call, "input") for call in message.tool_calls]
             turn = _with(self._fields(message, "content", "reasoning", "name"), tool_calls=calls)

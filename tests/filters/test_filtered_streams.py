@@ -1,11 +1,13 @@
 """Where filters apply, and what becomes of signatures, citations and failures."""
 
 import json
+import threading
 
 import pytest
 
 from gateway.config.loading import load_config
 from gateway.model.errors import ConfigError
+from gateway.model.filters import Rule
 from tests.formats.messages.support import USER, WEATHER, post
 from tests.support.artifacts import CITING_WIRES, cited_texts, searched
 from tests.support.client import text_of
@@ -42,6 +44,19 @@ model = "anthropic/m"
 filters = ["in"]
 [tools.inner]
 agent = "inner"
+[agents.careful]
+model = "anthropic/m"
+filters = ["in"]
+tools = ["count"]
+[tools.count]
+builtin = "word_count"
+needs_approval = true
+[agents.counter]
+model = "anthropic/m"
+filters = ["in"]
+tools = ["free"]
+[tools.free]
+builtin = "word_count"
 [agents.outer]
 model = "out"
 tools = ["inner"]
@@ -139,6 +154,55 @@ def test_a_value_that_a_recovery_interrupts(gateway, provider):
 
     expected = answer.text.replace(ANN, "[redacted]")
     assert text_of(events) == events[-1]["message"]["content"] == expected
+
+
+def test_a_call_keeps_its_place_behind_the_tail_that_is_held(gateway, provider):
+    provider.script(Answer("Let me look.", calls=[LOOK]))
+
+    events = gateway.events(model="out", tools=[{"name": "weather"}])
+
+    first = [event["type"] for event in events].index("tool-args")
+    assert text_of(events[:first]) == "Let me look."
+
+
+def test_an_agents_input_filter_cleans_the_stored_request_but_an_approval_holds(
+    gateway, provider, tmp_path
+):
+    held = Held(Answer("Yes! One."), "!")
+    provider.script(Answer(calls=[Call("call_1", "count", json.dumps({"content": ANN}))]), held)
+    question = {"role": "user", "content": "Question: bob@example.com"}
+    asked = gateway.ending(agent="careful", messages=[question])
+    approvals = [{"callId": "call_1", "approved": True}]
+
+    history = [question, *asked["messages"]]
+    with gateway.start(agent="careful", messages=history, approvals=approvals) as stream:
+        stream.until("agent.trip.streaming")
+        stored = b"".join(path.read_bytes() for path in tmp_path.glob("*/*.db*") if path.is_file())
+        held.resume()
+        result = stream.finish()[-1]["messages"][0]
+
+    assert (b"Question: " in stored, b"bob@" in stored) == (True, False)
+    assert "isError" not in result
+    assert b"@example.com" not in provider.request(1).raw
+
+
+def test_an_agent_scans_a_long_history_off_the_loop_and_not_again_each_trip(
+    gateway, provider, monkeypatch
+):
+    scans, redact = [], Rule.redact
+
+    def counted(rule, text):
+        if text.startswith("Long"):
+            scans.append(threading.current_thread().name)
+        return redact(rule, text)
+
+    monkeypatch.setattr(Rule, "redact", counted)
+    trips = (Answer(calls=[Call(f"call_{n}", "free", '{"content":"a"}')]) for n in range(3))
+    provider.script(*trips, Answer("Done."))
+
+    assert gateway.ending(agent="counter", prompt="Long " * 60_000)["finishReason"] == "stop"
+
+    assert [name.startswith("large-work") for name in scans] == [True, True]  # store, provider
 
 
 def test_a_providers_error_is_redacted(gateway, provider):

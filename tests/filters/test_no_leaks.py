@@ -208,6 +208,35 @@ def test_nobody_receives_a_value(everything, provider, chance, kind, wire):
     assert b"[redacted]" in everything.stored()
 
 
+def interrupted(wire, text, at, other):
+    """An answer whose text has a call or thinking at that point. Claude makes a block of each."""
+    thinking, call = Answer(reasoning="Hm."), Answer(calls=[Call("call_1", "weather")])
+    if wire == "openai-chat":
+        middle = wires.render(wire, call if other == "call" else thinking)
+        before, after = ([wires.sse(wires.chat({"content": t}))] for t in (text[:at], text[at:]))
+        return b"".join([*before, *middle[:-3], *after, *middle[-3:]])
+    frames = wires.render(wire, call if other == "call" else thinking)
+    before, after = (wires.render(wire, Answer(t))[1:-2] for t in (text[:at], text[at:]))
+    blocks = enumerate([before, frames[1:-2], after])
+    middle = (f.replace(b'"index": 0', b'"index": %d' % n) for n, block in blocks for f in block)
+    return b"".join([frames[0], *middle, *frames[-2:]])
+
+
+@pytest.mark.parametrize("other", ["call", "thinking"])
+@pytest.mark.parametrize("wire", ["anthropic", "openai-chat"])
+def test_a_value_that_other_content_interrupts(everything, provider, chance, wire, other):
+    for kind in CLIENTS:
+        (text, redacted), value = sentence(chance), chance.choice(VALUES)
+        at = text.index(value) + chance.randrange(1, len(value))
+        provider.script(Raw(interrupted(wire, text, at, other)))
+
+        with closing(kind(everything.gateway, KEY)) as client:
+            seen = client.stream(f"{wire}/m").finish()
+
+        assert (seen.text, seen.calls) == (redacted, [{}] if other == "call" else [])
+    assert everything.leaks() == []
+
+
 @pytest.mark.parametrize("wire", WIRES)
 def test_an_answer_that_is_cut_anywhere_leaves_no_part_of_a_value(
     everything, provider, chance, wire

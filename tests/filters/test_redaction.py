@@ -80,7 +80,7 @@ def test_only_the_tail_that_could_match_is_held_back():
     assert sent == ["Write to ", "", "", "#, please!"]
 
 
-def test_a_match_that_other_content_interrupts_is_never_whole():
+def test_a_match_across_two_parts_of_thinking_is_never_whole():
     stream = TextRedaction(BUILT_IN)
 
     assert [stream.feed(text, is_last=True) for text in ("To ann@exa", "mple.com", " Bye")] == [
