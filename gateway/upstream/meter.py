@@ -138,8 +138,11 @@ class Meter:
         """Whether an attempt with no count did any work. A rejection or a timeout did none."""
         if attempt.accumulator.parts.last or entry.code is Code.INCOMPLETE:
             return True
-        # It was stopped. Some providers send no headers until the model has finished thinking.
-        return entry.code is None and (attempt.has_response or self.may_hide_thinking(attempt))
+        if entry.code:
+            return False
+        # It was stopped. Providers may send no headers while a model reads a long input, or thinks.
+        has_begun = attempt.has_response or attempt.seconds > _LATENCY_SECONDS
+        return has_begun or self.may_hide_thinking(attempt)
 
     def _seen(self, attempt: Attempt) -> Usage:
         """Return the provider's count if it is up to date, or else one of what was streamed."""

@@ -1,5 +1,6 @@
 """Usage that a provider has not confirmed."""
 
+import threading
 import time
 
 import pytest
@@ -102,3 +103,17 @@ def test_searches_count_though_the_answer_is_cut_before_its_count(serve, provide
     assert (ending["code"], usage["providerToolUses"]) == ("incomplete", {"web_search": 1})
     assert usage["input"] > 5000
     assert usage["costUsd"] == pytest.approx(1 + usage["input"] / 1e6)
+
+
+@pytest.mark.slow
+def test_a_stop_while_the_model_reads_its_input_is_not_free(serve, provider):
+    gateway, is_stopped = serve(provider.sections() + "[prices]"), threading.Event()
+    provider.script(lambda _: is_stopped.wait(30) and LONG)
+
+    with gateway.start(model="openai-chat/gpt-4.1", prompt=PROSE * 1000) as stream:
+        time.sleep(1.5)
+        gateway.delete(f"/v1/streams/{stream.id}")
+        usage = stream.finish()[-1]["usage"]
+    is_stopped.set()
+
+    assert (usage["input"], usage["output"]) == (pytest.approx(16_000, rel=0.15), 0)
