@@ -13,7 +13,8 @@ from pydantic.alias_generators import to_snake
 
 from gateway.auth.browser_tokens import check_subject
 from gateway.auth.callers import Caller
-from gateway.model.errors import FieldPath, GatewayError, invalid
+from gateway.formats.history import UnreadableFile
+from gateway.model.errors import FieldPath, invalid
 from gateway.model.events import RequestWarning
 from gateway.model.messages import MediaPart
 from gateway.model.request import MAX_LABEL_KEY, MAX_LABEL_VALUE, MAX_LABELS
@@ -28,6 +29,8 @@ _LABEL_LIMITS = (
     f"under keys of up to {MAX_LABEL_KEY}"
 )
 _TTL_SECONDS = {"5m": 300, "1h": 3600, "12h": 43_200}
+
+DecodedFile = MediaPart | UnreadableFile
 
 
 class Decoder(ABC):
@@ -145,9 +148,9 @@ class OpenAIOptions(Model):
             "temperature": self.temperature,
             "topP": self.top_p,
             "parallelToolCalls": self.parallel_tool_calls if has_tools else None,
-            "serviceTier": None if self.service_tier == "auto" else self.service_tier,
+            "serviceTier": None if self.service_tier in ("auto", "") else self.service_tier,
             "promptCacheKey": self.prompt_cache_key or None,
-            "promptCacheRetention": self.prompt_cache_retention,
+            "promptCacheRetention": self.prompt_cache_retention or None,
             "promptCacheOptions": options and {"mode": options.mode, "ttl": options.ttl},
             "autoCache": (will_return and not (options and options.mode == "explicit")) or None,
             "providerOptions": self.provider_options,
@@ -172,13 +175,13 @@ def or_a_string(parts: Any, called: str = "parts") -> BeforeValidator:
     return BeforeValidator(read, json_schema_input_type=str | parts)
 
 
-def image(field: FieldPath, url: str, **more: object) -> MediaPart:
+def image(field: FieldPath, url: str, **more: object) -> DecodedFile:
     """Read an image, guessing its type from its address, since some providers want one."""
     guess = _guess_type(url.partition("?")[0])
     return media(field, url, guess if guess.startswith("image/") else "image/jpeg", **more)
 
 
-def file(field: FieldPath, url: str, name: str, **more: object) -> MediaPart:
+def file(field: FieldPath, url: str, name: str, **more: object) -> DecodedFile:
     """Read a file. An address that tells no type, such as arXiv's, is taken for a PDF's."""
     media_type = _guess_type(name)
     if not (media_type or url.startswith("data:")):
@@ -186,15 +189,9 @@ def file(field: FieldPath, url: str, name: str, **more: object) -> MediaPart:
     return media(field, url, media_type, filename=name or None, **more)
 
 
-def media(field: FieldPath, url: str, media_type: str, **more: object) -> MediaPart:
-    if part := readable_media(url, media_type, **more):
-        return part
-    raise unreadable(field)
-
-
-def unreadable(field: FieldPath) -> GatewayError:
+def media(field: FieldPath, url: str, media_type: str, **more: object) -> DecodedFile:
     why = "should be a web address or a base64 data URL, with a media type such as image/png"
-    return invalid(field, why)
+    return readable_media(url, media_type, **more) or UnreadableFile(invalid(field, why))
 
 
 def readable_media(url: str, media_type: str, **more: object) -> MediaPart | None:

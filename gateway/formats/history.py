@@ -9,10 +9,19 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from gateway.model.errors import FieldPath
+from gateway.model.errors import FieldPath, GatewayError
 from gateway.util.jsonio import JsonObject
 
 _NO_RESULT = "The result of this call is not available."
+
+
+class UnreadableFile(JsonObject):
+    """The text part that stands for an image or a file which cannot be decoded."""
+
+    def __init__(self, error: GatewayError) -> None:
+        super().__init__(type="text", text="[A file was attached here, but could not be sent.]")
+        self.error = error
+        """The refusal, for a file that the user has just attached."""
 
 
 @dataclass
@@ -48,6 +57,7 @@ class _Group:
 
 def repaired(entries: list[Entry], warn: Callable[[str], None]) -> list[Entry]:
     """Give every call one result, directly after its turn, and make other results plain text."""
+    _check_files(entries, warn)
     groups: list[_Group] = []
     waiting: defaultdict[str, deque[tuple[_Group, _Slot]]] = defaultdict(deque)
     for entry in entries:
@@ -80,6 +90,21 @@ def repaired(entries: list[Entry], warn: Callable[[str], None]) -> list[Entry]:
 
 def has_results(entries: list[Entry]) -> bool:
     return any(entry.message["role"] == "tool" for entry in entries)
+
+
+def _check_files(entries: list[Entry], warn: Callable[[str], None]) -> None:
+    """Refuse an unreadable file in the user's newest message, and let its text stand elsewhere."""
+    newest = next((e for e in reversed(entries) if e.message["role"] != "system"), None)
+    for entry in entries:
+        message = entry.message
+        parts = message["content"] if isinstance(message.get("content"), list) else []
+        for file in (part for part in parts if isinstance(part, UnreadableFile)):
+            if entry is newest and message["role"] == "user":
+                raise file.error
+            warn("an image or a file that cannot be read was left out")
+            entry.written = None
+        if message["role"] == "tool" and parts and all(isinstance(part, dict) for part in parts):
+            message["content"] = "\n".join(part["text"] for part in parts)
 
 
 def _slots(turn: Entry, warn: Callable[[str], None]) -> Iterator[tuple[str, _Slot]]:

@@ -7,9 +7,12 @@ item, and the AI SDK a part, but all three follow the rules of `PartTracker`.
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from gateway.model.events import Done, ToolArgs, WholeCall
+from gateway.model.events import Done, ToolArgs, Turn, WholeCall
+from gateway.util import jsonio
 
 TextKind = Literal["text", "reasoning"]
+
+PARAGRAPH_BREAK = "\n\n"
 
 
 class PartTracker(ABC):
@@ -55,6 +58,60 @@ class PartTracker(ABC):
     @abstractmethod
     def _write_end(self) -> None:
         """Write the end of the open part."""
+
+
+class Paragraphs:
+    """Parts the messages of one answer, for the formats that have a single text.
+
+    GPT writes commentary and then its final answer, with no white space between the two.
+    """
+
+    def __init__(self) -> None:
+        self.breaks: list[int] = []
+        """Where a break was added, in characters of the answer as it was without them."""
+        self._length = 0
+        self._last_text = ""
+        self._is_new_message = False
+
+    def next_message(self) -> None:
+        self._is_new_message = True
+
+    def recover(self) -> None:
+        """Add no break before the next text, which may go on in the middle of a sentence."""
+        self._last_text = ""
+
+    def feed(self, text: str) -> str:
+        """Return a fragment of the answer, after a break if it needs one."""
+        start, last_text = self._length, self._last_text
+        self._length, self._last_text = start + len(text), text
+        if self._is_new_message:
+            self._is_new_message = False
+            if last_text[-1:].strip() and text[:1].strip():
+                self.breaks.append(start)
+                return PARAGRAPH_BREAK + text
+        return text
+
+    def whole(self, turn: Turn) -> str:
+        """Return the text of a turn that was not streamed, with its breaks."""
+        pieces = []
+        for _, text in by_phase(turn):
+            self.next_message()
+            pieces.append(text and self.feed(text))
+        return "".join(pieces)
+
+
+def by_phase(turn: Turn) -> list[tuple[str | None, str]]:
+    """Split a text that was not streamed into OpenAI's own messages, if those had phases."""
+    blocks = turn.get("blocks")
+    if blocks and blocks["origin"].startswith("openai-responses/") and '"phase"' in blocks["data"]:
+        messages = [
+            (item.get("phase"), "".join(each.get("text") or "" for each in item["content"]))
+            for item in jsonio.loads(blocks["data"])
+            if item.get("type") == "message"
+        ]
+        if "".join(text for _, text in messages) == turn["content"]:
+            return messages
+    return [(None, turn["content"])]
 
 
 class FirstCall:

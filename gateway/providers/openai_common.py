@@ -90,6 +90,6 @@ def schema_format(schema: JsonObject) -> JsonObject:
         narrowed = rewriter.in_subset(schema, "openai")
     except SchemaError:
         return {"name": "response", "schema": schema, "strict": False}
-    loses_nothing = not rewriter.take_notes() and schema.get("additionalProperties") is False
+    loses_nothing = not rewriter.take_warnings() and schema.get("additionalProperties") is False
     sent = narrowed if loses_nothing else schema
     return {"name": "response", "schema": sent, "strict": loses_nothing}

@@ -25,7 +25,8 @@ targets = ["{target}"]
 """
 CODEX_CONFIG = """
 model = "gpt-5.5"
-model_provider = "gateway"
+model_provider = "{provider}"
+openai_base_url = "{url}/v1"
 check_for_update_on_startup = false
 [analytics]
 enabled = false
@@ -112,13 +113,12 @@ def claude(run):
 def codex(run, tmp_path):
     """`codex(gateway, *arguments)` gives Codex's last words."""
 
-    def ask(gateway, *arguments):
+    def ask(gateway, *arguments, provider="gateway"):
         folder = tmp_path / "home" / ".codex"
         folder.mkdir(exist_ok=True)
-        (folder / "config.toml").write_text(CODEX_CONFIG.format(url=gateway.url))
-        events = run(
-            "codex", "exec", "--json", "--skip-git-repo-check", *arguments, GATEWAY_KEY=KEY
-        )
+        (folder / "config.toml").write_text(CODEX_CONFIG.format(url=gateway.url, provider=provider))
+        keys = {"GATEWAY_KEY": KEY, "CODEX_API_KEY": KEY}
+        events = run("codex", "exec", "--json", "--skip-git-repo-check", *arguments, **keys)
         assert events[-1]["type"] == "turn.completed", events
         items = [event["item"] for event in events if event["type"] == "item.completed"]
         return [item["text"] for item in items if item["type"] == "agent_message"][-1]

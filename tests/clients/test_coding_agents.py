@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -152,7 +153,10 @@ def test_the_agents_of_codex_send_each_other_messages(team_gateway, codex, provi
 
 
 @on_each_vendor
-def test_codex_compacts_a_full_context(team_gateway, codex, provider, target):
+@pytest.mark.parametrize("known_as", ["gateway", "openai"])
+def test_codex_compacts_a_full_context(team_gateway, codex, provider, target, known_as):
+    """Where Codex takes the gateway for OpenAI, it tries a WebSocket and asks it to compact."""
+    codex = partial(codex, provider=known_as)
     gateway = team_gateway("gpt-*", target)
     provider.script(Answer("At nine.", input_tokens=260_000), Answer(SUMMARY), Answer("Yes."))
 

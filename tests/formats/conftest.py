@@ -1,22 +1,5 @@
-import re
-from pathlib import Path
-
 import pytest
 from openai import DefaultHttpxClient, OpenAI
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-@pytest.fixture
-def example(serve):
-    """`example(language)` is the page's, pointed at `gateway` or one with no configuration."""
-
-    def find(language, gateway=None, page="clients.md"):
-        text = (DOCS / page).read_text(encoding="utf-8")
-        (code,) = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-        return code.replace("http://127.0.0.1:8080", (gateway or serve()).url)
-
-    return find
 
 
 @pytest.fixture
@@ -39,3 +22,9 @@ def sdk(cleanup):
 @pytest.fixture
 def client(sdk, gateway):
     return sdk(gateway)
+
+
+@pytest.fixture
+def gateway(serve, provider):
+    """As the usual one, but with no file to open and write. The contract suite has the default."""
+    return serve(f'{provider.sections()}[streams]\nstore = "memory"')

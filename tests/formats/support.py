@@ -1,4 +1,4 @@
-"""A tool loop in the Chat format, for the tests of what the seam does for every format."""
+"""A tool loop in the Chat format, for the tests of what holds for every format."""
 
 from tests.support.wires import Answer, Call
 

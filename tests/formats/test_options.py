@@ -53,6 +53,7 @@ def ask(serve, provider):
         (CHAT, {"logit_bias": {"7": -9}}, "gpt/gpt-4o", '"logit_bias":{"7":-9', "logit_bias"),
         (CHAT, {"repeat_penalty": 1.1}, "ollama/m", '"repeat_penalty":1.1', "repeat_penalty"),
         (CHAT, {"messages": [USER | {"name": "ann"}]}, "gpt/gpt-4o", '"name":"ann"', "messages"),
+        (RESPONSES, {"input": [USER | {"name": "ann"}]}, "gpt/gpt-4o", '"name":"ann"', "input"),
         (
             CHAT,
             {"messages": [USER | {"content": [IMAGE]}]},
@@ -113,7 +114,36 @@ def test_a_cache_key_reaches_openai_and_brings_markers_to_claude(ask, path):
         body, warnings = ask(path, model, prompt_cache_key="k")
         assert (body.count(marker), warnings) == (1, [])
         assert marker not in ask(path, model)[0]
-    assert ask(path, "bedrock/meta.llama3-3", prompt_cache_key="k")[1] == []
+    for model in "bedrock/meta.llama3-3", "openai-chat/m":
+        assert ask(path, model, prompt_cache_key="k")[1] == ["prompt_cache_key"]
+
+
+def test_citations_that_only_claudes_own_api_gives_are_a_warning_elsewhere(ask):
+    text = [{"type": "text", "text": "At nine."}]
+    for block in [
+        DOCUMENT | {"source": {"type": "content", "content": text}},
+        DOCUMENT | {"type": "search_result", "source": "a", "title": "A", "content": text},
+    ]:
+        messages = [USER | {"content": [block]}]
+        assert ask(MESSAGES, "anthropic/m", messages=messages)[1] == []
+        assert ask(MESSAGES, "bedrock/m", messages=messages)[1] == ["model"]
+
+
+def test_an_empty_option_asks_for_nothing(ask):
+    fields = {"service_tier": "", "prompt_cache_retention": ""}
+    history = [USER, ASIDE | {"phase": ""}, USER]
+
+    assert ask(RESPONSES, "gemini/m", input=history, **fields)[1] == []
+
+
+def test_a_stop_in_the_gateway_leaves_the_estimate_of_the_input(gateway, provider):
+    provider.script(Answer("One END two"))
+    body = {"model": "openai-responses/m", "messages": [USER], "stop_sequences": ["END"]}
+
+    message = gateway.post(MESSAGES, json=body).json()
+
+    assert message["stop_sequence"] == "END"
+    assert message["usage"]["input_tokens"] > 0
 
 
 def test_a_tool_loop_gets_markers_unless_it_has_its_own(ask):

@@ -25,6 +25,10 @@ class Chat:
         return [{"role": "assistant", "tool_calls": calls}]
 
     @staticmethod
+    def picture(data):
+        return [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}]
+
+    @staticmethod
     def result(call_id, text):
         return {"role": "tool", "tool_call_id": call_id, "content": text}
 
@@ -35,6 +39,10 @@ class Responses:
     @staticmethod
     def call(*ids):
         return [{"type": "function_call", "call_id": each, "name": "f"} for each in ids]
+
+    @staticmethod
+    def picture(data):
+        return [{"type": "input_image", "image_url": f"data:image/png;base64,{data}"}]
 
     @staticmethod
     def result(call_id, text):
@@ -48,6 +56,11 @@ class Messages:
     def call(*ids):
         uses = [{"type": "tool_use", "id": each, "name": "f", "input": {}} for each in ids]
         return [{"role": "assistant", "content": uses}]
+
+    @staticmethod
+    def picture(data):
+        source = {"type": "base64", "media_type": "image/png", "data": data}
+        return [{"type": "image", "source": source}]
 
     @staticmethod
     def result(call_id, text):
@@ -118,6 +131,66 @@ def test_an_old_picture_is_left_out_for_a_model_without_vision(gateway, provider
     assert new.status_code == 400
 
 
+def with_old_pictures(route, data):
+    """A picture from the user, and another from a tool."""
+    picture = route.picture(data)
+    return [user(picture), *route.call("a1"), route.result("a1", picture)]
+
+
+def unless_it_has_a_picture(message, status=400):
+    rejection = Raw({"error": {"message": message}}, status)
+    return lambda request: rejection if b"aW1hZ2U=" in request.raw else Answer("At nine.")
+
+
+@pytest.mark.parametrize("route", [Chat, Responses, Messages])
+def test_old_pictures_are_left_out_on_every_wire(gateway, provider, route):
+    provider.script(unless_it_has_a_picture("This model takes no image."))
+    history = with_old_pictures(route, "aW1hZ2U=")
+
+    for wire in WIRES:
+        assert "an earlier image" in ask(gateway, route, history, f"{wire}/m")
+        new = gateway.post(route.path, json={"model": f"{wire}/m", route.key: history[:1]})
+        assert new.status_code == 400
+
+
+@pytest.mark.parametrize("route", [Chat, Responses, Messages])
+def test_an_empty_picture_is_refused_only_when_it_is_new(gateway, provider, route):
+    history = with_old_pictures(route, "")
+
+    for wire in WIRES:
+        assert "cannot be read" in ask(gateway, route, history, f"{wire}/m")
+        sent = provider.requests[-1].raw
+        assert sent.count(b"could not be sent") == 2
+    new = gateway.post(route.path, json={"model": "anthropic/m", route.key: history[:1]})
+    assert new.status_code == 400
+
+
+def test_an_old_file_that_openai_stored_is_left_out(gateway):
+    for route, part in [
+        (Chat, {"type": "file", "file": {"file_id": "file-1"}}),
+        (Responses, {"type": "input_file", "file_id": "file-1"}),
+    ]:
+        history = [user([part]), {"role": "assistant", "content": "A pier."}, user("When?")]
+        assert "cannot be read" in ask(gateway, route, history)
+
+
+def test_claude_is_sent_the_calls_of_another_model_in_a_form_that_it_takes(gateway, provider):
+    def exchange(name, **result):
+        use = {"type": "tool_use", "id": "f:0", "name": name, "input": {}}
+        answer = {"type": "tool_result", "tool_use_id": "f:0", **result}
+        return {"role": "assistant", "content": [use]}, user([answer])
+
+    history = [user("Hi"), *exchange("fs.read", is_error=True), *exchange("", content="rain")]
+    ask(gateway, Messages, history)
+    ask(gateway, Messages, [*history, *exchange("f")])
+
+    earlier, later = (request.body["messages"] for request in provider.requests)
+    first, failure, second, result = (message["content"][0] for message in earlier[1:])
+    assert first["id"] == failure["tool_use_id"] != second["id"] == result["tool_use_id"]
+    assert (first["name"], second["name"], failure["content"]) == ("fs_read", "unnamed", "(empty)")
+    assert later[: len(earlier)] == earlier
+
+
 @pytest.mark.parametrize("wire", ["ollama", "bedrock"])
 def test_an_old_file_that_the_wire_cannot_carry_is_only_named(gateway, provider, wire):
     linked = user([{"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}])
@@ -130,7 +203,7 @@ def test_an_old_file_that_the_wire_cannot_carry_is_only_named(gateway, provider,
 def test_no_type_of_item_ends_a_conversation(gateway):
     hints = (typing.get_type_hints(each) for each in typing.get_args(BetaResponseInputItemParam))
     kinds = {kind for each in hints for kind in typing.get_args(each["type"]) if type(kind) is str}
-    kinds -= {"message", "compaction_trigger"}  # A trigger is a request, and is not sent again.
+    kinds -= {"message"}
     assert {"agent_message", "compaction", "shell_call"} < kinds
 
     left_out = {

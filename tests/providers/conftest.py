@@ -16,3 +16,9 @@ def adapter(write_config):
         return ADAPTERS[kind]("p", config.providers["p"])
 
     return make
+
+
+@pytest.fixture
+def gateway(serve, provider):
+    """As the usual one, but with no file to open and write."""
+    return serve(f'{provider.sections()}[streams]\nstore = "memory"')

@@ -24,6 +24,7 @@ def drafted(provider, model, prefill="", **fields):
         ),
         ("https://api.mistral.ai/v1", None, {"prefix": True}, {}),
         ("https://api.moonshot.ai/v1", None, {"partial": True}, {}),
+        ("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", None, {"partial": True}, {}),
         (
             "http://a.example/v1",
             "vllm",

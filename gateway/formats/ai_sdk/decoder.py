@@ -15,7 +15,8 @@ from gateway.formats.ai_sdk.schema import (
     UIPart,
     decided_calls,
 )
-from gateway.formats.decoding import readable_media, unreadable
+from gateway.formats.decoding import media, readable_media
+from gateway.formats.history import UnreadableFile
 from gateway.model.errors import FieldPath, invalid
 from gateway.model.messages import MediaPart
 from gateway.model.request import Request, parse
@@ -37,7 +38,6 @@ _COMMON_WORDS: dict[str, type | tuple[type, ...]] = {
 _CHOOSERS = ("model", "agent")
 _TOOL_KEYS = ("description", "parameters", "strict", "cache")
 _BLANK = {"role": "user", "content": []}
-_UNREADABLE = {"type": "text", "text": "[A file was attached here, but could not be sent.]"}
 
 
 class Decoder(decoding.Decoder):
@@ -138,10 +138,11 @@ def _question(parts: list[UIPart], refuse_at: FieldPath | None = None) -> JsonOb
         if part.type == "text" and part.text.strip():
             content.append({"type": "text", "text": part.text})
         elif part.type == "file":
-            file = readable_media(part.url, part.media_type, filename=part.filename or None)
-            if file is None and refuse_at:
-                raise unreadable((*refuse_at, "parts", position, "url"))
-            content.append(file or _UNREADABLE)
+            url_field = (*(refuse_at or ()), "parts", position, "url")
+            file = media(url_field, part.url, part.media_type, filename=part.filename or None)
+            if isinstance(file, UnreadableFile) and refuse_at:
+                raise file.error
+            content.append(file)
     return {"role": "user", "content": content}
 
 

@@ -7,7 +7,7 @@ from gateway.formats import decoding
 from gateway.formats.chat_completions import fields, schema
 from gateway.formats.chat_completions.schema import ChatCompletionRequest
 from gateway.formats.decoding import as_data_url, media
-from gateway.formats.history import Entry, has_results, repaired
+from gateway.formats.history import Entry, UnreadableFile, has_results, repaired
 from gateway.model.errors import FieldPath, invalid
 from gateway.model.messages import MediaPart
 from gateway.model.request import parse
@@ -144,6 +144,8 @@ def _part(part: schema.Part, field: FieldPath, cache: JsonObject | None) -> Json
             return decoding.image(
                 (*field, "image_url", "url"), image.url, cache=cache, detail=detail
             )
+        case schema.File(file=file) if not file.file_data:
+            return UnreadableFile(invalid((*field, "file", "file_data"), "this field is required"))
         case schema.File(file=file):
             url = as_data_url(file.file_data)
             return decoding.file((*field, "file"), url, file.filename, cache=cache)

@@ -1,14 +1,15 @@
 """The encoder from events to a chat completion, whole or in chunks."""
 
 import time
+from bisect import bisect_left, bisect_right
 from typing import cast
 
 from gateway.formats import errors
 from gateway.formats.chat_completions import fields
 from gateway.formats.chat_completions.schema import ChatCompletionRequest
-from gateway.formats.citations import Spans
+from gateway.formats.citations import Span, Spans
 from gateway.formats.encoding import DONE, FormatEncoder, around_text, data_frame
-from gateway.formats.parts import FirstCall
+from gateway.formats.parts import PARAGRAPH_BREAK, FirstCall, Paragraphs
 from gateway.model.errors import GatewayError
 from gateway.model.event_kinds import skip_newer
 from gateway.model.events import (
@@ -29,12 +30,14 @@ def completion(
 ) -> JsonObject:
     turn = done["message"]
     calls = [_call(c["id"], c["name"], _arguments(c)) for c in turn.get("toolCalls", ())]
-    message: JsonObject = {"role": "assistant", "content": turn["content"], "refusal": None}
-    message |= _annotated(done)
+    paragraphs = Paragraphs()
+    text = paragraphs.whole(turn)
+    message: JsonObject = {"role": "assistant", "content": text, "refusal": None}
+    message |= _annotated(done, paragraphs.breaks)
     if reasoning:
         message["reasoning_content"] = reasoning
     if calls:
-        message |= {"content": turn["content"] or None, "tool_calls": calls}
+        message |= {"content": text or None, "tool_calls": calls}
     (calls[0] if calls else message).update(_signed(turn))
     choice = {"index": 0, "message": message, "logprobs": None, **_finish(done)}
     envelope = _envelope("chat.completion", stream_id, body.model) | _warned(done, body)
@@ -52,9 +55,10 @@ class ChunkEncoder(FormatEncoder):
             self._envelope["usage"] = None
         self._around_text = around_text(self._frame({"content": ""}))
         self._first_call = FirstCall()
+        self._paragraphs = Paragraphs()
 
     def on_text(self, text: str) -> None:
-        self.frames.append(jsonio.dumps(text).join(self._around_text))
+        self.frames.append(jsonio.dumps(self._paragraphs.feed(text)).join(self._around_text))
 
     def on_event(self, event: Event) -> None:
         event = cast(CompletionStreamEvent, event)
@@ -75,9 +79,12 @@ class ChunkEncoder(FormatEncoder):
                 pass  # these are taken from the ending
             case "recovered":
                 self._first_call.withdraw()
+                self._paragraphs.recover()
+            case "phase":
+                self._paragraphs.next_message()
             case "reset":
                 pass  # this format cannot take content back, so it does not ask for these
-            case "provider-tool" | "file" | "passthrough" | "phase":
+            case "provider-tool" | "file" | "passthrough":
                 pass  # this format has no place for them
             case _:
                 skip_newer(event)
@@ -98,7 +105,8 @@ class ChunkEncoder(FormatEncoder):
             self._send(reply.body)
             return
         turn, calls = done["message"], self._first_call.in_order(done)
-        if annotated := _annotated(done):  # in one chunk: the SDK cannot join lists with no `index`
+        # These go in one chunk, since the SDK cannot join lists with no `index`.
+        if annotated := _annotated(done, self._paragraphs.breaks):
             self._send_delta(annotated)
         for index, call in enumerate(calls):
             if call["id"] != begun_id:
@@ -144,13 +152,22 @@ def _signed(turn: Turn) -> JsonObject:
     return {"extra_content": {"gateway": {"blocks": turn["blocks"]}}} if "blocks" in turn else {}
 
 
-def _annotated(done: Done) -> JsonObject:
+def _annotated(done: Done, breaks: list[int]) -> JsonObject:
     if "sources" not in done:
         return {}
     spans = Spans()
     spans.add_text(done["message"]["content"])
-    cited = [span.as_url_citation() for span in spans.remaining(done) if "url" in span.source]
+    linked = (span for span in spans.remaining(done) if "url" in span.source)
+    cited = [_past(breaks, span).as_url_citation() for span in linked]
     return {"annotations": [{"type": "url_citation", "url_citation": each} for each in cited]}
+
+
+def _past(breaks: list[int], span: Span) -> Span:
+    """Move a span past the paragraph breaks that were added before its ends."""
+    return span._replace(
+        start=span.start + bisect_right(breaks, span.start) * len(PARAGRAPH_BREAK),
+        end=span.end + bisect_left(breaks, span.end) * len(PARAGRAPH_BREAK),
+    )
 
 
 def _finish(done: Done) -> JsonObject:

@@ -25,7 +25,9 @@ from gateway.service.job_spec import JobOptions
 from gateway.streams.log import Log, Reader
 from gateway.util.jsonio import JsonObject
 
-_STREAMED: EventTypes = frozenset({"delta", "reasoning", "tool-args", "tool-call", "recovered"})
+_STREAMED: EventTypes = frozenset(
+    {"delta", "reasoning", "tool-args", "tool-call", "phase", "recovered"}
+)
 # An ending has all of a whole answer but its reasoning. Text that is not logged as it comes does
 # not stand in the way of a retry.
 _WHOLE: EventTypes = frozenset({"reasoning"})
@@ -58,11 +60,11 @@ class _ChatCompletion(Exchange):
     async def _whole(self, log: Log) -> Response:
         thoughts: list[str] = []
 
-        def note_reasoning(event: Event) -> None:
+        def collect_reasoning(event: Event) -> None:
             if event["type"] == "reasoning":
                 thoughts.append(event["delta"])
 
-        ending = await wait_for_event(self.http, log, note_reasoning)
+        ending = await wait_for_event(self.http, log, collect_reasoning)
         if ending is None:
             return Response(status_code=204)  # the client has left
         return self._failure_in(ending) or json_response(

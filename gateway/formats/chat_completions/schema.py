@@ -60,7 +60,9 @@ class Image(Markable):
 
 
 class FileData(Tolerant):
-    file_data: str = Field(description="The gateway stores no files, so `file_id` is of no use.")
+    file_data: str = Field(
+        "", description="The gateway stores no files, so `file_id` is of no use."
+    )
     filename: str = ""
 
 

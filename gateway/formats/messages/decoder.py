@@ -77,7 +77,8 @@ class Decoder(decoding.Decoder):
         has_other_tools = any(not _PROVIDER_TOOL.match(tool.type) for tool in self._built_in)
         has_options = any(turn.clear_at or turn.output_config for turn in self.body.messages)
         asked = {key for key, value in self._other_fields.items() if value not in _DEFAULTS}
-        return has_other_tools or has_options or not _INERT.issuperset(asked)
+        has_other_fields = self._history.cites_text_blocks or not _INERT.issuperset(asked)
+        return has_other_tools or has_options or has_other_fields
 
     @property
     def _resumes(self) -> bool:

@@ -13,7 +13,7 @@ from gateway.formats.errors import ErrorReply, of_refusal
 from gateway.formats.messages import errors, reasoning_state
 from gateway.formats.messages.content_blocks import ContentBlocks, kind_of
 from gateway.formats.messages.web_search import Searches
-from gateway.formats.parts import FirstCall
+from gateway.formats.parts import FirstCall, Paragraphs
 from gateway.model.errors import FieldPath, GatewayError, format_path
 from gateway.model.event_kinds import skip_newer
 from gateway.model.events import (
@@ -63,6 +63,7 @@ class MessageEncoder(FormatEncoder):
         self._content = ContentBlocks(self._send)
         self._searches = Searches()
         self._first_call = FirstCall()
+        self._paragraphs = Paragraphs()
         self._holds_calls = False  # until the ending, since a signature or a block must come first
         self._usage = Usage(input=input_tokens, output=0, total=input_tokens)
         self._is_passthrough = False
@@ -72,6 +73,7 @@ class MessageEncoder(FormatEncoder):
         self._unsent_calls: dict[str, WholeCall] = {}
 
     def on_text(self, text: str) -> None:
+        text = self._paragraphs.feed(text)
         if self._content.open_kind == "text" and not self._waiting:
             self._content.write("text", text)
         else:
@@ -84,7 +86,10 @@ class MessageEncoder(FormatEncoder):
                 self._write_or_hold(event)
             case "tool-args":
                 self._on_arguments(event)
+            case "phase":
+                self._paragraphs.next_message()
             case "recovered":
+                self._paragraphs.recover()
                 self._on_recovered()
             case "usage":
                 self._usage = event["usage"] if event["usage"]["input"] else self._usage
@@ -98,7 +103,7 @@ class MessageEncoder(FormatEncoder):
                 self._on_ending(event)
             case "start" | "tool-call":
                 pass  # the message starts with its content, and calls are taken from the ending
-            case "reset" | "file" | "phase":
+            case "reset" | "file":
                 pass  # this format has no place for them
             case _:
                 skip_newer(event)
@@ -236,7 +241,7 @@ class MessageEncoder(FormatEncoder):
         event = claudes | {
             "type": "message_delta",
             "delta": delta | {"stop_reason": stop_reason or reason},
-            "usage": (claudes.get("usage") or {}) | _usage(done["usage"]),
+            "usage": (claudes.get("usage") or {}) | _usage(done["usage"] or self._usage),
         }
         if "invalidToolCalls" in done:
             event["invalid_tool_calls"] = done["invalidToolCalls"]
@@ -257,9 +262,8 @@ def _tool_use(call: WholeCall) -> JsonObject:
     return {"type": "tool_use", "id": call["id"], "name": call["name"], "input": call["input"]}
 
 
-def _usage(usage: Usage | None) -> JsonObject:
+def _usage(usage: Usage) -> JsonObject:
     """Give the counts as Anthropic does: cached input apart from the rest, and never null."""
-    usage = usage or Usage(input=0, output=0, total=0)
     hit, stored = usage.get("cachedTokens", 0), usage.get("cacheWriteTokens", 0)
     counts: JsonObject = {
         "input_tokens": max(0, usage["input"] - hit - stored),

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from gateway.formats.decoding import as_data_url, image, media
-from gateway.formats.history import Entry
+from gateway.formats.decoding import DecodedFile, as_data_url, image, media
+from gateway.formats.history import Entry, UnreadableFile
 from gateway.formats.messages import reasoning_state, schema
 from gateway.formats.messages.schema import Block
 from gateway.model.errors import FieldPath, invalid
@@ -43,6 +43,8 @@ class History:
         """The line with which Claude Code opens its system prompt, which is no instruction."""
         self.essential: FieldPath = ()
         """The first block that only Anthropic can read, such as a file that it stores."""
+        self.cites_text_blocks = False
+        """Whether citations are asked for of a search result or of a document made of blocks."""
         self._has_essential = False  # This is about the message that is being read.
         for placed in _placed(("system",), body.system, posted.get("system")):
             self._add_instruction(placed)
@@ -124,11 +126,12 @@ class History:
 
     def _result(self, field: FieldPath, block: schema.ToolResultBlock) -> JsonObject:
         parts = list(self._all_parts((*field, "content"), block.content))
-        texts = [part["text"] for part in parts if isinstance(part, dict)]
+        has_files = any(isinstance(part, MediaPart | UnreadableFile) for part in parts)
+        texts = (part["text"] for part in parts if isinstance(part, dict))
         return {
             "role": "tool",
             "callId": block.tool_use_id,
-            "content": "\n".join(texts) if len(texts) == len(parts) else parts,
+            "content": parts if has_files else "\n".join(texts),
             "isError": block.is_error,
             "cache": cache_of(block.cache_control),
         }
@@ -143,6 +146,7 @@ class History:
             case schema.TextBlock():
                 yield _text(block.text, cache)
             case schema.MediaBlock(source=schema.BlockSource(type="content")):
+                self.cites_text_blocks |= block.citations.enabled
                 yield from map(_text, filter(None, (block.title, block.context)))
                 yield from self._all_parts((*field, "source", "content"), block.source.content)
             case schema.MediaBlock(source=schema.BlockSource(type="base64" | "text" | "url")):
@@ -150,6 +154,7 @@ class History:
                     yield _text(block.context)
                 yield _media((*field, "source"), block, cache)
             case schema.SearchResultBlock():
+                self.cites_text_blocks |= block.citations.enabled
                 lines = [block.title, block.source, *(text.text for text in block.content)]
                 yield _text("\n".join(lines), cache)
             case schema.OtherBlock(type="tool_reference"):
@@ -177,7 +182,7 @@ def _text(text: str, cache: JsonObject | None = None) -> JsonObject:
     return {"type": "text", "text": text, "cache": cache}
 
 
-def _media(field: FieldPath, block: schema.MediaBlock, cache: JsonObject | None) -> MediaPart:
+def _media(field: FieldPath, block: schema.MediaBlock, cache: JsonObject | None) -> DecodedFile:
     source = block.source
     more = {"filename": block.title, "cache": cache, "citations": block.citations.enabled}
     if source.type == "text":
@@ -206,7 +211,9 @@ def _turn(blocks: list[_Placed]) -> JsonObject:
                 text.append(block.text)
                 last_text_in = field[1] if block.text else last_text_in
             case schema.ToolUseBlock():
-                calls.append({"id": block.id, "name": block.name, "input": block.input})
+                calls.append(
+                    {"id": block.id, "name": block.name or "unnamed", "input": block.input}
+                )
             case schema.ThinkingBlock():
                 thinking.append(block.thinking)
                 signature = block.signature or block.data

@@ -7,6 +7,7 @@ from starlette.requests import Request as HttpRequest
 
 from gateway.formats.encoding import event_of
 from gateway.formats.messages.encoder import MessageEncoder
+from gateway.formats.parts import Paragraphs
 from gateway.http.sse import read_log
 from gateway.model.events import CompletionStreamEvent, Done
 from gateway.streams import records
@@ -47,7 +48,7 @@ def _as_if_streamed(
     logged: list[CompletionStreamEvent], done: Done
 ) -> Iterator[CompletionStreamEvent]:
     """Put the ending's text among the events. It is not logged, so that a retry stays possible."""
-    text, at, thinking = done["message"]["content"], 0, []
+    text, at, thinking = Paragraphs().whole(done["message"]), 0, []
     if recoveries := [i for i, event in enumerate(logged) if event["type"] == "recovered"]:
         logged = logged[recoveries[-1] + 1 :]  # the turn holds only the last attempt's blocks
     # Text that an earlier attempt wrote opens the first text block.

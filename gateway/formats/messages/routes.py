@@ -33,7 +33,15 @@ from gateway.util.jsonio import JsonObject
 
 # For a whole answer, the log needs only what its ending does not repeat.
 _WHOLE: EventTypes = frozenset({"reasoning", "provider-tool", "passthrough", "recovered"})
-_STREAMED: EventTypes = _WHOLE | {"delta", "tool-args", "tool-call", "usage", "source", "citation"}
+_STREAMED: EventTypes = _WHOLE | {
+    "delta",
+    "tool-args",
+    "tool-call",
+    "usage",
+    "source",
+    "citation",
+    "phase",
+}
 _BETA = re.compile(r"[\w.-]+", re.ASCII)
 
 

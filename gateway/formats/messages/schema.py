@@ -49,6 +49,7 @@ class SearchResultBlock(_Cacheable):
     source: str
     title: str
     content: ListOf[TextBlock]
+    citations: Switch = Switch.model_construct()
 
 
 class ThinkingBlock(_Cacheable):
@@ -61,7 +62,7 @@ class ThinkingBlock(_Cacheable):
 class ToolUseBlock(_Cacheable):
     type: Literal["tool_use"]
     id: str = ""
-    name: str = Field(min_length=1)
+    name: str = ""
     input: JsonObject = {}
 
 

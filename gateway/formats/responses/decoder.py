@@ -5,6 +5,7 @@ from functools import partial
 
 from gateway.formats import decoding
 from gateway.formats.history import has_results, repaired
+from gateway.formats.responses import compaction
 from gateway.formats.responses.history import History, Located
 from gateway.formats.responses.schema import ResponsesRequest, TextFormat, Thinking
 from gateway.formats.responses.tools import Toolset
@@ -39,7 +40,7 @@ class Decoder(decoding.Decoder):
         self._body = body
         self.tools = Toolset(body.max_tool_calls)
         self.tools.add(body.tools, ("tools",))
-        self._history = History(items, self.tools)
+        self._history = History(items, self.tools, compacts=compaction.is_asked_for(body.input))
         self._choice = self.tools.choose(body.tool_choice)
         self._entries = repaired(self._history.entries(), partial(self.warn, "messages"))
         if not self._entries:
@@ -64,7 +65,7 @@ class Decoder(decoding.Decoder):
             has_results=has_results(self._entries),
             has_breakpoints=self._history.has_breakpoints,
         )
-        return shared | {
+        unified = shared | {
             "system": body.instructions or None,
             "messages": [entry.message for entry in self._entries],
             "tools": functions or None,
@@ -79,6 +80,9 @@ class Decoder(decoding.Decoder):
             "background": body.background or None,
             "metadata": self.labels(body.metadata),
         }
+        if compaction.is_asked_for(body.input):  # The tools stay, as part of the cached prefix.
+            unified |= {"toolChoice": "none", "responseSchema": None}
+        return unified
 
     def client_field(self, field: FieldPath) -> FieldPath:
         match field:

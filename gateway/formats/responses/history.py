@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from gateway.formats import decoding
-from gateway.formats.history import Entry
-from gateway.formats.responses import ids, reasoning_state, schema
+from gateway.formats.history import Entry, UnreadableFile
+from gateway.formats.responses import compaction, ids, reasoning_state, schema
 from gateway.formats.responses.schema import parse_at
 from gateway.formats.responses.tools import TOOL_SEARCH, Toolset, function_name
-from gateway.model.errors import FieldPath, invalid, unsupported
+from gateway.model.errors import FieldPath, invalid
 from gateway.model.events import Turn, WholeCall
 from gateway.model.messages import MediaPart
 from gateway.util import jsonio
@@ -78,16 +78,20 @@ class _OpenTurn:
 class History:
     """The items of one request, in the unified form."""
 
-    def __init__(self, items: Iterable[Located], tools: Toolset) -> None:
-        """Read the items, and change `tools` as they say."""
+    def __init__(self, items: Iterable[Located], tools: Toolset, *, compacts: bool) -> None:
+        """Read the items, and change `tools` as they say. With `compacts`, ask for a summary."""
         self.left_out: list[str] = []
         self.updates: list[schema.ConfigurationUpdate] = []
         self.has_breakpoints = False
+        self._follows_trigger = False
         self._entries: list[Entry | _OpenTurn] = []
         self._tools = tools
         for path, item in items:
             self._response_id = ids.response_of(item.get("id"))
             self._read(path, item)
+            self._follows_trigger = item.get("type") == "compaction_trigger"
+        if compacts:
+            self._add(path, {"role": "user", "content": compaction.REQUEST_FOR_SUMMARY})
 
     def entries(self) -> list[Entry]:
         groups = (e.entries() if isinstance(e, _OpenTurn) else [e] for e in self._entries)
@@ -125,13 +129,23 @@ class History:
                 self._add(
                     path, {"role": "system", "content": f"The time is {item.get('current_time')}."}
                 )
+            case "compaction_trigger" if not self._entries:
+                raise invalid((*path, "type"), "there is nothing before this item to compact")
             case "compaction_trigger":
-                why = "only OpenAI can compact a conversation; ask the model for a summary instead"
-                raise unsupported((*path, "type"), why)
+                pass  # It counts only as the last item.
+            case "compaction" if summary := compaction.summary_in(item):
+                self._read_summary(path, summary)
             case str():
                 self._read_built_in(path, kind, item)
             case _:
                 raise invalid((*path, "type"), 'should name a type of item, such as "message"')
+
+    def _read_summary(self, path: FieldPath, summary: str) -> None:
+        """Add a summary. In a stored conversation, it replaces what came before its trigger."""
+        if self._follows_trigger:
+            kept = (entry for entry in self._entries if isinstance(entry, Entry))
+            self._entries = [entry for entry in kept if entry.message["role"] == "system"]
+        self._add(path, {"role": "user", "content": summary})
 
     def _read_built_in(self, path: FieldPath, kind: str, item: JsonObject) -> None:
         """Tell the use of one of OpenAI's own tools as a function's, which any model can read."""
@@ -149,7 +163,9 @@ class History:
         elif kind not in (*_RUN_BY_PROVIDER, *_BOOKKEEPING):
             self.left_out.append(f"an item of the type {kind[:80]!r}")
 
-    def _built_in_output(self, path: FieldPath, content: JsonObject) -> str | list[MediaPart]:
+    def _built_in_output(
+        self, path: FieldPath, content: JsonObject
+    ) -> str | list[decoding.DecodedFile]:
         match output := content.get("output", content):
             case {"type": "computer_screenshot", "image_url": str(url)}:
                 return [decoding.image((*path, "output", "image_url"), url)]
@@ -161,12 +177,15 @@ class History:
     def _read_message(self, path: FieldPath, message: schema.Message) -> None:
         parts = message.content
         if message.role == "user":
-            self._add(path, {"role": "user", "content": self._content(parts, (*path, "content"))})
+            content = self._content(parts, (*path, "content"))
+            self._add(path, {"role": "user", "content": content, "name": message.name})
             return
+        if message.name:
+            self.left_out.append("the `name` of a message that is not the user's")
         if any(part.is_media for part in parts):
             self.left_out.append("an image or a file in a message that is not the user's")
         if message.role == "assistant":
-            self._turn(path).messages.append((_text(parts, ""), message.phase))
+            self._turn(path).messages.append((_text(parts, ""), message.phase or None))
         else:
             self._add(
                 path, {"role": "system", "content": _text(parts), "cache": self._cache(parts)}
@@ -248,6 +267,9 @@ def _text(parts: Sequence[schema.Part], separator: str = "\n") -> str:
 
 def _part(part: schema.Part, path: FieldPath, cache: JsonObject | None) -> JsonObject | MediaPart:
     more = {"cache": cache, "detail": None if part.detail == "auto" else part.detail}
+    if part.file_id is not None:
+        why = "the gateway stores no files; send the bytes or a web address"
+        return UnreadableFile(invalid((*path, "file_id"), why))
     if part.type == "input_image":
         return decoding.image((*path, "image_url"), part.image_url, **more)
     if part.type == "input_audio":

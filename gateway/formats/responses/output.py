@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 
 from gateway.formats.citations import Span, Spans
-from gateway.formats.parts import FirstCall, PartTracker, TextKind
+from gateway.formats.parts import FirstCall, PartTracker, TextKind, by_phase
 from gateway.formats.responses import output_items, reasoning_state
 from gateway.formats.responses.output_items import EventWriter, Item
 from gateway.formats.responses.tools import Origin
@@ -19,10 +19,8 @@ from gateway.model.events import (
     File,
     ProviderToolUse,
     ToolArgs,
-    Turn,
     WholeCall,
 )
-from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 # Signed blocks are known only at the ending. If a call after reasoning is shorter than this, it
@@ -123,7 +121,7 @@ class Output(PartTracker):
         for file in done.get("files", ()):
             self._on_file(file)
         if not self._messages and turn["content"]:
-            for phase, text in _by_phase(turn):
+            for phase, text in by_phase(turn):
                 self._next_message(phase)
                 self.write("text", text)
             self._cite_the_rest(done)
@@ -254,18 +252,18 @@ class Output(PartTracker):
         return self._origins.get(name) or Origin(type="function_call", name=name)
 
 
-def _by_phase(turn: Turn) -> list[tuple[str | None, str]]:
-    """Split a text that was not streamed into OpenAI's own messages, if those had phases."""
-    blocks = turn.get("blocks")
-    if blocks and blocks["origin"].startswith("openai-responses/") and '"phase"' in blocks["data"]:
-        messages = [
-            (item.get("phase"), "".join(each.get("text") or "" for each in item["content"]))
-            for item in jsonio.loads(blocks["data"])
-            if item.get("type") == "message"
-        ]
-        if "".join(text for _, text in messages) == turn["content"]:
-            return messages
-    return [(None, turn["content"])]
+class CompactionOutput(Output):
+    """The output of a request to compact: one item, which holds the whole answer as a summary."""
+
+    def add_text(self, text: str) -> None:
+        pass
+
+    def feed(self, event: CompletionEvent) -> None:
+        pass
+
+    def finish(self, done: Done, status: str) -> None:
+        self._start_item(output_items.Compaction(done["message"]["content"]))
+        self.end_part()
 
 
 def is_image(file: File) -> bool:

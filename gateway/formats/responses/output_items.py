@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gateway.formats.citations import Span
 from gateway.formats.encoding import around_text, event_frame
-from gateway.formats.responses import ids, reasoning_state
+from gateway.formats.responses import compaction, ids, reasoning_state
 from gateway.formats.responses.tools import Origin
 from gateway.model.events import File, ProviderToolUse, WholeCall
 from gateway.util import jsonio
@@ -318,3 +318,14 @@ class Image(Item):
 
     def _on_close(self) -> None:
         self._write("response.image_generation_call.completed")
+
+
+class Compaction(Item):
+    prefix = "cmp"
+
+    def __init__(self, summary: str) -> None:
+        super().__init__()
+        self._summary = summary
+
+    def _fields(self) -> JsonObject:
+        return compaction.item_fields(self._summary)

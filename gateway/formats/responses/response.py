@@ -5,9 +5,10 @@ import time
 from collections.abc import Mapping
 
 from gateway.formats.errors import ErrorReply, of_done, of_failure
+from gateway.formats.responses import compaction
 from gateway.formats.responses.decoder import field_name
 from gateway.formats.responses.ids import new_response_id
-from gateway.formats.responses.output import Output, is_image
+from gateway.formats.responses.output import CompactionOutput, Output, is_image
 from gateway.formats.responses.output_items import EventWriter
 from gateway.formats.responses.schema import ResponsesRequest
 from gateway.formats.responses.tools import Origin
@@ -17,6 +18,7 @@ from gateway.util.jsonio import JsonObject
 
 _COMPLETED = ("stop", "tool_calls")
 _REASONS = {"length": "max_output_tokens"}
+_NO_SUMMARY = ErrorReply(502, "incomplete", "the model wrote no whole summary of the conversation")
 _ECHOED = (
     "model",
     "instructions",
@@ -45,7 +47,7 @@ def head_of(body: ResponsesRequest, origins: Mapping[str, Origin]) -> JsonObject
         "reasoning": body.reasoning and body.reasoning.model_dump(),
         "text": {"format": {"type": "text"}} | text,
     }
-    return {"echo": echo, "origins": origins}
+    return {"echo": echo, "origins": origins, "compacts": compaction.is_asked_for(body.input)}
 
 
 class Response:
@@ -59,7 +61,9 @@ class Response:
         asks_to_think = any(reasoning.values()) and reasoning["effort"] != "none"
         self.events = EventWriter()
         self._unwritten_text = bytearray()  # without a client, a run of tokens is written as one
-        self.output = Output(self.events, self.id, head["origins"], asks_to_think=asks_to_think)
+        self._compacts = head.get("compacts", False)
+        output = CompactionOutput if self._compacts else Output
+        self.output = output(self.events, self.id, head["origins"], asks_to_think=asks_to_think)
         self._state: JsonObject = {
             "status": "in_progress",
             "error": None,
@@ -109,6 +113,9 @@ class Response:
             self.fail(reply)
             return
         reason = done["finishReason"]
+        if self._compacts and (reason != "stop" or not done["message"]["content"].strip()):
+            self.fail(_NO_SUMMARY)  # The client would give up its history for a part of a summary.
+            return
         self._state["status"] = status = "completed" if reason in _COMPLETED else "incomplete"
         if status == "incomplete":
             self._state["incomplete_details"] = {"reason": _REASONS.get(reason, reason)}

@@ -48,16 +48,11 @@ class Part(Tolerant):
     encrypted_content: str = ""
     detail: str = "auto"
     prompt_cache_breakpoint: CacheMarker | None = None
-    file_id: None = None
+    file_id: Any = None
 
     @property
     def is_media(self) -> bool:
         return self.type in ("input_image", "input_file", "input_audio")
-
-    @field_validator("file_id", mode="before")
-    @classmethod
-    def _not_stored(cls, _: object) -> None:
-        raise ValueError("the gateway stores no files; send the bytes or a web address")
 
 
 Parts = Annotated[ListOf[Part], Field(max_length=MAX_PARTS), or_a_string(list[Part])]
@@ -67,6 +62,7 @@ class Message(Tolerant):
     role: Literal["system", "developer", "user", "assistant"]
     content: Parts = []
     phase: str | None = None
+    name: str | None = None
 
 
 class AgentMessage(Tolerant):

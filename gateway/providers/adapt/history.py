@@ -43,7 +43,7 @@ START, CONTINUE, STOPPED, EMPTY = "(start)", "(continue)", "(stopped)", "(empty)
 MADE_A_FILE = "(made a file)"
 
 # What parsers are known to put in a call's `providerMetadata`: Gemini's signature, in its own wire
-# and as Chat Completions servers relay it.
+# and as Chat Completions servers pass it on.
 _SIGNATURE = shape("thought_signature")
 CALL_EXTRAS = shape(
     "thought_signature", extra_content=shape(google=_SIGNATURE), provider_specific_fields=_SIGNATURE
@@ -164,6 +164,11 @@ def tagged_as_system(text: str) -> str:
     return f"<system>\n{text}\n</system>"
 
 
+def in_place_of_file(media_type: str) -> str:
+    """The text that stands for an earlier file which the model does not take."""
+    return f"[A file of type {media_type} was here, which you cannot read.]"
+
+
 class _Builder:
     def __init__(
         self, draft: Draft, origin: str, check_media: Callable[[MediaPart], object]
@@ -184,7 +189,7 @@ class _Builder:
         if request.system and not request.system.isspace():
             self._system.append(request.system)
         history = request.history
-        newest = _newest_question(history)
+        newest = newest_question(history)
         for position, message in enumerate(history):
             self._is_newest, self._speaker = position == newest, self._name_of(message)
             if isinstance(message, UserMessage):
@@ -260,7 +265,7 @@ class _Builder:
         if self._is_sent(file):
             self._say(self._with_known_hints(file))
         else:
-            self._say(f"[A file of type {file.media_type} was here, which you cannot read.]")
+            self._say(in_place_of_file(file.media_type))
             self._warn_left_out("an earlier image or file")
 
     def _is_sent(self, file: MediaPart) -> bool:
@@ -309,7 +314,7 @@ class _Builder:
             exchange = self._exchange(call)
             fits = self._profile.call_ids.fullmatch(call.id) and call.id not in self._calls
             if not fits and not blocks:
-                exchange.id = _portable_id(call.id, position)
+                exchange.id = portable_id(call.id, position)
             turn.exchanges.append(exchange)
             self._calls[call.id] = exchange, (len(self._turns), len(turn.exchanges))
         if message.cache:
@@ -399,7 +404,7 @@ class _Builder:
         self._cached[place] = cache
 
 
-def _newest_question(history: Sequence[Message]) -> int | None:
+def newest_question(history: Sequence[Message]) -> int | None:
     """The position of the user's last message, unless the assistant has spoken since."""
     for position in reversed(range(len(history))):
         if not isinstance(history[position], SystemMessage):
@@ -412,6 +417,6 @@ def _was_paused(turn: PastTurn) -> bool:
     return any(str(block.get("type")).endswith("_tool_use") for block in turn.blocks)
 
 
-def _portable_id(call_id: str, position: int) -> str:
+def portable_id(call_id: str, position: int) -> str:
     """Make an id of nine letters and digits, which Mistral demands and the others accept."""
     return hashlib.sha256(f"{position}:{call_id}".encode()).hexdigest()[:9]

@@ -105,8 +105,9 @@ def _adapt_hints(draft: Draft) -> None:
         value = getattr(draft.request, hint)
         if value is not None and (reason := _why_not(hint, draft)):
             draft.change(**{hint: None})
-            # A cache key only routes a request, and coding agents send one to every model.
-            if value != _NEUTRAL.get(hint) and hint != "prompt_cache_key":
+            # A model that caches what is marked needs no key to find its cache.
+            is_needless = hint == "prompt_cache_key" and profile.cache == "markers"
+            if value != _NEUTRAL.get(hint) and not is_needless:
                 draft.warn(to_camel(hint), f"left out, since {reason}")
     if (draft.request.temperature or 0) > profile.max_temperature:
         draft.change(temperature=profile.max_temperature)
@@ -176,8 +177,8 @@ def _tool_schema(draft: Draft, tool: Tool, rewriter: schemas.Rewriter) -> tuple[
         except schemas.SchemaError as error:
             draft.warn("tools", f"`strict` was left out for a schema, since {error}")
             strict = False
-    for note in rewriter.take_notes():
-        draft.warn("tools", note)
+    for warning in rewriter.take_warnings():
+        draft.warn("tools", warning)
     return schema, strict
 
 
@@ -208,8 +209,8 @@ def _adapt_answer_schema(draft: Draft, schema: JsonObject, rewriter: schemas.Rew
     except schemas.SchemaError as error:
         draft.request_in_words = _ANSWER_BY_SCHEMA + jsonio.dumps(schema).decode()
         _ask_only_in_words(draft, str(error))
-    for note in rewriter.take_notes():
-        draft.warn("responseSchema", note)
+    for warning in rewriter.take_warnings():
+        draft.warn("responseSchema", warning)
 
 
 def _instruct(draft: Draft, instruction: str) -> None:

@@ -10,8 +10,8 @@ from gateway.util import jsonio
 from gateway.util.jsonio import JsonObject
 
 # Definitions that refer to each other can grow exponentially when they are written out. So all of
-# a request's schemas share one allowance of bytes, in which each subschema counts for some more.
-_ALLOWANCE = 4 * 1024 * 1024
+# a request's schemas share one limit in bytes, in which each subschema counts for some more.
+_MAX_BYTES = 4 * 1024 * 1024
 _COST_OF_A_SUBSCHEMA = 80
 _MAX_GROWTH = 100  # so that a small schema cannot spend it all
 _MAX_DEPTH = 50
@@ -51,16 +51,16 @@ def is_any_object(schema: JsonObject) -> bool:
 
 
 class Rewriter:
-    """Rewrites the schemas of one request, within one allowance. It changes none in place."""
+    """Rewrites the schemas of one request, within one limit on size. It changes none in place."""
 
     def __init__(self) -> None:
-        self._allowance = _ALLOWANCE
-        self._notes: dict[str, None] = {}
+        self._bytes_left = _MAX_BYTES
+        self._warnings: dict[str, None] = {}
 
-    def take_notes(self) -> list[str]:
+    def take_warnings(self) -> list[str]:
         """What the model will no longer be held to, since the last call."""
-        notes, self._notes = self._notes, {}
-        return list(notes)
+        warnings, self._warnings = self._warnings, {}
+        return list(warnings)
 
     def with_object_at_root(self, schema: JsonObject) -> JsonObject:
         """Turn a choice between objects into one object with the properties of all."""
@@ -72,7 +72,9 @@ class Rewriter:
                 if all(map(_is_about_an_object, branches)):
                     merged = _merged(schema, branches, all_apply=keyword == "allOf")
                     schema = _described(merged, [keyword])
-                    self._notes["a choice at a schema's root was moved to its description"] = None
+                    self._warnings["a choice at a schema's root was moved to its description"] = (
+                        None
+                    )
         return schema
 
     def with_readable_patterns(self, schema: JsonObject, readable: str) -> JsonObject:
@@ -91,9 +93,9 @@ class Rewriter:
                 for keyword, patterns in used.items()
                 if any(readable == "none" or _NOT_PORTABLE.search(each) for each in patterns)
             ]:
-                self._notes["a pattern that this model cannot read was moved to a description"] = (
-                    None
-                )
+                self._warnings[
+                    "a pattern that this model cannot read was moved to a description"
+                ] = None
                 node = _described(node, unreadable)
                 if "patternProperties" in unreadable:  # Those properties must stay allowed.
                     node.pop("additionalProperties", None)
@@ -105,7 +107,7 @@ class Rewriter:
         """Write out each `$ref` in its place."""
         if b'"$ref"' not in (text := jsonio.dumps(schema)):
             return schema
-        floor = max(0, self._allowance - _MAX_GROWTH * len(text))
+        floor = max(0, self._bytes_left - _MAX_GROWTH * len(text))
 
         def expand(node: JsonObject, within: tuple[str, ...], depth: int) -> JsonObject:
             self._spend(_COST_OF_A_SUBSCHEMA, depth, floor)
@@ -114,7 +116,7 @@ class Rewriter:
             if not isinstance(reference, str):
                 return _with_children(node, lambda child: expand(child, within, depth + 1))
             if reference in within:
-                self._notes["a recursive `$ref` was written out only once"] = None
+                self._warnings["a recursive `$ref` was written out only once"] = None
                 return {"type": self._followed(schema, node).get("type", "object")}
             return expand(self._followed(schema, node), (*within, reference), depth + 1)
 
@@ -123,15 +125,15 @@ class Rewriter:
     def in_subset(self, schema: JsonObject, subset: Subset) -> JsonObject:
         """Close the schema's objects, and move the keywords that `subset` lacks to descriptions."""
         refers_to: dict[str, set[str]] = {}
-        notes: dict[str, None] = {}  # they count only if the whole schema has such a form
+        warnings: dict[str, None] = {}  # they count only if the whole schema has such a form
 
         def narrow(node: JsonObject, owner: str, depth: int) -> JsonObject:
             self._spend(_COST_OF_A_SUBSCHEMA, depth)
             if node.get("additionalProperties") in (True, {}):
-                notes["an object that allowed other properties was closed to them"] = None
+                warnings["an object that allowed other properties was closed to them"] = None
             node = _closed(node, subset)
             if lacking := [key for key, value in node.items() if not _has(subset, key, value)]:
-                notes["keywords that this model refuses were moved to descriptions"] = None
+                warnings["keywords that this model refuses were moved to descriptions"] = None
                 node = _described(node, lacking)
             if isinstance(reference := node.get("$ref"), str):
                 refers_to.setdefault(owner, set()).add(reference)
@@ -154,7 +156,7 @@ class Rewriter:
                 TopologicalSorter(refers_to).prepare()
             except CycleError:
                 raise SchemaError("it is recursive") from None
-        self._notes |= notes
+        self._warnings |= warnings
         return narrowed
 
     def _followed(self, root: JsonObject, node: object) -> JsonObject:
@@ -169,8 +171,8 @@ class Rewriter:
         return target | {key: value for key, value in node.items() if key != "$ref"}
 
     def _spend(self, cost: int, depth: int = 0, floor: int = 0) -> None:
-        self._allowance -= cost
-        if self._allowance < floor or depth > _MAX_DEPTH:
+        self._bytes_left -= cost
+        if self._bytes_left < floor or depth > _MAX_DEPTH:
             raise SchemaError("it is too large or too deep, with each `$ref` written out")
 
 

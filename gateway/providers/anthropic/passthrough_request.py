@@ -25,12 +25,17 @@ from gateway.providers.adapt.caching import cache_control
 from gateway.providers.adapt.draft import Draft
 from gateway.providers.adapt.history import (
     CONTINUE,
+    EMPTY,
     START,
     Exchange,
     alternate,
+    in_place_of_file,
+    newest_question,
     open_blocks,
+    portable_id,
     tagged_as_system,
 )
+from gateway.providers.adapt.request import sendable_name
 from gateway.providers.anthropic.blocks import sendable
 from gateway.providers.anthropic.content import container_in, part_block, result_block, turn_blocks
 from gateway.providers.base import drop_empty
@@ -39,7 +44,6 @@ from gateway.util.jsonio import JsonObject
 
 _THINKING = ("thinking", "redacted_thinking")
 _DEPTH = ("type", "budget_tokens")  # the keys of `thinking` that are adapted to the model
-_CALL_ID_KEYS = {"tool_use": "id", "tool_result": "tool_use_id"}
 _NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 _BUDGET_MODEL_WITH_EFFORT = re.compile(r"opus-4[.-]5")
 
@@ -95,17 +99,63 @@ def _history(passthrough: Passthrough, draft: Draft, origin: str) -> Iterator[Js
     unused: defaultdict[str, deque[WrittenMessage]] = defaultdict(deque)
     for each in passthrough.messages:
         unused[each.digest].append(each)
-    for position, message in enumerate(draft.request.history):
+    history = draft.request.history
+    newest, call_ids = newest_question(history), _CallIds()
+    for position, message in enumerate(history):
         forms = unused[digest_of_message(message)]
         written = forms.popleft().written if forms else None
         # Blocks that the gateway kept or carried have the thinking that the written turn lacks.
         if isinstance(message, AssistantMessage) and (message.tool_calls or not written):
             turn = _marked(sendable(_own_blocks(message, position, origin), None), message.cache)
             written = {"role": "assistant", "content": turn} if turn else written
-        yield written or _rebuilt(message)
+        written = written or _rebuilt(message)
+        blocks = [call_ids.made_valid(block, position) for block in written["content"]]
+        yield written | {"content": blocks if position == newest else _readable(blocks, draft)}
     if any(each.is_essential for forms in unused.values() for each in forms):
         reason = "since the gateway had to change its message"
         draft.warn("messages", f"a block that only Anthropic reads was left out, {reason}")
+
+
+class _CallIds:
+    """Gives each call an id that Claude takes: of few characters, and unique in the history.
+
+    Another target of the alias may have made the call, and some models count from 0 in each turn.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[str, str] = {}
+        self._used: set[str] = set()
+
+    def made_valid(self, block: JsonObject, position: int) -> JsonObject:
+        match block:
+            case {"type": "tool_use", "id": str(written)}:
+                sent = _NOT_IN_AN_ID.sub("_", written)
+                if sent in self._used:
+                    sent = portable_id(written, position)
+                self._used.add(sent)
+                self._latest[written] = sent
+                return block | {"id": sent}
+            case {"type": "tool_result", "tool_use_id": str(written)}:
+                return block | {"tool_use_id": self._latest.get(written, written)}
+        return block
+
+
+def _readable(blocks: list[JsonObject], draft: Draft) -> list[JsonObject]:
+    """Replace the images and documents of an earlier message, if the model has rejected those."""
+    profile, kept = draft.profile, []
+    is_taken = {"image": profile.takes_earlier_images, "document": profile.takes_earlier_files}
+    if all(is_taken.values()):
+        return blocks
+    for block in blocks:
+        if not is_taken.get(block["type"], True):
+            text = in_place_of_file(block["source"].get("media_type") or block["type"])
+            block = part_block(text) | drop_empty(cache_control=block.get("cache_control"))
+            reason = "since this model does not take it"
+            draft.warn("messages", f"an earlier image or file was left out, {reason}")
+        elif block["type"] == "tool_result" and isinstance(block.get("content"), list):
+            block = block | {"content": _readable(block["content"], draft)}
+        kept.append(block)
+    return kept
 
 
 def _own_blocks(message: Message, position: int, origin: str) -> list[JsonObject]:
@@ -207,14 +257,18 @@ def _sendable(blocks: list[JsonObject], draft: Draft) -> list[JsonObject]:
         if kind in _THINKING and not draft.profile.takes_blocks:
             draft.warn("messages", "earlier thinking was left out, since it was refused")
             continue
-        if key := _CALL_ID_KEYS.get(str(kind)):  # another target of the alias may have made it
-            block = block | {key: _NOT_IN_AN_ID.sub("_", str(block.get(key)))}
-        if kind == "tool_use" and (sent_name := draft.sent_names.get(block["name"])):
-            block = block | {"name": sent_name}
+        if kind == "tool_use":
+            block = block | {"name": _sent_name(block.get("name") or "unnamed", draft)}
+        if kind == "tool_result" and block.get("is_error") and not block.get("content"):
+            block = block | {"content": EMPTY}  # An error must say something.
         if draft.profile.cache is None:
             block = {key: value for key, value in block.items() if key != "cache_control"}
         kept.append(block)
     return kept
+
+
+def _sent_name(name: str, draft: Draft) -> str:
+    return draft.sent_names.get(name) or sendable_name(name, draft.profile.tool_names, ())
 
 
 def _tools(adapted: list[JsonObject], passthrough: Passthrough, draft: Draft) -> list[JsonObject]:

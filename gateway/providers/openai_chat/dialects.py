@@ -147,8 +147,11 @@ _OPENAI_DIALECT = Dialect(
     reasoning_field=None,
     audio_formats=("wav", "mp3"),
 )
+_GENERIC_DIALECT = Dialect(
+    {r"gpt-oss": _gpt_oss(_GENERIC), ANY: replace(_GENERIC, prefill="unsure")}
+)
 DIALECTS = {
-    "generic": Dialect({r"gpt-oss": _gpt_oss(_GENERIC), ANY: replace(_GENERIC, prefill="unsure")}),
+    "generic": _GENERIC_DIALECT,
     "openai": _OPENAI_DIALECT,
     "azure": replace(_OPENAI_DIALECT, domains=("azure.com",), files=None),
     "deepseek": Dialect(
@@ -220,6 +223,10 @@ DIALECTS = {
         reasoning_field="reasoning",
         repeat_penalty_field="repetition_penalty",
         takes_file_urls=True,
+    ),
+    # Not every model there goes on from a prefill, so each join is checked.
+    "qwen": replace(
+        _GENERIC_DIALECT, domains=("aliyuncs.com",), prefill_message_fields={"partial": True}
     ),
     "vllm": Dialect(
         {r"gpt-oss": _gpt_oss(_VLLM), ANY: _VLLM},

@@ -25,7 +25,7 @@ class ChatSettings(OpenAISettings):
 
     dialect: Annotated[str, one_of(*DIALECTS)] | None = None
     """The kind of server: `openai`, `azure`, `deepseek`, `groq`, `kimi`, `mistral`, `openrouter`,
-    `vllm`, `xai` or `generic`; by default, as the host of `base_url` suggests."""
+    `qwen`, `vllm`, `xai` or `generic`; by default, as the host of `base_url` suggests."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     """The name for the output limit, `max_tokens` or `max_completion_tokens`; by default, the
     dialect's."""

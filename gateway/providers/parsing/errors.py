@@ -88,9 +88,9 @@ _SHAPES = {
         ("image", "unknown format"),  # Ollama's 500 for an image that it cannot decode
     ],
 }
-# An allowance that comes back soon, whatever the provider calls it: Cerebras says "quota".
+# A rate limit that lifts soon, whatever the provider calls it: Cerebras says "quota".
 _SHORT_PERIOD = re.compile(r"per[ -](second|min)|\b[TR]PM\b", re.I)
-_ALLOWANCE = re.compile(r"Limit (\d{1,12}), Requested (\d{1,12})")
+_LIMIT_AND_SIZE = re.compile(r"Limit (\d{1,12}), Requested (\d{1,12})")
 # A router quotes the error of the provider behind it as JSON inside a string.
 _QUOTED_NAME = re.compile(r'"(?:type|code|status|reason|quotaId)": ?"([\w.-]+)"')
 _MAX_READ_LENGTH = 4000
@@ -151,9 +151,9 @@ def _classified(details: JsonObject, status: int | None) -> GatewayError:
     delay = next((float(found[1]) for found in delays if found), None)
     read = message[:_MAX_READ_LENGTH]
     code = _code(" ".join([names, *_QUOTED_NAME.findall(read)]), read, status)
-    # A request that is larger than a whole minute's allowance will not fit in the next one either.
-    memory_limiter = _ALLOWANCE.search(read)
-    never_fits = memory_limiter and int(memory_limiter[2]) > int(memory_limiter[1])
+    # A request that is larger than a whole minute's limit will not fit in the next one either.
+    counts = _LIMIT_AND_SIZE.search(read)
+    never_fits = counts and int(counts[2]) > int(counts[1])
     retryable = False if never_fits else None
     return GatewayError(code, message, retryable=retryable, retry_after_seconds=delay)
 

@@ -67,6 +67,16 @@ class ProfileOverride(NamedTuple):
     """The request's field, if other values of it may still be taken."""
 
 
+_WITHOUT_IMAGES = ProfileOverride(
+    partial(replace, takes_made_images=False, takes_earlier_images=False), lasts=False
+)
+
+
+def override_from_failure(message: str) -> ProfileOverride | None:
+    """Read a 404 or a 500, which is how OpenRouter, llama.cpp and Ollama reject an image."""
+    return _WITHOUT_IMAGES if "image input" in message.lower() else None
+
+
 def override_from_rejection(rejection: str, draft: Draft) -> ProfileOverride | None:
     """Find the override that a provider's message asks for, by the parameter that it names."""
     text = rejection.lower()
@@ -211,8 +221,9 @@ def _of_media(text: str) -> ProfileOverride | None:
     A client sends its history again with every turn, so one image would block the whole chat.
     """
     if re.search(r"image|\bvision|multi-?modal", text):
-        change = _setting(takes_made_images=False, takes_earlier_images=False)
-        return ProfileOverride(change, lasts=False)
+        return _WITHOUT_IMAGES
+    if re.search(r"content must be a string|content\.type is invalid", text):  # Groq's and Z.ai's
+        return _WITHOUT_IMAGES
     if re.search(r"\b(?:pdf|document|file|audio)s?\b", text) and _NOT_TAKEN.search(text):
         return ProfileOverride(_setting(takes_earlier_files=False), lasts=False)
     return None

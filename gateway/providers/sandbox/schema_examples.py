@@ -1,7 +1,7 @@
 """A value that fits a JSON Schema, for the sandbox's tool calls and structured answers.
 
-It covers the keywords that tools commonly use, but for `pattern`. Every step is charged to one
-allowance by the size of the schema that it reads, so no schema can choose how much work is done.
+It covers the keywords that tools commonly use, but for `pattern`. Every step counts towards one
+limit by the size of the schema that it reads, so no schema can choose how much work is done.
 """
 
 import math
@@ -130,8 +130,8 @@ def _number(schema: JsonObject, variant: int, *, whole: bool) -> float:
     start = 3 if low < 3 < high else low if low > -math.inf else high - 2 * step
     candidates = [(math.ceil(start / step) + n) * step for n in (variant, variant + 1, 0, 1, -1)]
     excluded = schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum")
-    fitting = (n for n in candidates if low <= n <= high and n not in excluded)
-    number: float = next(fitting, (low + high) / 2)
+    in_range = (n for n in candidates if low <= n <= high and n not in excluded)
+    number: float = next(in_range, (low + high) / 2)
     return int(number) if whole else number
 
 

@@ -43,28 +43,31 @@ def test_thinking_text_and_usage(ask, client, provider, wire):
     assert (message.usage.input_tokens, message.usage.output_tokens) == (11, 7)
 
 
-@pytest.mark.parametrize("answer", ANSWERS.values(), ids=ANSWERS)
 @pytest.mark.parametrize("wire", WIRES)
-def test_the_history_alone_brings_signed_thinking_back(ask, sdk, serve, provider, wire, answer):
+def test_the_history_alone_brings_signed_thinking_back(ask, sdk, serve, provider, wire):
     first, second = (sdk(serve(NOTHING_KEPT + provider.section(wire))) for _ in range(2))
-    provider.script(answer, Answer("Rain."))
+    for name, answer in ANSWERS.items():
+        provider.script(answer, Answer("Rain."))
 
-    message = ask(first, f"{wire}/m", tools=[WEATHER])
-    reply = ask(second, f"{wire}/m", tools=[WEATHER], messages=going_on(message))
+        message = ask(first, f"{wire}/m", tools=[WEATHER])
+        reply = ask(second, f"{wire}/m", tools=[WEATHER], messages=going_on(message))
 
-    assert message.stop_reason == "tool_use"
-    assert [block.input for block in message.content[-2:]] == [{"city": "Oslo"}, {"city": "Rome"}]
-    assert reply.content[0].text == "Rain."
-    assert answer.proof(wire) in json.dumps(provider.requests[1].body)
-    assert b"gateway:" not in provider.requests[1].raw
+        inputs = [block.input for block in message.content[-2:]]
+        assert message.stop_reason == "tool_use", name
+        assert inputs == [{"city": "Oslo"}, {"city": "Rome"}], name
+        assert reply.content[0].text == "Rain.", name
+        assert answer.proof(wire) in json.dumps(provider.requests[-1].body), name
+        assert b"gateway:" not in provider.requests[-1].raw, name
 
 
-@pytest.mark.parametrize("answer", [*ANSWERS.values(), Answer(calls=[OSLO, ROME]), Answer()])
 @pytest.mark.parametrize("wire", WIRES)
-def test_one_block_is_open_at_a_time(gateway, provider, wire, answer):
-    provider.script(answer)
+def test_one_block_is_open_at_a_time(gateway, provider, wire):
+    for answer in *ANSWERS.values(), Answer(calls=[OSLO, ROME]), Answer():
+        provider.script(answer)
 
-    assert is_well_formed(events_of(post(gateway, f"{wire}/m", stream=True, tools=[WEATHER])))
+        response = post(gateway, f"{wire}/m", stream=True, tools=[WEATHER])
+
+        assert is_well_formed(events_of(response)), answer
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -4,6 +4,10 @@ import hashlib
 import hmac
 from urllib.parse import quote
 
+import pytest
+
+pytestmark = pytest.mark.slow  # Each test starts a process.
+
 AWS = {
     "AWS_ACCESS_KEY_ID": "AKIDEXAMPLE",
     "AWS_SECRET_ACCESS_KEY": "secret",

@@ -4,6 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
@@ -16,6 +17,7 @@ class TokenEndpoint(BaseHTTPRequestHandler):
         self.wfile.write(b'{"access_token": "short-lived", "expires_in": 3600}')
 
 
+@pytest.mark.slow
 def test_vertex_trades_a_service_account_for_a_token_once(spawn, provider, tmp_path, cleanup):
     endpoint = cleanup.enter_context(HTTPServer(("127.0.0.1", 0), TokenEndpoint))
     threading.Thread(target=endpoint.handle_request, daemon=True).start()
