@@ -33,6 +33,8 @@ STRINGS = {
     "country": ["PT", "NO"],
     "*": ["a", "b"],
 }
+# Without these a file is unreadable, and so none of its other fields has an effect.
+FILE_SOURCES = {"file_data", "filename", "image_url", "audio_url"}
 # These are for the gateway itself, and have tests of their own. The last two are only headers.
 NOT_FOR_A_PROVIDER = {
     *("model", "user", "safety_identifier", "metadata", "background", "betas"),
@@ -54,11 +56,13 @@ RESPONSES_WITHOUT_EFFECT = [
     *("input(*).async", "input(*).acknowledged_safety_checks", "input(*).max_output_length"),
     # These repeat what a result's call, or a data URL, already says.
     *("input(*_output).namespace", "input(*_output).action", "*(input_audio).format"),
+    "*(computer_screenshot).file_id",  # Beside an address, it only names the same picture.
     # These belong to a search for tools that OpenAI runs, which is not needed here.
     *("input(tool_search_call).arguments", "*tools(tool_search).*"),
     # A schema is always sent as strict if it can be, under one name.
     *("text.format(json_schema).strict", "text.format(json_schema).name"),
     "input(video_read_call_output).output.*",  # A video is left out whole, with a warning.
+    "*(input_audio).file_id",  # So is a sound that OpenAI stores, whichever id it has.
     # These go back in the turn's blocks, to the provider that made them.
     *("input(reasoning).*", "input(web_search_call).*", "input(file_search_call).*"),
     *("input(code_interpreter_call).*", "input(image_generation_call).*"),
@@ -152,6 +156,7 @@ def least_objects(kind):
     names = [name for name in hints if get_origin(marked[name]) is Required]
     if "role" in hints:
         names += hints.keys() & {"type", "content"}
+    names += sorted(hints.keys() & FILE_SOURCES)
     extra = [name for name in hints if name != "type"][:1] if set(names) <= {"type"} else []
 
     def made(names, at):

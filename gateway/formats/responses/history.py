@@ -169,6 +169,8 @@ class History:
         match output := content.get("output", content):
             case {"type": "computer_screenshot", "image_url": str(url)}:
                 return [decoding.image((*path, "output", "image_url"), url)]
+            case {"type": "computer_screenshot"}:
+                return [_stored_file((*path, "output"))]
             case {"frames": _} | {"audio": _}:
                 self.left_out.append("the frames and sound of a video")
                 return "The video is not available."
@@ -265,11 +267,15 @@ def _text(parts: Sequence[schema.Part], separator: str = "\n") -> str:
     return separator.join(part.text or part.refusal or part.encrypted_content for part in parts)
 
 
+def _stored_file(path: FieldPath) -> UnreadableFile:
+    why = "the gateway stores no files; send the bytes or a web address"
+    return UnreadableFile(invalid((*path, "file_id"), why))
+
+
 def _part(part: schema.Part, path: FieldPath, cache: JsonObject | None) -> JsonObject | MediaPart:
     more = {"cache": cache, "detail": None if part.detail == "auto" else part.detail}
     if part.file_id is not None:
-        why = "the gateway stores no files; send the bytes or a web address"
-        return UnreadableFile(invalid((*path, "file_id"), why))
+        return _stored_file(path)
     if part.type == "input_image":
         return decoding.image((*path, "image_url"), part.image_url, **more)
     if part.type == "input_audio":
