@@ -79,7 +79,7 @@ class Exchange(ABC):
     async def endpoint(cls, http: HttpRequest) -> Response:
         exchange, spec = await cls.read(http)
         with exchange._naming_client_fields():
-            log = await service_of(http).start(spec, repeat_age_seconds(http))
+            log = await service_of(http).start(spec, repeat_age_seconds(http), http.is_disconnected)
         del spec  # the response may last for minutes, and needs none of it
         return naming_stream(log.id, await exchange.respond(log))
 

@@ -4,6 +4,7 @@ Both go through admission and run under the configuration of this process. What 
 stream is given back when it ends, or at once if it never runs.
 """
 
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
 
@@ -26,6 +27,9 @@ from gateway.util.offload import offload_if_large
 CHAT, RESPONSE, REQUEST = "ai-sdk/", "responses/", "once/"
 _MAX_LABEL_LENGTH = 256
 
+HasLeft = Callable[[], Awaitable[bool]]
+"""Says whether the client that asked for a stream has disconnected."""
+
 
 class Launcher:
     """Has a job admitted, and gives it to the generation manager."""
@@ -42,11 +46,15 @@ class Launcher:
         self._manager = manager
         self._store = store
 
-    async def start(self, spec: JobSpec, caller: Caller) -> Log:
+    async def start(self, spec: JobSpec, caller: Caller, has_left: HasLeft | None) -> Log:
         with ExitStack() as resources:
             runtime = resources.enter_context(self._reloader.using_current())
             spec, host = await filtering.redacted(spec, caller, runtime.config), StreamHost()
             job, size = await self._admission.admit(spec, caller, runtime, host, resources)
+            # A request may have waited seconds for its budget, which must not pay for nobody.
+            may_be_dropped = caller.key.has_budget and not spec.request.background
+            if may_be_dropped and has_left and await has_left():
+                raise GatewayError(Code.UNAVAILABLE, "the client left before its stream began")
             options = _stream_options(
                 spec, caller, runtime.config, size, StreamActivity(_labels(spec))
             )

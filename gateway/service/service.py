@@ -19,7 +19,7 @@ from gateway.service.conversation_store import ConversationStore
 from gateway.service.hooks import Hooks
 from gateway.service.job_builder import JobBuilder
 from gateway.service.job_spec import JobSpec
-from gateway.service.launcher import CHAT, REQUEST, RESPONSE, Launcher, lookup_key
+from gateway.service.launcher import CHAT, REQUEST, RESPONSE, HasLeft, Launcher, lookup_key
 from gateway.service.load_shedding import LoadShedder, Upload
 from gateway.service.middleware import MiddlewareFactory
 from gateway.service.runtime import Runtime, RuntimeReloader
@@ -131,7 +131,9 @@ class Service:
         """Count a request's memory while it is read and decoded."""
         return self._shedder.receiving(self.config.limits)
 
-    async def start(self, spec: JobSpec, age_seconds: float = 0) -> Log:
+    async def start(
+        self, spec: JobSpec, age_seconds: float = 0, has_left: HasLeft | None = None
+    ) -> Log:
         """Start a stream, or return the one that has the same caller and idempotency key.
 
         `age_seconds` is how long ago a repeated request was first sent. Past the retention, it may
@@ -145,7 +147,7 @@ class Service:
             reason = "this request was first sent too long ago to be repeated safely"
             raise GatewayError(Code.NOT_FOUND, f"{reason}, and no stream of it is kept; ask again")
         try:
-            return await self._launcher.start(spec, caller)
+            return await self._launcher.start(spec, caller, has_left)
         except DuplicateRequestError:  # a repeat of this request was admitted in the meantime
             return await self._look_up(caller, f"{REQUEST}{digest}") or _not_found()
 

@@ -268,12 +268,7 @@ class Completion:
                 self._target.breaker.record_giving_up(attempt.seconds)
             raise
         finally:
-            if self._meter:
-                entry = self._meter.settle(
-                    attempt, attempt.outgoing, finished=attempt.has_final_count
-                )
-            else:
-                entry = attempt.entry()
+            entry = self._meter.settle(attempt) if self._meter else attempt.entry()
             self.ledger.append(entry)
             self._request_id = attempt.request_id
             if attempt.has_content and not (self._meter or attempt.has_final_count):

@@ -88,13 +88,13 @@ class Meter:
         """Estimate and price what a running attempt has used."""
         return self._priced(self._seen(attempt), attempt)
 
-    def settle(self, attempt: Attempt, outgoing: Outgoing, *, finished: bool) -> LedgerEntry:
+    def settle(self, attempt: Attempt) -> LedgerEntry:
         """Charge an attempt that has ended, and return its entry for the ledger."""
         if self._reservation:  # the store learns of this and of the charge in one update
             self._reservation.release()
         entry = attempt.entry()
         usage = entry.usage
-        if not (finished and usage and usage["total"]):
+        if not (attempt.has_final_count and usage and usage["total"]):
             if not (usage or self._may_be_billed(attempt, entry)):
                 return entry
             usage = self._seen_and_unseen(attempt)

@@ -1,12 +1,15 @@
 """Budgets hold, on both stores, however requests come."""
 
+import time
 from datetime import UTC, datetime
 
+import httpx
 import pytest
 
 from gateway.config.loading import load_config
 from gateway.model.errors import ConfigError
 from tests.billing.support import (
+    ASK,
     ONLY_SQLITE,
     SECRETS,
     TEAMS,
@@ -109,6 +112,24 @@ def test_refusals_and_failures_leave_nothing_reserved(replicas, provider, holdin
         stream.finish()
 
     assert "warnings" not in red.ending(model="anthropic/m")  # it was alone
+
+
+@pytest.mark.slow
+@ONLY_SQLITE
+def test_a_client_that_leaves_while_it_waits_costs_nothing(replicas, provider, holding):
+    red = holding(replicas(TEN_CENTS)[0], "red-key")
+    held = provider.script(Held(costing(1), "One"), costing(1))
+    large = ASK | {"maxTokens": 64_000}
+
+    with red.start(**large) as first:
+        first.until("delta")
+        with pytest.raises(httpx.ReadTimeout):
+            red.post("/v1/stream", json=large, timeout=0.3)
+        held.resume()
+        first.finish()
+    time.sleep(1.5)  # longer than a waiting request leaves between its tries
+
+    assert (len(provider.requests), budgets(red)[0]["reservedUsd"]) == (1, 0)
 
 
 @ONLY_SQLITE
