@@ -238,9 +238,8 @@ class Walk:
 def test_every_field_is_passed_on_warned_of_refused_or_listed(
     serve, provider, client_format, types
 ):
-    gateway = serve(
-        provider.sections() + provider.section("openai-chat", "openai", dialect="openai")
-    )
+    providers = provider.sections() + provider.section("openai-chat", "openai", dialect="openai")
+    gateway = serve(f'{providers}[streams]\nstore = "memory"')
     path, request, listed = client_format
 
     def outcome_of(fields):
