@@ -34,7 +34,7 @@ from gateway.util.offload import offload_if_large
 MAX_CRASHES = 4
 """How many lost processes a stream outlives. Its request may be what is killing them."""
 
-_CLAIMS_AT_A_TIME = 20
+_CLAIMS_AT_A_TIME = 50
 _DRAIN_POLL_SECONDS = 0.02
 _LOST = GatewayError(Code.UNAVAILABLE, "the replica that was running this stream is gone")
 _SHUT_DOWN = GatewayError(Code.UNAVAILABLE, "the gateway shut down before the answer was whole")

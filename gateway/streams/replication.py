@@ -146,11 +146,12 @@ class Replication:
 
     async def claim(self, limit: int) -> list[Claimed]:
         """Become the owner of streams that have none, and load them."""
-        if not self._health.is_up or self._health.steady_seconds < _SETTLING_SECONDS:
+        if not self._health.is_up:
             return []
+        is_settled = self._health.steady_seconds > _SETTLING_SECONDS
         running_here = self.writer.owned_ids if self._may_own_unknown else None
         was_unsure, self._may_own_unknown = self._may_own_unknown, True
-        claims = await self.backend.claim(limit, running_here)
+        claims = await self.backend.claim(limit, running_here, trusts_leases=is_settled)
         # If we ran it in an earlier epoch and have yet to be fenced, it waits for the next claim.
         owned = self.writer.owned_ids
         loaded = await asyncio.gather(*(self._load(c) for c in claims if c.id not in owned))
@@ -158,13 +159,18 @@ class Replication:
         return [claimed for claimed in loaded if claimed]
 
     async def _load(self, claim: Claim) -> Claimed | None:
-        if (stored := await self.backend.look(claim.id)) is None:
+        backend = self.backend
+        stored, job, chunks = await asyncio.gather(
+            backend.look(claim.id), backend.load_job(claim.id), backend.read(claim.id, 0)
+        )
+        if stored is None:
             return None
         log = stored.header.new_log(claim.epoch)
-        while chunks := await self.backend.read(claim.id, log.count):
+        while chunks:
             for chunk in chunks:
                 log.extend(records.split(chunk.records)[log.count - chunk.end :])
-        return Claimed(claim, stored, log, *await self.backend.load_job(claim.id))
+            chunks = await backend.read(claim.id, log.count) if log.count < stored.length else []
+        return Claimed(claim, stored, log, *job)
 
     async def _is_gone(self, stream_id: str) -> bool:
         """Whether a stream that the back end lacks is gone, and not about to be written anew."""

@@ -99,9 +99,22 @@ async def test_a_process_that_hands_over_takes_nothing_while_it_drains(site):
     assert (owner.orphans, job.host.has_moved) == ({}, True)
 
 
+async def test_a_process_whose_own_lease_lapsed_takes_handovers_but_blames_nobody_yet(site):
+    woken, silent = await site.start(), await site.start(paused=True)
+    await silent.open()
+    site.advance(LEASE_SECONDS + 1)
+    leaving = await site.start(paused=True, takes_over=False)
+    job = await leaving.open()
+    await leaving.manager.drain(0)
+
+    await until(lambda: woken.jobs, lambda: site.advance(0.005))
+
+    assert list(woken.jobs) == [job.log.id]
+
+
 async def test_one_of_several_successors_takes_each_stream(site):
     owner = await site.start(paused=True)
-    jobs = [await owner.open() for _ in range(45)]
+    jobs = [await owner.open() for _ in range(120)]
     site.advance(LEASE_SECONDS + 1)
 
     successors = await asyncio.gather(*(site.start() for _ in range(3)))

@@ -40,7 +40,7 @@ class Site:
         if store.startswith("redis"):
             self.redis = self.resources.enter_context(Redis.from_url(store))
 
-    async def start(self, *, paused=False, **settings):
+    async def start(self, *, paused=False, takes_over=True, **settings):
         """A `Node`. The clock of a paused one stands still, so it does not renew its lease."""
         observer = Observer()
         observer.evicted = lambda kind, count: self.evictions.update({kind: count})
@@ -49,7 +49,7 @@ class Site:
         )
         node = Node(settings, observer, FakeClock(self.clock.now()) if paused else self.clock)
         self.resources.push_async_callback(node.kill)
-        await node.start()
+        await node.start(takes_over)
         return node
 
     def advance(self, seconds):
@@ -72,10 +72,10 @@ class Node:
         self.jobs, self.orphans, self.endings = {}, {}, []
         self._resources = AsyncExitStack()
 
-    async def start(self):
+    async def start(self, takes_over):
         self._resources.push_async_callback(self.store.aclose)
         await self.store.start()
-        recovering = self.manager.recovering(self._resume, lambda: True)
+        recovering = self.manager.recovering(self._resume, lambda: takes_over)
         await self._resources.enter_async_context(recovering)
 
     async def kill(self):

@@ -149,9 +149,12 @@ class Backend(Protocol):
 
     # Taking over.
 
-    async def claim(self, limit: int, running_here: Collection[str] | None) -> list[Claim]:
+    async def claim(
+        self, limit: int, running_here: Collection[str] | None, *, trusts_leases: bool
+    ) -> list[Claim]:
         """Become the owner of up to `limit` streams that have none.
 
+        A missing lease counts only with `trusts_leases`, while a handover always does.
         With `running_here`, any other stream that is in our own name counts as having none. An
         earlier claim may have been made although its answer was lost.
         """

@@ -207,7 +207,8 @@ local function claim(id, owner)
     table.insert(claims, {id, epoch, crashes, owner == '' and 1 or 0, idle})
 end
 for _, owner in ipairs(redis.call('SMEMBERS', key('index', 'owners'))) do
-    if not exists(key('replica', owner)) or (owner == replica and given.running_here) then
+    local is_gone = owner == '' or (given.trusts_leases and not exists(key('replica', owner)))
+    if is_gone or (owner == replica and given.running_here) then
         for _, id in ipairs(redis.call('SMEMBERS', key('running', owner))) do
             if #claims == given.limit then return claims end
             if owner ~= replica or not known[id] then claim(id, owner) end
@@ -356,9 +357,11 @@ class RedisBackend:
     async def delete(self, stream_ids: Sequence[str]) -> None:
         await self._run(self._for_loops, _DELETE, stream_ids)
 
-    async def claim(self, limit: int, running_here: Collection[str] | None) -> list[Claim]:
+    async def claim(
+        self, limit: int, running_here: Collection[str] | None, *, trusts_leases: bool
+    ) -> list[Claim]:
         given = {"limit": limit, "running_here": running_here is not None and list(running_here)}
-        rows = await self._run(self._for_loops, _CLAIM, given)
+        rows = await self._run(self._for_loops, _CLAIM, given | {"trusts_leases": trusts_leases})
         return [
             Claim(stream_id.decode(), epoch, crashes, bool(was_handed_over), idle / 1000)
             for stream_id, epoch, crashes, was_handed_over, idle in rows

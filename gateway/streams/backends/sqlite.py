@@ -182,10 +182,15 @@ class SqliteBackend:
         sql = f"DELETE FROM streams WHERE {_AMONG} AND replica = ?"
         await self._database.write_regardless(scalar, sql, _json(stream_ids), self.replica)
 
-    async def claim(self, limit: int, running_here: Collection[str] | None) -> list[Claim]:
-        if running_here is None and not await self._database.read(self._lost_owners):
+    async def claim(
+        self, limit: int, running_here: Collection[str] | None, *, trusts_leases: bool
+    ) -> list[Claim]:
+        owners = await self._database.read(self._lost_owners)
+        owners = [owner for owner in owners if trusts_leases or not owner]
+        owners += [] if running_here is None else [self.replica]
+        if not owners:
             return []
-        return await self._database.write(self._claim, limit, running_here)
+        return await self._database.write(self._claim, limit, owners, running_here or ())
 
     async def load_job(self, stream_id: str) -> tuple[bytes | None, list[bytes]]:
         return await self._database.read(self._load_job, stream_id)
@@ -380,17 +385,16 @@ class SqliteBackend:
         return [owner for (owner,) in _rows(db, sql, self.replica) if not self._has_lease(owner)]
 
     def _claim(
-        self, db: Connection, limit: int, running_here: Collection[str] | None
+        self, db: Connection, limit: int, owners: list[str], running_here: Collection[str]
     ) -> list[Claim]:
         now = self._clock.now()
         with transaction(db):
-            owners = self._lost_owners(db) + ([] if running_here is None else [self.replica])
             sql = f"""
                 SELECT id, epoch + 1, crashes + (replica != ''), replica = '', ? - written_at
                 FROM streams WHERE {_RUNNING} AND replica IN (SELECT value FROM json_each(?))
                 AND NOT (replica = ? AND {_AMONG}) LIMIT ?
             """
-            parameters = now, _json(owners), self.replica, _json(list(running_here or ())), limit
+            parameters = now, _json(owners), self.replica, _json(list(running_here)), limit
             claims = [Claim(*row) for row in _rows(db, sql, *parameters)]
             sql = "UPDATE streams SET replica = ?, epoch = ?, crashes = ? WHERE id = ?"
             db.executemany(sql, [(self.replica, c.epoch, c.crashes, c.id) for c in claims])
