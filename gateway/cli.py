@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import pkgutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,10 +17,12 @@ from gateway.config.diagnostics import describe, likely_typos
 from gateway.config.loading import load_config, load_stores
 from gateway.config.schema import Config
 from gateway.model.errors import ConfigError, GatewayError, format_path
+from gateway.mount import GatewayApp
 from gateway.probe import report
 from gateway.probe.run import Result, run_checks
 from gateway.server import serving
 from gateway.server.launch import Launch
+from gateway.service.service import Service
 from gateway.util.clock import SYSTEM_CLOCK
 
 _config_option = click.option(
@@ -75,13 +79,31 @@ def serve(config: Path | None, host: str, port: int, workers: int) -> None:
 @_config_option
 @_host_option
 @_workers_option
-def check(file: Path | None, config: Path | None, host: str, workers: int) -> None:
+@click.option(
+    "--app",
+    metavar="MODULE:NAME",
+    help="What `create_app` returned in an application, to check that with its functions.",
+)
+def check(file: Path | None, config: Path | None, host: str, workers: int, app: str | None) -> None:
     """Refuse whatever `serve` would, and list what a configuration offers."""
     with _one_line_errors():
-        loaded = Launch(file or config, host, workers).load()
+        loaded = _config_of(app) if app else Launch(file or config, host, workers).load()
     click.echo("\n".join(describe(loaded)))
     for typo in likely_typos(loaded, os.environ):
         click.echo(f"Warning: {typo}", err=True)
+
+
+def _config_of(app: str) -> Config:
+    """Import an application as uvicorn does, and give the configuration of its gateway."""
+    sys.path.insert(0, "")
+    try:
+        mounted = pkgutil.resolve_name(app)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigError(f"--app {app}: {error}") from None
+    if not isinstance(mounted, GatewayApp):
+        raise ConfigError(f"--app {app}: should name what `gateway.create_app` returned")
+    Service(mounted.config)  # it connects to nothing yet, but builds every tool
+    return mounted.config
 
 
 @main.command()

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from uuid import UUID
 
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -21,7 +22,7 @@ from gateway.service.service import Service
 from gateway.telemetry.logs import configure_as_guest
 from gateway.web.app import app_for
 
-Subject = str | int | None
+Subject = str | int | UUID | None
 
 
 def create_app(
@@ -56,9 +57,9 @@ class GatewayApp(Starlette):
     def __init__(self, load: Callable[[], Config]) -> None:
         super().__init__(lifespan=self.lifespan)
         self._load = load
-        self._config = load()
+        self.config = load()
         self._running: Starlette | None = None
-        configure_as_guest(self._config.server.log_format)
+        configure_as_guest(self.config.server.log_format)
 
     @asynccontextmanager
     async def lifespan(self, host: object = None) -> AsyncIterator[None]:
@@ -68,25 +69,25 @@ class GatewayApp(Starlette):
         """
         if self._running:
             raise RuntimeError("this gateway is running already; enter its lifespan only once")
-        service = Service(self._config)
+        service = Service(self.config)
         app, self._reloading = app_for(service), asyncio.Lock()
         try:
             async with service.running():
                 self._running = app
                 yield
-                await service.drain(self._config.server.drain_seconds)
+                await service.drain(self.config.server.drain_seconds)
         finally:
             self._running = None
 
     async def reload(self) -> None:
         """Read the configuration again for new requests. After `ConfigError`, the old one stays."""
         if (app := self._running) is None:
-            self._config = await asyncio.to_thread(self._load)
+            self.config = await asyncio.to_thread(self._load)
             return
         async with self._reloading:
             config = await asyncio.to_thread(self._load)
             await app.state.service.reload(config)
-            self._config = config
+            self.config = config
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

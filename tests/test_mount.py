@@ -1,11 +1,16 @@
 """The gateway mounted in another application: its routes, users, functions and lifespan."""
 
 import asyncio
+import sys
 import threading
 from datetime import date
+from functools import partial
 from typing import Annotated, Literal
+from uuid import UUID
 
 import pytest
+import structlog
+from click.testing import CliRunner
 from pydantic import BaseModel, Field
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,6 +21,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 
 from gateway import ConfigError, ToolContext, ToolError, create_app, tool
+from gateway.cli import main
 from tests.agents.support import agent, results_of
 from tests.support.client import Client, text_of
 from tests.support.hosting import around, hosted
@@ -215,6 +221,16 @@ def test_another_sites_page_cannot_use_a_users_session(mount, provider):
     assert status(sec_fetch_site="same-origin") == status(origin="https://app.example") == 200
 
 
+@pytest.mark.parametrize(("origins", "allowed"), [("", "true"), ('"*", ', None)])
+def test_only_a_named_origin_may_read_with_a_cookie(mount, origins, allowed):
+    toml = f'[server]\ncors_origins = [{origins}"https://app.example"]'
+    headers = {"x-user": "ann", "origin": "https://app.example"}
+
+    response = mount(toml, identify=by_header).get("/v1/models", headers=headers)
+
+    assert response.headers.get("access-control-allow-credentials") == allowed
+
+
 def test_an_identify_that_fails_lets_nobody_in(mount, provider):
     def identify(request):
         if (case := request.headers["x-user"]) == "banned":
@@ -287,6 +303,30 @@ def test_a_function_learns_its_caller_whatever_the_model_says(mount, provider, h
     assert provider.request().body["tools"][0]["input_schema"]["properties"] == {}
 
 
+def test_a_users_id_may_be_a_uuid(mount, provider):
+    gateway = mount(agent(tools=["whose"]), tools=[whose], identify=lambda _: UUID(int=7))
+
+    assert results(gateway, provider, ("whose", "{}")) == [f"{UUID(int=7)} call_0"]
+
+
+def test_an_exception_that_asyncio_treats_apart_only_fails_its_call(mount, provider):
+    def first():
+        return next(iter(()))
+
+    def leave():
+        sys.exit(2)
+
+    async def wait():
+        (shared := asyncio.Future()).cancel()
+        await shared
+
+    names = ["first", "leave", "wait"]
+    gateway = mount(agent(tools=names), tools=[first, leave, wait])
+
+    failures = results(gateway, provider, *((name, "{}") for name in names))
+    assert failures == ["Error: the tool failed (RuntimeError)"] * 3
+
+
 def test_sync_functions_run_side_by_side(mount, provider):
     both = threading.Barrier(2, timeout=20)
 
@@ -329,6 +369,7 @@ def untypable(lock: threading.Thread): ...
     ("toml", "tools", "fault"),
     [
         ("", [whose, whose], "two functions are named whose"),
+        ("", [partial(whose)], "should be a function or a method, but one is a partial"),
         ("", [untypable], "tools.untypable: its parameters make no schema"),
         ("", [tool(name="any")(lambda *_: None)], "can be given by its name"),
         ('[tools.whose]\nagent = "sandbox"', [whose], "names a function of the application"),
@@ -339,3 +380,25 @@ def untypable(lock: threading.Thread): ...
 def test_a_fault_is_raised_at_once(write_config, toml, tools, fault):
     with pytest.raises(ConfigError, match=fault):
         create_app(write_config(toml), tools=tools)
+
+
+def test_check_knows_an_applications_functions(write_config, monkeypatch, tmp_path, cleanup):
+    path = write_config(agent(model="sandbox/demo", tools=["whose"]) + "[keys.default]")
+    (tmp_path / "checked_shop.py").write_text(
+        "import gateway\ndef whose(): ...\n"
+        f"llm = gateway.create_app({str(path)!r}, tools=[whose], identify=print)"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", sys.path[:])
+    cleanup.callback(structlog.reset_defaults)
+
+    def check(*arguments):
+        result = CliRunner().invoke(main, ["check", *arguments])
+        return result.exit_code, result.output
+
+    status, output = check("--app", "checked_shop:llm")
+    assert (status, "agent helper: sandbox/demo, with whose" in output) == (0, True)
+    assert "what `gateway.create_app` returned" in check("--app", "checked_shop:whose")[1]
+    assert "No module named" in check("--app", "no_shop:llm")[1]
+    without = write_config(agent(model="sandbox/demo", tools=["whose"]))
+    assert "`gateway check --app`" in check(str(without))[1]

@@ -40,6 +40,7 @@ _ONLY_FOR = {
     "secrets_env": ("mcp_command",),
 }
 _AGENT_TIMEOUT_SECONDS = 300
+_FUNCTIONS = "a Python function is known only to `create_app` and to `gateway check --app`"
 
 
 class AgentSettings(Preset):
@@ -227,7 +228,7 @@ def _check_names(where: str, sections: list[str], tools: dict[str, ToolSettings]
     origins: dict[str, str] = {}
     for section in sections:
         if section not in tools:
-            raise ValueError(f"{where}: {unknown('tool or agent', section, tools)}")
+            raise ValueError(f"{where}: {unknown('tool or agent', section, tools)}; {_FUNCTIONS}")
         for name in tools[section].offered_names(section):
             if name in origins:
                 raise ValueError(

@@ -1,6 +1,7 @@
 """Asking the application in which the gateway is mounted who has signed in."""
 
 import inspect
+from uuid import UUID
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -40,6 +41,7 @@ async def _identify(http: HttpRequest, config: Config) -> str | None:
         user = await user
     if user is None or user == "":
         return None
-    if isinstance(user, bool) or not isinstance(user, str | int):  # `str` could make two users one
-        raise TypeError(f"identify should return a str, an int or None, not {type(user).__name__}")
+    if isinstance(user, bool) or not isinstance(user, str | int | UUID):
+        # The `str` of any other object could be the same for two users.
+        raise TypeError(f"identify should return a str, an int, a UUID or None, not {type(user)}")
     return check_subject(str(user))

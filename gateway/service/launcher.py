@@ -61,9 +61,7 @@ class Launcher:
             stored_spec = None
             if self._may_be_taken_over(spec, runtime.config):
                 stored_spec = await offload_if_large(size, spec.to_json)
-            options = options._replace(
-                host=host, spec=stored_spec, on_end=runtime.hooks.for_stream(spec)
-            )
+            options = _with_hooks(options._replace(host=host, spec=stored_spec), spec, runtime)
             return await self._manager.start(job, options, resources)
 
     async def resume(self, orphan: Orphan) -> None:
@@ -71,17 +69,19 @@ class Launcher:
         spec = await offload_if_large(len(orphan.spec), partial(JobSpec.from_json, orphan.spec))
         with ExitStack() as resources:
             runtime = resources.enter_context(self._reloader.using_current())
-            on_end = runtime.hooks.for_stream(spec)
             try:
                 caller = _present_caller(spec, runtime)
                 job, size, refusal = await self._admission.readmit(spec, caller, runtime, orphan)
             except GatewayError as error:
-                self._manager.end(orphan, error, on_end)
+                hooks = runtime.hooks.for_stream(spec)
+                self._manager.end(orphan, error, hooks.on_end if hooks else None)
                 return
             activity = StreamActivity(_labels(spec), orphan.activity)
             activity.taken_over(orphan.recovery.cause)
             options = _stream_options(spec, caller, runtime.config, size, activity)
-            self._manager.resume(orphan, job, options._replace(on_end=on_end), resources, refusal)
+            self._manager.resume(
+                orphan, job, _with_hooks(options, spec, runtime), resources, refusal
+            )
 
     def _may_be_taken_over(self, spec: JobSpec, config: Config) -> bool:
         """Whether to store the request: only if its client could read on, and it has no secret."""
@@ -127,6 +127,12 @@ def _stream_options(
         activity=activity,
         persistence=_persistence(spec),
     )
+
+
+def _with_hooks(options: StreamOptions, spec: JobSpec, runtime: Runtime) -> StreamOptions:
+    if hooks := runtime.hooks.for_stream(spec):
+        return options._replace(before_end=hooks.before_end, on_end=hooks.on_end)
+    return options
 
 
 def _persistence(spec: JobSpec) -> Persistence:

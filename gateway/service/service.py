@@ -46,7 +46,9 @@ class Service:
         self._jwts = JwtVerifier()
         self._store = store = Store(config.streams, self._observer, clock)
         self._reloader = RuntimeReloader(self._runtime_of(config))
-        self._manager = GenerationManager(store, self._observer)
+        self._manager = GenerationManager(
+            store, self._observer, lambda *lost: self._reloader.current.hooks.on_lost(*lost)
+        )
         self._shedder = LoadShedder(self._manager, store.memory_limiter, self._observer)
         self.billing = Billing(lambda: self.config, store.shared_connection(), self._observer)
         self._builder = JobBuilder(store, self._observer)
@@ -241,7 +243,7 @@ class Service:
 
     def _runtime_of(self, config: Config) -> Runtime:
         store = self._store
-        hooks = Hooks(config.hooks, store.key_values, store.private_values, store.clock)
+        hooks = Hooks(config.hooks, store)
         return Runtime(config, self._observer, store.key_values, hooks)
 
     def _has_room(self) -> bool:

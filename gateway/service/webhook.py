@@ -1,9 +1,12 @@
 """The webhook: posts that are signed as Standard Webhooks describes, and delivered at least once.
 
-A post is stored before its first try and deleted after the receiver's 2xx. Beside its body lies a
-small ticket, which says when the next try is due. Every process looks through the tickets, and
-claims one by moving that time past the end of its own try. So whatever a process leaves behind,
-even when it is killed, falls due again for another. https://www.standardwebhooks.com
+A post is stored before its stream's ending is, and deleted after the receiver's 2xx. Beside its
+body lies a small ticket, which says when the next try is due. Every process looks through the
+tickets, and claims one by moving that time past the end of its own try. So whatever a process
+leaves behind, even when it is killed, falls due again for another. https://www.standardwebhooks.com
+
+A process can be lost between a post and its ending, and the stream may then end in another way. So
+a post that a scan finds untried waits for the stream's stored ending, and carries that one.
 """
 
 import asyncio
@@ -11,6 +14,7 @@ import hmac
 from base64 import b64encode
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import httpx
@@ -18,10 +22,12 @@ import httpx
 from gateway.config.hooks import HookSettings
 from gateway.model.errors import GatewayError
 from gateway.storage.key_value import KeyValueStore, Scope
+from gateway.streams import records
+from gateway.streams.store import Store
 from gateway.telemetry.logs import ThrottledLogger
 from gateway.upstream.transport import JSON_HEADERS, NETWORK_ERRORS, Transport
 from gateway.util import jsonio
-from gateway.util.clock import Clock
+from gateway.util.offload import offload_if_large
 
 _TICKETS, _BODIES = Scope("webhook/tickets"), Scope("webhook/bodies")
 _POSTS_AT_ONCE = 32
@@ -45,22 +51,23 @@ class _Ticket(NamedTuple):
         return jsonio.dumps(list(self))
 
 
+class Post(NamedTuple):
+    """A post that has yet to be tried."""
+
+    ticket: _Ticket
+    body: bytes
+    store: KeyValueStore | None
+    """Where it waits, unless the backlog had no room."""
+
+
 class Webhook:
     """Posts to one URL, and retries the backlog that all processes share."""
 
-    def __init__(
-        self,
-        url: str,
-        settings: HookSettings,
-        values: KeyValueStore,
-        private_values: KeyValueStore,
-        clock: Clock,
-    ) -> None:
+    def __init__(self, url: str, settings: HookSettings, streams: Store) -> None:
         self._url = url
         self._settings = settings
-        self._values = values
-        self._private_values = private_values
-        self._clock = clock
+        self._streams = streams
+        self._clock = streams.clock
         self._transport = Transport(url, may_resend=True)
         self._warnings = ThrottledLogger()
         self._backlog = 0  # as last counted, with this process's changes since then
@@ -80,19 +87,23 @@ class Webhook:
             await asyncio.wait([scanning, *self._posts])
             await self._transport.aclose()
 
-    async def send(self, post_id: str, body: bytes, *, is_private: bool) -> None:
-        """Put a post into the backlog and begin its first try. A private one reaches no disk."""
-        store, now = self._private_values if is_private else self._values, self._clock.now()
-        ticket = _Ticket(post_id, now, now + _SCAN_SECONDS)
-        if is_next := len(self._posts) < _POSTS_AT_ONCE:
-            ticket = self._claimed(ticket)
-        if await self._store(store, ticket, body):
-            if is_next:
-                self._start(self._try(store, ticket, body))
+    async def store(self, stream_id: str, body: bytes, *, is_private: bool) -> Post:
+        """Put a post into the backlog, if that has room. A private one reaches no disk."""
+        store = self._streams.private_values if is_private else self._streams.key_values
+        now = self._clock.now()
+        ticket = _Ticket(stream_id, now, now + _SCAN_SECONDS)
+        return Post(ticket, body, store if await self._store(store, ticket, body) else None)
+
+    def send(self, post: Post) -> None:
+        """Begin a post's first try, or leave that to a scan if too many are under way."""
+        ticket, body, store = post
+        if store:
+            if len(self._posts) < _POSTS_AT_ONCE:
+                self._start(self._try_first(store, ticket, body))
         elif len(self._posts) < 2 * _POSTS_AT_ONCE:
-            self._start(self._try_only_once(post_id, body))
+            self._start(self._try_only_once(ticket.id, body))
         else:
-            self._dropped(post_id, "the backlog has no room")
+            self._dropped(ticket.id, "the backlog has no room")
 
     async def _store(self, store: KeyValueStore, ticket: _Ticket, body: bytes) -> bool:
         if self._backlog >= self._settings.max_backlog:
@@ -122,7 +133,7 @@ class Webhook:
     async def _scan(self) -> None:
         """Count the backlog, and try each post that is due, the longest overdue first."""
         found = []
-        for store in {self._values, self._private_values}:
+        for store in {self._streams.key_values, self._streams.private_values}:
             with suppress(GatewayError):  # the store logs its own outage
                 tickets = await store.list_pinned(_TICKETS)
                 found += [(store, _Ticket(*jsonio.loads(ticket))) for ticket in tickets]
@@ -142,14 +153,27 @@ class Webhook:
         seconds = self._settings.timeout_seconds + _CLAIM_MARGIN_SECONDS
         return ticket._replace(due_at=self._clock.now() + seconds)
 
+    async def _try_first(self, store: KeyValueStore, ticket: _Ticket, body: bytes) -> None:
+        with suppress(GatewayError):
+            if await _replace(store, ticket, claimed := self._claimed(ticket)):
+                await self._try(store, claimed, body)
+
     async def _retry(self, store: KeyValueStore, ticket: _Ticket) -> None:
         with suppress(GatewayError):
+            log = None if ticket.failures else await self._streams.find(ticket.id)
+            last_record = await self._streams.ending_of(log) if log else None
+            if log and not last_record:
+                return
             if not await _replace(store, ticket, claimed := self._claimed(ticket)):
                 return
-            if body := await store.get(_BODIES, ticket.id):
-                await self._try(store, claimed, body)
-            else:
+            if not (body := await store.get(_BODIES, ticket.id)):
                 await self._delete(store, ticket)
+                return
+            if last_record:
+                written = body
+                body = await offload_if_large(len(body), partial(_with_ending, body, last_record))
+                await store.replace(_BODIES, ticket.id, written, body, pinned=True)
+            await self._try(store, claimed, body)
 
     async def _try(self, store: KeyValueStore, ticket: _Ticket, body: bytes) -> None:
         """Post once, for a ticket that this process has claimed."""
@@ -198,6 +222,11 @@ class Webhook:
 
     def _dropped(self, post_id: str, reason: str) -> None:
         self._warnings.log("webhook dropped", {"reason": reason}, id=post_id)
+
+
+def _with_ending(body: bytes, last_record: bytes) -> bytes:
+    fields = jsonio.loads(body, 2 * jsonio.MAX_DEPTH)
+    return jsonio.dumps(fields | {"ending": records.decode(last_record)})
 
 
 async def _replace(store: KeyValueStore, old: _Ticket, new: _Ticket) -> bool:

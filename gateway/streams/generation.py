@@ -4,7 +4,7 @@ import asyncio
 import time
 import traceback
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
 from gateway.model.errors import Code, GatewayError
@@ -17,6 +17,11 @@ from gateway.streams.store import Store
 from gateway.telemetry.logs import logger
 from gateway.util.jsonio import JsonObject
 from gateway.util.timeouts import LagTolerantTimer
+
+_BEFORE_END_SECONDS = 2
+
+BeforeEnd = Callable[[str, Ending], asyncio.Task[None]]
+"""Given a stream's id and its ending, it starts a write that should precede the ending's own."""
 
 
 class StreamHost(Host):
@@ -88,6 +93,7 @@ class Generation:
         limits: Limits,
         grace_seconds: float,
         on_end: Callable[["Generation", Ending | None], None],
+        before_end: BeforeEnd | None = None,
     ) -> None:
         """`on_end` is called from the job's task, with no ending if the stream has moved."""
         self.job = job
@@ -99,6 +105,7 @@ class Generation:
         self._limits = limits
         self._grace_seconds = grace_seconds
         self._on_end = on_end
+        self._before_end = before_end
         self._has_begun = self._is_interrupted = False
         self._interruption: GatewayError | None = None
         self._abandonment: LagTolerantTimer | None = None
@@ -133,13 +140,13 @@ class Generation:
         try:
             if self._is_interrupted:
                 raise asyncio.CancelledError
-            ending = await self.job.run(self._emit)
-        except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001 - `_end` sorts them
-            self._end(error)
+            outcome = await self.job.run(self._emit)
+        except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001 - `_ending` sorts them
+            await self._end(error)
             traceback.clear_frames(error.__traceback__)  # they refer to the job, and to the error
             error.__traceback__ = None
         else:
-            self._end(ending)
+            await self._end(outcome)
 
     def _emit(self, events: Sequence[Event]) -> None:
         if self.host.has_moved:
@@ -167,22 +174,33 @@ class Generation:
     def _abandon(self) -> None:
         self.interrupt(abandoned())
 
-    def _end(self, outcome: Ending | BaseException) -> None:
+    async def _end(self, outcome: Ending | BaseException) -> None:
+        self._task = None  # from here on, neither Stop nor a drain changes the outcome
+        try:
+            ending = await self._log_ending(outcome)
+        except Exception:  # noqa: BLE001 - a bug of ours must still end the stream
+            logger.exception("internal error", id=self._log.id)
+            ending = await self._log_ending(internal_error())
         self._stop_waiting_for_readers()
         self._log.unwatch()
         self.host.detach()
-        self._task = ending = None
-        if not self.host.has_moved:
-            try:
-                self._log.end(ending := self._ending(outcome))
-            except Exception:  # noqa: BLE001 - a bug of ours must still end the stream
-                logger.exception("internal error", id=self._log.id)
-                self._log.end(ending := self.job.failed(internal_error()))
-            self.stream.activity.end(ending)
         self._on_end(self, ending)
         # The job holds `_emit`, and so this object. Breaking that cycle frees the request and the
         # answer now, and not at the next full collection, which the server runs seldom.
         del self.job
+
+    async def _log_ending(self, outcome: Ending | BaseException) -> Ending | None:
+        """End the log, unless the stream has moved."""
+        ending = None if self.host.has_moved else self._ending(outcome)
+        if ending and self._before_end:
+            write = self._before_end(self._log.id, ending)
+            with suppress(asyncio.CancelledError):  # the job's own `_emit` may have cancelled us
+                await asyncio.wait([write], timeout=_BEFORE_END_SECONDS)
+        if ending is None or self.host.has_moved:
+            return None
+        self._log.end(ending)
+        self.stream.activity.end(ending)
+        return ending
 
     def _ending(self, outcome: Ending | BaseException) -> Ending:
         if self._interruption and self._interruption.code is Code.LIMIT_EXCEEDED:

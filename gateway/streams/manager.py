@@ -16,7 +16,7 @@ from gateway.model.owner import Owner
 from gateway.model.run_state import with_progress
 from gateway.storage.health import UnreachableError
 from gateway.streams import records
-from gateway.streams.generation import Generation, StreamHost, abandoned, internal_error
+from gateway.streams.generation import BeforeEnd, Generation, StreamHost, abandoned, internal_error
 from gateway.streams.header import Header, LookupKey
 from gateway.streams.local import LocalStream
 from gateway.streams.log import UNREAD_SECONDS, Log, Retention
@@ -43,6 +43,8 @@ _GIVEN_UP = GatewayError(
 )
 
 OnEnd = Callable[[str, Ending], None]
+OnLost = Callable[[StreamLabels, str, Ending], None]
+"""Like `OnEnd`, for a lost stream of which there is no request, but only its labels."""
 
 
 class StreamOptions(NamedTuple):
@@ -64,6 +66,7 @@ class StreamOptions(NamedTuple):
     """What a successor needs to build the job again. It is stored for as long as the job runs."""
     on_end: OnEnd | None = None
     """Given the stream's id and its ending, once that is stored. A stream that moves has none."""
+    before_end: BeforeEnd | None = None
 
 
 class Orphan(NamedTuple):
@@ -92,11 +95,12 @@ Resume = Callable[[Orphan], Awaitable[None]]
 class GenerationManager:
     """Runs jobs as streams, and counts them."""
 
-    def __init__(self, store: Store, observer: Observer) -> None:
+    def __init__(self, store: Store, observer: Observer, on_lost: OnLost | None = None) -> None:
         self.draining = False
         self.open_count = 0  # generations, and streams that are being admitted or taken over
         self._store = store
         self._observer = observer
+        self._on_lost = on_lost
         self._generations: set[Generation] = set()
 
     async def start(self, job: Job, options: StreamOptions, resources: ExitStack) -> Log:
@@ -198,7 +202,9 @@ class GenerationManager:
         on_end = partial(self._on_end, resources.pop_all(), options.on_end)
         limits, grace_seconds = options.limits, options.grace_seconds
         with self._observer.stream_starting(stream.log.id, stream.activity, options.trace_headers):
-            generation = Generation(job, stream, host, self._store, limits, grace_seconds, on_end)
+            generation = Generation(
+                job, stream, host, self._store, limits, grace_seconds, on_end, options.before_end
+            )
         self._generations.add(generation)
         if self.draining:
             host.drain()
@@ -283,6 +289,8 @@ class GenerationManager:
         def report(ending_stands: bool) -> None:
             if on_end and ending_stands:
                 on_end(stream.log.id, ending)
+            elif self._on_lost and ending_stands:
+                self._on_lost(stream.activity.labels, stream.log.id, ending)
 
         self._store.finish(stream, report)
 

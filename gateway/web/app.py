@@ -63,6 +63,8 @@ def _middleware(service: Service) -> list[Middleware]:
             allow_headers=["*"],  # the OpenAI SDK alone sends several of its own
             expose_headers=_EXPOSED_HEADERS,
             allow_private_network=True,
+            # A named origin's page may use a session cookie. With `*`, any site's could.
+            allow_credentials=bool(config.auth.identify) and "*" not in config.server.cors_origins,
         )
         middleware += cors, Middleware(SimpleRequestMiddleware, config.server.cors_origins)
     if not config.has_keys:  # a reload may add keys, but never takes the last away

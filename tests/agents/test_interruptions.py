@@ -119,6 +119,7 @@ def test_abandoning_a_run_cancels_its_tool(serve_agent, provider, tool):
     assert_can_carry_on(gateway, provider, ending)
 
 
+@pytest.mark.slow
 def test_a_drain_ends_a_run_that_is_in_a_tool_and_cannot_move(spawn, provider, tool):
     toml = provider.section("anthropic") + tool.section() + agent()
     gateway = spawn(toml, GATEWAY__SERVER__DRAIN_SECONDS="0", GATEWAY__STREAMS__STORE="memory")

@@ -12,6 +12,7 @@ import pytest
 
 from tests.agents.support import ANSWERS, agent, results_of
 from tests.support.client import Client
+from tests.support.hosting import hosted
 from tests.support.provider import Held, Raw
 from tests.support.servers import KEYS, eventually, free_port, is_listening
 from tests.support.wires import Answer, Call
@@ -26,14 +27,26 @@ STDIO = f"""
 """
 
 
+def over_http(url):
+    return f'mcp_url = "{url}/mcp"\nheaders_env = {{ x-key = "MCP_KEY" }}\n'
+
+
+@pytest.fixture(scope="module")
+def shared():
+    """The settings of a server in this process, since starting another takes seconds."""
+    from tests.agents.mcp_server import server  # slow to import
+
+    with hosted(server.streamable_http_app()) as url:
+        yield over_http(url)
+
+
 class HttpServer:
+    """A server in a process of its own, which a test can kill."""
+
     def __init__(self):
         self.port = free_port()
         self.process = None
-        self.settings = f"""
-            mcp_url = "http://127.0.0.1:{self.port}/mcp"
-            headers_env = {{ x-key = "MCP_KEY" }}
-        """
+        self.settings = over_http(f"http://127.0.0.1:{self.port}")
 
     def start(self, *options):
         self.process = subprocess.Popen([*COMMAND, str(self.port), *options])
@@ -73,13 +86,11 @@ def call(provider):
     return run
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize("transport", [pytest.param("stdio", marks=pytest.mark.slow), "http"])
 def test_an_agent_uses_the_allowed_tools_of_a_server(
-    serve_mcp, http_server, provider, call, tmp_path, transport
+    serve_mcp, shared, provider, call, tmp_path, transport
 ):
-    if transport == "http":
-        http_server.start()
-    gateway = serve_mcp(STDIO if transport == "stdio" else http_server.settings)
+    gateway = serve_mcp(STDIO if transport == "stdio" else shared)
 
     assert call(gateway, "math_add", f'{{"a":{2**130},"b":1}}') == str(2**130 + 1)
     offered = provider.request().body["tools"]
@@ -158,14 +169,15 @@ def test_a_server_that_never_answers_or_cannot_start_holds_nothing_up(serve_mcp,
             assert gateway.ending(agent="helper")["code"] == "unavailable"
 
 
-def test_structured_content_and_a_complaint_about_input_reach_the_model(serve_mcp, call):
-    gateway = serve_mcp(STDIO, allow=["find"])
+def test_structured_content_and_a_complaint_about_input_reach_the_model(serve_mcp, shared, call):
+    gateway = serve_mcp(shared, allow=["find"])
 
     assert call(gateway, "find", '{"name":"Zoë"}') == 'Found one.\n{"id":7}'
     assert "does not match" in call(gateway, "find", '{"name":"R2"}')
     assert call(gateway, "find", '{"name":"Bob"}').endswith("(code -32602): try Zoë")
 
 
+@pytest.mark.slow
 def test_a_server_that_is_stuck_holds_up_no_run_without_calls(serve_mcp, provider, call, cleanup):
     gateway = serve_mcp(STDIO + "connect_timeout_seconds = 3600")
     child = json.loads(call(gateway, "about"))["pid"]
@@ -175,6 +187,7 @@ def test_a_server_that_is_stuck_holds_up_no_run_without_calls(serve_mcp, provide
     assert gateway.ending(agent="helper")["finishReason"] == "stop"
 
 
+@pytest.mark.slow
 def test_a_call_is_sent_again_when_its_session_has_expired(serve_mcp, http_server, provider):
     http_server.start("--sessions")
     held = Held(Answer(calls=[Call("call_1", "math_add", '{"a":1,"b":2}')]), "")
@@ -197,6 +210,7 @@ def test_refused_credentials_are_named(serve_mcp, tool):
     assert not ending["retryable"]
 
 
+@pytest.mark.slow
 def test_what_a_child_prints_is_logged_without_its_secrets(spawn):
     program = (
         "import os, sys; [print('key', os.environ['K'], file=f) for f in (sys.stdout, sys.stderr)]"
@@ -212,8 +226,8 @@ def test_what_a_child_prints_is_logged_without_its_secrets(spawn):
     assert SECRET not in gateway.log
 
 
-def test_an_allowed_tool_that_the_server_lacks_is_named(serve_mcp):
-    ending = serve_mcp(STDIO, allow=["abuot"]).ending(agent="helper")
+def test_an_allowed_tool_that_the_server_lacks_is_named(serve_mcp, shared):
+    ending = serve_mcp(shared, allow=["abuot"]).ending(agent="helper")
 
     assert ending["message"] == "tools.kit.allow: the server has no 'abuot'"
     assert (ending["type"], ending["retryable"]) == ("agent.error", False)

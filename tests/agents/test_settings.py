@@ -88,6 +88,7 @@ def test_only_a_tool_that_reaches_outside_needs_guarding(write_config):
     assert load_config(write_config(f'[tools.t]\n{MCP}\nallow = ["x"]'), {}).needs_guarding
 
 
+@pytest.mark.slow
 def test_a_gateway_without_tools_of_its_own_imports_neither_jsonschema_nor_mcp():
     program = (
         "import sys, gateway.cli as cli, gateway.service.service as service;"

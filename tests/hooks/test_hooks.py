@@ -201,6 +201,58 @@ def test_a_stream_that_moves_is_posted_once_by_whoever_ends_it(
 
 
 @pytest.mark.slow
+def test_a_killed_stream_whose_request_was_not_stored_is_posted(
+    spawn, provider, receiver, tmp_path
+):
+    toml = provider.section("anthropic") + receiver.section() + "[streams]\nrecover = false"
+    env = SECRET | {"GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    provider.script(Held(Answer("One two"), "One"))
+    first = spawn(toml, **env)
+
+    with first.start(model="anthropic/m", user="ann", metadata={"ticket": "7"}) as stream:
+        stream.until("delta")
+        first.kill()
+    spawn(toml, **env)
+
+    post = receiver.request().body
+    assert (post["id"], post["subject"], post["metadata"]) == (stream.id, "ann", {"ticket": "7"})
+    assert (post["request"], post["ending"]["code"]) == ({}, "unavailable")
+
+
+# The process dies at the moment that its stream's ending is stored, or is about to be.
+DYING = """
+import os
+from gateway.streams.{module} import {cls}
+{cls}.{method} = lambda *_, **__: os._exit(1)
+"""
+ONCE_STORED = DYING.format(module="local", cls="LocalStreams", method="retain")
+JUST_BEFORE = DYING.format(module="log", cls="Log", method="end")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [ONCE_STORED, JUST_BEFORE], ids=["after", "before"])
+def test_a_crash_at_the_ending_loses_no_post_and_sends_no_false_one(
+    spawn, provider, receiver, tmp_path, fault
+):
+    toml = provider.section("anthropic") + receiver.section()
+    env = SECRET | {"GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    (tmp_path / "sitecustomize.py").write_text(fault)
+    held = Held(Answer("One two"), "One")
+    provider.script(held, Raw({}, 401))
+    first = spawn(toml, **env, PYTHONPATH=str(tmp_path))
+
+    with first.start(model="anthropic/m") as stream:
+        stream.until("delta")
+        held.resume()
+        first.process.wait(60)
+    second = spawn(toml, **env)
+
+    post, ending = receiver.request().body, second.replay(stream.id)[-1]
+    assert (post["id"], post["request"]["prompt"], post["ending"]) == (stream.id, "Hi", ending)
+    assert ending["type"] == ("done" if fault == ONCE_STORED else "error")
+
+
+@pytest.mark.slow
 def test_the_backlog_is_bounded_and_what_it_drops_is_logged(spawn, provider, receiver):
     settings = receiver.section("max_backlog = 2\nretry_seconds = 2")
     gateway = spawn(provider.section("anthropic") + settings, **SECRET)

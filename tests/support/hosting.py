@@ -9,7 +9,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.support.servers import eventually
+from tests.support.servers import PromptServer, eventually
 
 
 def around(llm, *routes):
@@ -20,7 +20,7 @@ def around(llm, *routes):
 @contextmanager
 def hosted(app):
     """Serve an application in a thread, and give its address."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    server = PromptServer(uvicorn.Config(app, log_config=None, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))

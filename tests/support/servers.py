@@ -70,7 +70,7 @@ def _environment(config_file, env):
     return BASE_ENV | {"GATEWAY_DATA_DIR": str(config_file.with_suffix(".data"))} | env
 
 
-class _PromptServer(uvicorn.Server):
+class PromptServer(uvicorn.Server):
     """uvicorn stops in steps of 100 ms, and each is longer than most tests take."""
 
     async def main_loop(self):
@@ -95,7 +95,7 @@ class _PromptServer(uvicorn.Server):
 @contextmanager
 def gateway_in_thread(config_file, env):
     config = load_config(config_file, _environment(config_file, env))
-    server = _PromptServer(uvicorn_config(config, lambda: app_for(Service(config))))
+    server = PromptServer(uvicorn_config(config, lambda: app_for(Service(config))))
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))

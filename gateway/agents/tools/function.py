@@ -63,6 +63,9 @@ def tool_sections(functions: Iterable[Function]) -> JsonObject:
     sections: JsonObject = {}
     for function in functions:
         settings = dict(getattr(function, _SETTINGS, {}))
+        if not inspect.isroutine(function):
+            kind = type(function).__name__
+            raise ConfigError(f"tools: each should be a function or a method, but one is a {kind}")
         name = settings.pop("name", function.__name__)
         if name in sections:
             raise ConfigError(f"tools: two functions are named {name}; use `@tool(name=...)`")

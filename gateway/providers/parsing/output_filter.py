@@ -32,8 +32,8 @@ class Redaction(TextStage):
         super().__init__()
         self._rule = rule
         self._earlier = earlier_text[-_LOOKBEHIND_CHARACTERS:]  # the end of what is settled
-        # How much of that was let go only because other content followed it. If the text goes on to
-        # complete a match that began there, the rest of the match is redacted.
+        # How much of that was let go only because its part of the thinking ended. If the next part
+        # completes a match that began there, the rest of the match is redacted.
         self._reopened = 0
         self._seconds_left = _STREAM_SECONDS
 
