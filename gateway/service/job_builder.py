@@ -82,7 +82,9 @@ class JobBuilder:
             request = _with_preset(context.request, caller, runtime)
             if event_types is None:
                 event_types = chosen_by(request.stream_chunks)
-            elif options.event_types and (request.recover or request.background):
+            elif options.event_types and (
+                request.recover or request.background or spec.may_come_back
+            ):
                 # A recovery withdraws a call that has begun, which a vendor's SDK cannot be told.
                 event_types -= {"tool-args"}
             job, estimate = self._bare_job(request, environment, event_types, serves_agent)

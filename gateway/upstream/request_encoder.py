@@ -4,6 +4,7 @@ from gateway.model.errors import Code, GatewayError
 from gateway.model.request import Request
 from gateway.providers.profiles.overrides import (
     ProfileOverride,
+    override_from_failure,
     override_from_overflow,
     override_from_rejection,
 )
@@ -62,6 +63,8 @@ class RequestEncoder:
             self.target.provider.overrides.store(self._overrides, self._original, self.target.model)
 
     def _override_from(self, error: GatewayError, rejection: str) -> ProfileOverride | None:
+        if error.status in (404, 500):
+            return override_from_failure(rejection)
         if error.status not in (400, 422, 424):
             return None
         if error.code is Code.CONTEXT_LENGTH:

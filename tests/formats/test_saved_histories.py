@@ -153,6 +153,19 @@ def test_old_pictures_are_left_out_on_every_wire(gateway, provider, route):
         assert new.status_code == 400
 
 
+def test_hosts_reject_a_picture_in_other_words_too(gateway, provider):
+    """These messages are written from memory of Groq, Z.ai, OpenRouter and llama.cpp."""
+    for status, message in [
+        (400, "messages[0].content must be a string"),
+        (400, "messages.content.type is invalid, allowed values: ['text']"),
+        (404, "No endpoints found that support image input"),
+        (500, "image input is not supported - hint: you may need to provide the mmproj"),
+    ]:
+        provider.script(unless_it_has_a_picture(message, status))
+        history = with_old_pictures(Chat, "aW1hZ2U=")
+        assert "an earlier image" in ask(gateway, Chat, history, "openai-chat/m")
+
+
 @pytest.mark.parametrize("route", [Chat, Responses, Messages])
 def test_an_empty_picture_is_refused_only_when_it_is_new(gateway, provider, route):
     history = with_old_pictures(route, "")

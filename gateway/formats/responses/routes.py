@@ -128,8 +128,8 @@ async def _stored_response(http: HttpRequest, *, is_streamed: bool = False) -> H
 async def _begun(http: HttpRequest, log: Log) -> Response:
     """Read a response's head from its log, since the request may be a repeat of the first."""
     record = await read_log(http, log, lambda record: records.format_record_in(record) is not None)
-    if note := record and records.format_record_in(record):
-        return Response(note.value)
+    if head := record and records.format_record_in(record):
+        return Response(head.value)
     raise _client_left()
 
 

@@ -257,3 +257,28 @@ def test_a_response_whose_replica_shuts_down_is_no_answer(read_on_a_replica_that
     seen = read_on_a_replica_that_shut_down[kind]
 
     assert (seen.error, seen.finish, seen.text) == ("unavailable", None, "One")
+
+
+@pytest.mark.slow
+def test_a_repeat_gets_whole_calls_after_a_takeover_inside_one(provider, serve, spawn, redis):
+    answer = Answer("One", calls=[Call("call_1", "weather", json.dumps(OSLO))])
+    provider.script(lambda _: Held(answer, "cit"))
+    config = f'{provider.sections()}[server]\ndrain_seconds = 0\n[streams]\nstore = "{redis.url}"'
+    owner = spawn(config)
+    with ExitStack() as stack:
+
+        def begin(kind, gateway):
+            client = stack.enter_context(closing(kind(gateway)))
+            reading = client.stream("openai-chat/m", {"idempotency-key": "k"})
+            stack.enter_context(closing(reading)).until("One")
+            return reading
+
+        for kind in CLIENTS:
+            begin(kind, owner)
+        other = serve(config)
+        repeats = [begin(kind, other) for kind in CLIENTS]
+        provider.script(Continuing(answer))
+        owner.process.send_signal(signal.SIGTERM)
+
+        for seen in (reading.finish() for reading in repeats):
+            assert (seen.error, seen.text, seen.calls) == (None, "One", [OSLO])
