@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gateway.client import Client, ClientError
     from gateway.model.errors import ConfigError
     from gateway.mount import create_app
-    from gateway.service.hooks import EndedStream
+    from gateway.service.end_hooks import EndedStream
 else:
 
     def __getattr__(name: str) -> object:
@@ -37,7 +37,7 @@ _MODULES = {
     "Client": "client",
     "ClientError": "client",
     "ConfigError": "model.errors",
-    "EndedStream": "service.hooks",
+    "EndedStream": "service.end_hooks",
     "ToolContext": "agents.tools.function",
     "ToolError": "agents.tools.base",
     "create_app": "mount",

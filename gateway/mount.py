@@ -17,7 +17,7 @@ from gateway.config.loading import load_config
 from gateway.config.schema import Config
 from gateway.http.responses import error_response
 from gateway.model.errors import Code, GatewayError
-from gateway.service.hooks import EndedStream
+from gateway.service.end_hooks import EndedStream
 from gateway.service.service import Service
 from gateway.telemetry.logs import configure_as_guest
 from gateway.web.app import app_for

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from gateway.agents.tools.base import text_of
+from gateway.model.agent_run_state import RunState, shifted, utf16_length
 from gateway.model.event_kinds import KINDS, EventTypes
 from gateway.model.events import (
     AgentEvent,
@@ -21,7 +22,6 @@ from gateway.model.events import (
     ToolResult,
     WholeCall,
 )
-from gateway.model.run_state import RunState, shifted, utf16_length
 from gateway.util.jsonio import JsonObject
 
 BETWEEN_TRIPS = "\n\n"

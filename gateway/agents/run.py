@@ -22,6 +22,7 @@ from gateway.agents.tools.base import TimeLimit, ToolError
 from gateway.auth.callers import Caller
 from gateway.billing.account import BillingContext
 from gateway.config.filters import filters_named
+from gateway.model.agent_run_state import RunState, error_result, trip_cost
 from gateway.model.errors import Code, GatewayError, refused
 from gateway.model.event_kinds import EventTypes, chosen_by
 from gateway.model.events import AgentCompleted, AgentError, Done, Emit, FinishReason, WholeCall
@@ -30,9 +31,8 @@ from gateway.model.job import Host, JobSummary, Recovery
 from gateway.model.messages import Message
 from gateway.model.request import Request, portable_name
 from gateway.model.rewriting import rewrite_text
-from gateway.model.run_state import RunState, error_result, trip_cost
 from gateway.model.validation import unknown
-from gateway.providers.block_origins import blocks_hold_calls
+from gateway.providers.block_rules import blocks_hold_calls
 from gateway.upstream.completion import Completion
 from gateway.upstream.load_balancing import conversation_of
 from gateway.util import jsonio

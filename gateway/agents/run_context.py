@@ -10,10 +10,10 @@ from gateway.auth.callers import Caller
 from gateway.billing.account import BillingContext
 from gateway.config.agents import AgentSettings
 from gateway.config.filters import FilterSettings
+from gateway.model.agent_run_state import RunState
 from gateway.model.events import RecoveryCause
 from gateway.model.filters import NO_FILTERS, Filters
 from gateway.model.job import Host
-from gateway.model.run_state import RunState
 from gateway.storage.key_value import KeyValueStore
 from gateway.telemetry.observer import Observer
 from gateway.upstream.completion import SMALLEST_ANSWER

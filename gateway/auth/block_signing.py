@@ -10,7 +10,7 @@ from gateway.model.errors import Code, refused
 from gateway.model.messages import AssistantMessage, Blocks, ToolCall
 from gateway.model.request import Request
 from gateway.providers.adapt.history import CALL_METADATA, open_blocks
-from gateway.providers.block_origins import is_known, unsealed_form
+from gateway.providers.block_rules import is_known, unsealed_form
 from gateway.util import jsonio
 from gateway.util.json_shapes import narrowed
 

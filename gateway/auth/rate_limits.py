@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 
 from gateway.model.errors import Code, GatewayError
 from gateway.model.request_counter import WINDOW_SECONDS, RequestCounter
-from gateway.util.timeouts import lag_tolerant_timeout
+from gateway.util.lag_tolerant_timers import lag_tolerant_timeout
 
 _SHARED_SECONDS = 3
 

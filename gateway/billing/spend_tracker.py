@@ -36,7 +36,7 @@ from gateway.billing.totals import (
 from gateway.model.errors import GatewayError
 from gateway.telemetry.logs import logger
 from gateway.util.clock import Clock, Timer
-from gateway.util.timeouts import lag_tolerant_timeout
+from gateway.util.lag_tolerant_timers import lag_tolerant_timeout
 
 HEARTBEAT_SECONDS = 2
 SILENCE_SECONDS = 10

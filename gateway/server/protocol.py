@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 
 from gateway.model.errors import Code, GatewayError
 from gateway.util import jsonio
-from gateway.util.timeouts import LagTolerantTimer
+from gateway.util.lag_tolerant_timers import LagTolerantTimer
 
 MAX_HEAD_BYTES = 128 * 1024  # twice the longest URL that the parser takes
 

@@ -11,6 +11,7 @@ from itertools import accumulate
 from typing import cast
 
 from gateway.agents.reporters import BETWEEN_TRIPS
+from gateway.model.agent_run_state import shifted, utf16_length
 from gateway.model.errors import Code, GatewayError, invalid
 from gateway.model.events import (
     AgentCompleted,
@@ -22,7 +23,6 @@ from gateway.model.events import (
 )
 from gateway.model.messages import SystemMessage
 from gateway.model.request import Request
-from gateway.model.run_state import shifted, utf16_length
 from gateway.service.middleware import JobMiddleware, RequestContext
 
 _ONLY_OF_A_RUN = ("runId", "rootRunId", "messages")

@@ -14,7 +14,7 @@ from gateway.auth.callers import Caller
 from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
 from gateway.storage.key_value import KeyValueStore, Scope
-from gateway.util.timeouts import lag_tolerant_timeout
+from gateway.util.lag_tolerant_timers import lag_tolerant_timeout
 
 _WAIT_SECONDS = 2  # for a Redis that has stopped answering, and is not yet known to be away
 _READS_AT_ONCE = 16  # bounds how far a read can go past the limit on a request's size

@@ -15,7 +15,7 @@ from gateway.auth.block_signing import BlockSigner
 from gateway.auth.callers import Authenticator
 from gateway.billing.price_list import Prices, load_library
 from gateway.config.schema import Config
-from gateway.service.hooks import Hooks
+from gateway.service.end_hooks import Hooks
 from gateway.storage.key_value import KeyValueStore
 from gateway.telemetry.observer import Observer
 from gateway.upstream.routing import Router

@@ -16,7 +16,7 @@ from gateway.model.owner import DEFAULT_KEY
 from gateway.model.validation import unknown
 from gateway.service.admission import Admission
 from gateway.service.conversation_store import ConversationStore
-from gateway.service.hooks import Hooks
+from gateway.service.end_hooks import Hooks
 from gateway.service.job_builder import JobBuilder
 from gateway.service.job_spec import JobSpec
 from gateway.service.launcher import CHAT, REQUEST, RESPONSE, HasLeft, Launcher, lookup_key

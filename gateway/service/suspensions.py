@@ -16,7 +16,7 @@ from gateway.model.errors import Code, GatewayError
 from gateway.storage.key_value import KeyValueStore, Scope
 from gateway.telemetry.activity import timestamp
 from gateway.util import jsonio
-from gateway.util.timeouts import lag_tolerant_timeout
+from gateway.util.lag_tolerant_timers import lag_tolerant_timeout
 
 _SCOPE, _NAME = Scope("operators"), "suspensions"
 _LASTS_SECONDS = 100 * 365 * 86_400

@@ -16,7 +16,7 @@ from gateway.streams.log import UNREAD_SECONDS, Log
 from gateway.streams.store import Store
 from gateway.telemetry.logs import logger
 from gateway.util.jsonio import JsonObject
-from gateway.util.timeouts import LagTolerantTimer
+from gateway.util.lag_tolerant_timers import LagTolerantTimer
 
 _BEFORE_END_SECONDS = 2
 

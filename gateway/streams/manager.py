@@ -8,12 +8,12 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import NamedTuple, cast
 
+from gateway.model.agent_run_state import with_progress
 from gateway.model.errors import Code, GatewayError
 from gateway.model.events import Ending, Event
 from gateway.model.job import Job, Recovery
 from gateway.model.limits import Limits
 from gateway.model.owner import Owner
-from gateway.model.run_state import with_progress
 from gateway.storage.health import UnreachableError
 from gateway.streams import records
 from gateway.streams.generation import BeforeEnd, Generation, StreamHost, abandoned, internal_error

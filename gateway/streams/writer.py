@@ -33,7 +33,7 @@ from gateway.streams.local import LocalStream
 from gateway.util import jsonio
 from gateway.util.clock import Clock
 from gateway.util.jsonio import JsonObject
-from gateway.util.timeouts import lag_tolerant_timeout
+from gateway.util.lag_tolerant_timers import lag_tolerant_timeout
 
 RENEW_SECONDS = 20
 """The longest that a running stream goes without a write."""

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from gateway.model.errors import Code, GatewayError
 from gateway.providers.settings import ProviderSettings
 from gateway.upstream.failover import SilenceError
-from gateway.util.timeouts import LagTolerantTimer, expire
+from gateway.util.lag_tolerant_timers import LagTolerantTimer, expire
 
 
 class Watchdog:

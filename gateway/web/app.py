@@ -14,7 +14,7 @@ from gateway.http.requests import prefix_of, route_path
 from gateway.http.responses import error_response
 from gateway.model.errors import Code, GatewayError
 from gateway.service.service import Service
-from gateway.web.routes import models, monitoring, openapi, operations, pages, usage
+from gateway.web.routes import credentials, health, models, monitoring, openapi, pages, usage
 from gateway.web.simple_requests import SimpleRequestMiddleware
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
@@ -38,7 +38,8 @@ def app_for(service: Service) -> Starlette:
             *(route for client_format in FORMATS for route in client_format.routes),
             *models.ROUTES,
             *monitoring.ROUTES,
-            *operations.ROUTES,
+            *credentials.ROUTES,
+            *health.ROUTES,
             *usage.ROUTES,
             *openapi.ROUTES,
             *pages.ROUTES,

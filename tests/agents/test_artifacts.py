@@ -1,6 +1,6 @@
 """What an agent's ending gathers from its turns."""
 
-from gateway.model.run_state import RunState
+from gateway.model.agent_run_state import RunState
 
 PAGE = {"id": "src_1", "url": "https://example.com/"}
 FILE = {"id": "file_1", "mediaType": "image/png", "data": "cG5n"}

@@ -17,11 +17,11 @@ from gateway.auth.block_signing import BlockSigner
 from gateway.auth.callers import LOCAL, Authenticator
 from gateway.billing.account import BillingContext
 from gateway.config.loading import load_config
+from gateway.model.agent_run_state import with_progress
 from gateway.model.errors import Code, GatewayError
 from gateway.model.event_kinds import KINDS
 from gateway.model.job import Host, Recovery
 from gateway.model.request import Request
-from gateway.model.run_state import with_progress
 from gateway.storage.key_value import MemoryKeyValueStore
 from gateway.telemetry.observer import Observer
 from gateway.upstream.routing import Router

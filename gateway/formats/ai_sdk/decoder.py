@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from gateway.auth.callers import Caller
 from gateway.formats import decoding
-from gateway.formats.ai_sdk import reasoning_state, tool_outputs
+from gateway.formats.ai_sdk import saved_steps, tool_outputs
 from gateway.formats.ai_sdk.schema import (
     STEP_BOUNDARIES,
     ChatRequest,
@@ -70,7 +70,7 @@ class Decoder(decoding.Decoder):
     def client_field(self, field: FieldPath) -> FieldPath:
         match field:
             case ("messages", int(position), "blocks", *_):
-                return *self._sources[position], "metadata", reasoning_state.KEY
+                return *self._sources[position], "metadata", saved_steps.KEY
             case ("messages", int(position), *_):
                 return *self._sources[position], "parts"
             case ("tools", int(position), *rest) if isinstance(self._options.get("tools"), dict):
@@ -147,7 +147,7 @@ def _question(parts: list[UIPart], refuse_at: FieldPath | None = None) -> JsonOb
 
 
 def _answer(message: UIMessage, field: FieldPath, decided: list[UIPart]) -> Iterator[JsonObject]:
-    saved = reasoning_state.SavedSteps(message.metadata_object, field)
+    saved = saved_steps.SavedSteps(message.metadata_object, field)
     step: list[UIPart] = []
     for part in message.parts:
         if part.type in STEP_BOUNDARIES:
@@ -160,7 +160,7 @@ def _answer(message: UIMessage, field: FieldPath, decided: list[UIPart]) -> Iter
 
 
 def _step(
-    parts: list[UIPart], saved: reasoning_state.SavedSteps, decided: list[UIPart]
+    parts: list[UIPart], saved: saved_steps.SavedSteps, decided: list[UIPart]
 ) -> Iterator[JsonObject]:
     """Decode one step. The agent will answer the `decided` calls, so they get no result here."""
     text = _text(parts)

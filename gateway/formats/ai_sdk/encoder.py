@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from gateway.formats.ai_sdk import reasoning_state
+from gateway.formats.ai_sdk import saved_steps
 from gateway.formats.ai_sdk.artifacts import ArtifactWriter
+from gateway.formats.ai_sdk.continued_message import ContinuedMessage
 from gateway.formats.ai_sdk.message_writer import MessageWriter
-from gateway.formats.ai_sdk.prologue import Prologue
 from gateway.formats.encoding import DONE, FormatEncoder
 from gateway.model import ledger
 from gateway.model.errors import GatewayError
@@ -33,7 +33,7 @@ _USAGE = TypeAdapter(Usage)
 class UIMessageEncoder(FormatEncoder):
     """Sends an answer or an agent's run as the chunks of one UI message."""
 
-    def __init__(self, stream_id: str, posted: Prologue | None) -> None:
+    def __init__(self, stream_id: str, posted: ContinuedMessage | None) -> None:
         """`posted` is from the request that started the stream. A replay reads it from the log."""
         super().__init__()
         self._stream_id = stream_id
@@ -51,22 +51,22 @@ class UIMessageEncoder(FormatEncoder):
 
     def on_format_record(self, record: FormatRecord) -> None:
         if self._is_replay:
-            self._begin(Prologue(*record.value))
+            self._begin(ContinuedMessage(*record.value))
 
     def on_interruption(self, error: GatewayError) -> None:
         error.reason = "this replica can no longer follow the stream; resume it"
         self._fail({"type": "error", **error.failure()})
 
-    def _begin(self, prologue: Prologue) -> None:
+    def _begin(self, continued: ContinuedMessage) -> None:
         # The id is the same in every replay, so a page that has the message replaces it.
-        message_id = prologue.message_id or f"msg_{self._stream_id}"
-        self._earlier_metadata = prologue.metadata
+        message_id = continued.message_id or f"msg_{self._stream_id}"
+        self._earlier_metadata = continued.metadata
         self._message.add("start", messageId=message_id)
-        self._message.expect_results(prologue.decisions())
-        self._artifacts.continue_from(prologue.parts)
-        if self._is_replay and prologue.parts:
-            self._message.add("message-metadata", messageMetadata=prologue.metadata)
-            self._message.extend(prologue.chunks())
+        self._message.expect_results(continued.decisions())
+        self._artifacts.continue_from(continued.parts)
+        if self._is_replay and continued.parts:
+            self._message.add("message-metadata", messageMetadata=continued.metadata)
+            self._message.extend(continued.chunks())
 
     def on_event(self, event: Event) -> None:
         message, artifacts = self._message, self._artifacts
@@ -99,7 +99,7 @@ class UIMessageEncoder(FormatEncoder):
             case "tool-call" | "usage" | "agent.trip.usage" | "agent.trip.completed":
                 pass  # the ending has the same
             case "start" | "agent.starting":
-                pass  # the prologue opens the message
+                pass  # `_begin` has opened the message
             case "passthrough" | "phase":
                 pass  # these are for other formats
             case "reset" | "agent.trip.reset":
@@ -164,8 +164,8 @@ class UIMessageEncoder(FormatEncoder):
         self.frames.append(DONE)
 
     def _keep_steps(self, messages: Sequence[NewMessage]) -> None:
-        if kept := reasoning_state.keep(messages):
-            self._message.add("message-metadata", messageMetadata={reasoning_state.KEY: kept})
+        if kept := saved_steps.keep(messages):
+            self._message.add("message-metadata", messageMetadata={saved_steps.KEY: kept})
 
     def _metadata(self, reason: str, ending: Ending) -> JsonObject:
         """Build the metadata of the whole message, since the SDK merges it into what that had."""

@@ -5,9 +5,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.auth.callers import Caller
+from gateway.formats.ai_sdk.continued_message import ContinuedMessage
 from gateway.formats.ai_sdk.decoder import Decoder
 from gateway.formats.ai_sdk.encoder import UIMessageEncoder
-from gateway.formats.ai_sdk.prologue import Prologue
 from gateway.formats.ai_sdk.schema import ChatRequest
 from gateway.formats.base import Exchange, Format
 from gateway.http.openapi_builders import NOTHING_LEFT, STOPPED, ok, operation, parameters
@@ -26,8 +26,8 @@ class _Chat(Exchange):
     def __init__(self, http: HttpRequest, caller: Caller, posted: Posted) -> None:
         super().__init__(http, caller, posted)
         self._decoder = Decoder(posted.data, http.query_params, caller)
-        self._prologue = Prologue.of(self._decoder.chat, posted.data)
-        self._format_record = self._prologue.as_record()
+        self._continued = ContinuedMessage.of(self._decoder.chat, posted.data)
+        self._format_record = self._continued.as_record()
 
     def decode(self) -> JsonObject:
         return self._decoder.unified()
@@ -42,7 +42,7 @@ class _Chat(Exchange):
         return self._decoder.client_field(field)
 
     async def respond(self, log: Log) -> Response:
-        return _response(self.http, log, self._prologue)
+        return _response(self.http, log, self._continued)
 
 
 async def _resume_or_stop(http: HttpRequest) -> Response:
@@ -59,7 +59,7 @@ async def _resume_or_stop(http: HttpRequest) -> Response:
     return _response(http, log)
 
 
-def _response(http: HttpRequest, log: Log, posted: Prologue | None = None) -> Response:
+def _response(http: HttpRequest, log: Log, posted: ContinuedMessage | None = None) -> Response:
     encoder = UIMessageEncoder(log.id, posted)
     return stream_response(http, Reader(log), encoder, _HEADERS)
 

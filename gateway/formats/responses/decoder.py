@@ -6,7 +6,7 @@ from functools import partial
 from gateway.formats import decoding
 from gateway.formats.history import has_results, repaired
 from gateway.formats.responses import compaction
-from gateway.formats.responses.history import History, Located
+from gateway.formats.responses.input_items import History, Located
 from gateway.formats.responses.schema import ResponsesRequest, TextFormat, Thinking
 from gateway.formats.responses.tools import Toolset
 from gateway.model.errors import FieldPath, invalid

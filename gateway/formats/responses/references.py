@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gateway.formats.responses import ids, stored
-from gateway.formats.responses.history import Located
+from gateway.formats.responses.input_items import Located
 from gateway.formats.responses.schema import ResponsesRequest
 from gateway.model.errors import Code, FieldPath, GatewayError, invalid, refused
 from gateway.service.conversation_store import ConversationStore

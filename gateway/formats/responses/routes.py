@@ -181,6 +181,11 @@ RESPONSES = Format(
                 ResponsesRequest,
                 errors.OpenAIRefusal,
             ),
+            "get": operation(
+                "Decline a WebSocket, so that the client uses POST",
+                {"426": {"description": "There is no WebSocket"}},
+                refusal=errors.OpenAIRefusal,
+            ),
         },
         "/v1/responses/{id}": {
             "parameters": parameters("path", "id"),

@@ -17,8 +17,11 @@ from gateway.providers.openai_common import (
     shared_options,
 )
 from gateway.providers.openai_responses import provider_tools
-from gateway.providers.openai_responses.items import carries_its_reasoning, without_images
 from gateway.providers.openai_responses.parser import ResponsesParser
+from gateway.providers.openai_responses.replayable_items import (
+    carries_its_reasoning,
+    without_images,
+)
 from gateway.providers.openai_responses.settings import ResponsesSettings
 from gateway.providers.parsing.artifacts import objects
 from gateway.util import jsonio

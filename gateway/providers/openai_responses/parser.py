@@ -8,7 +8,7 @@ missed.
 from contextlib import suppress
 
 from gateway.providers.openai_responses.artifacts import TOOL_NAMES, ResponsesArtifacts
-from gateway.providers.openai_responses.items import replayable
+from gateway.providers.openai_responses.replayable_items import replayable
 from gateway.providers.parsing.accumulator import Accumulator
 from gateway.providers.parsing.artifacts import objects
 from gateway.providers.parsing.calls import Call

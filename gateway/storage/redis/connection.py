@@ -22,7 +22,7 @@ from gateway.storage.health import Health, UnreachableError
 from gateway.storage.redis.keys import key
 from gateway.telemetry.logs import logger
 from gateway.util.clock import SYSTEM_CLOCK, Clock
-from gateway.util.timeouts import expire, lag_tolerant_timeout
+from gateway.util.lag_tolerant_timers import expire, lag_tolerant_timeout
 
 ANSWER_SECONDS = 3
 

@@ -34,7 +34,7 @@ from gateway.util import jsonio
 from gateway.util.clock import Clock
 from gateway.util.digests import digest
 from gateway.util.jsonio import JsonObject
-from gateway.util.timeouts import lag_tolerant_timeout
+from gateway.util.lag_tolerant_timers import lag_tolerant_timeout
 
 _REPLY_BYTES = 2 * MIB
 _FEWEST_ENTRIES, _MOST_ENTRIES = 2, 128

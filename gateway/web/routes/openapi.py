@@ -18,7 +18,7 @@ from gateway.http.openapi_builders import SchemaOf
 from gateway.http.requests import prefix_of
 from gateway.http.responses import json_response
 from gateway.util.jsonio import JsonObject, deep_merge
-from gateway.web.routes import models, monitoring, operations, usage
+from gateway.web.routes import credentials, health, models, monitoring, usage
 
 _PACKAGES = re.compile(r"gateway\.(?:\w+\.)*?(\w+)\.(?:schema\.)?(?=\w+$)")
 
@@ -49,7 +49,7 @@ def _document() -> JsonObject:
     paths: JsonObject = {}
     for client_format in FORMATS:
         paths |= client_format.paths
-    for module in models, monitoring, operations, usage:
+    for module in models, monitoring, credentials, health, usage:
         paths = deep_merge(paths, module.PATHS)
     wanted: dict[SchemaOf, None] = {}
     _with_schemas(paths, wanted.setdefault)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.formats.ai_sdk.prologue import MAX_RECORD_BYTES
+from gateway.formats.ai_sdk.continued_message import MAX_RECORD_BYTES
 from tests.formats.ai_sdk.support import (
     LOOKED_UP,
     QUESTION,

@@ -1,4 +1,4 @@
-"""The prologue: what a stream's message was before the stream began.
+"""The message that a stream continues, as it was before the stream began.
 
 On resume the SDK empties the message and rebuilds it from the replay. But after a tool has run in
 the page, a new stream adds to the same message, so its replay must begin with the earlier steps.
@@ -39,7 +39,7 @@ _SAME_AS_CHUNKS = (
 )
 
 
-class Prologue(NamedTuple):
+class ContinuedMessage(NamedTuple):
     """The message that a stream adds to, as the page posted it."""
 
     message_id: str | None = None
@@ -47,7 +47,7 @@ class Prologue(NamedTuple):
     parts: list[JsonObject] = []
 
     @classmethod
-    def of(cls, chat: ChatRequest, posted: JsonObject) -> "Prologue":
+    def of(cls, chat: ChatRequest, posted: JsonObject) -> "ContinuedMessage":
         if (position := chat.continued_position) is None:
             return cls()
         message = chat.messages[position]
@@ -58,7 +58,8 @@ class Prologue(NamedTuple):
         parts = [_replayed(fields) for fields in self.parts]
         value = [self.message_id, self.metadata, parts]
         return FormatRecord(
-            LABEL, value if len(jsonio.dumps(value)) <= MAX_RECORD_BYTES else list(Prologue())
+            LABEL,
+            value if len(jsonio.dumps(value)) <= MAX_RECORD_BYTES else list(ContinuedMessage()),
         )
 
     def decisions(self) -> dict[str, bool]:

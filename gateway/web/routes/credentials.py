@@ -1,6 +1,5 @@
-"""The routes about the gateway and its callers: tokens, who is asking, health and metrics."""
+"""The routes about credentials: minting a browser token, and saying whom one stands for."""
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
@@ -44,26 +43,9 @@ async def mint_token(http: HttpRequest) -> Response:
     return json_response(await service_of(http).mint_token(caller, request))
 
 
-async def health(http: HttpRequest) -> Response:
-    return json_response({"status": "ok"})
-
-
-async def readiness(http: HttpRequest) -> Response:
-    status = service_of(http).readiness
-    return json_response({"status": status}, 200 if status == "ready" else 503)
-
-
-async def metrics(http: HttpRequest) -> Response:
-    (await caller_of(http)).check_may_monitor()
-    return Response(await service_of(http).metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
 ROUTES = [
     Route("/v1/tokens", mint_token, methods=["POST"]),
     Route("/v1/caller", describe_caller),
-    Route("/healthz", health),
-    Route("/readyz", readiness),
-    Route("/metrics", metrics),
 ]
 
 PATHS = {
@@ -71,9 +53,4 @@ PATHS = {
         "post": operation("Mint a browser token", ok(JSON, of=MintedToken), TokenRequest),
     },
     "/v1/caller": {"get": operation("Say whom a credential stands for", ok(JSON, of=CallerInfo))},
-    "/metrics": {"get": operation("Get the Prometheus metrics", ok("text/plain"))},
-    "/healthz": {"get": operation("Say whether the process is alive", ok(JSON), security=[])},
-    "/readyz": {
-        "get": operation("Say whether the process should get new streams", ok(JSON), security=[])
-    },
 }
