@@ -64,7 +64,7 @@ class Visit {
 
   async #ask(page) {
     const gateway = new page.Gateway({ token: (options) => this.#fetchToken(page, options) });
-    const tools = [{ name: "pay", run: (_, { callId }) => void this.toolRuns.push(callId) }];
+    const tools = [{ name: "pay", run: (_, { callId }) => this.#pay(page, callId) }];
     const save = (checkpoint) => page.isOpen && (this.#checkpoint = checkpoint);
     const stream = this.#checkpoint
       ? gateway.resume(this.#checkpoint, { tools, save })
@@ -83,6 +83,15 @@ class Visit {
     if (!page.isOpen) return;
     if (outcome.resumable) this.clock.after(1, () => page.isOpen && this.#ask(page));
     else this.outcome = outcome;
+  }
+
+  /** A tool that acts at once and returns later, so that a reload can come between the two. */
+  #pay(page, callId) {
+    this.toolRuns.push(callId);
+    const seconds = this.pick([0, 1, 20]);
+    return new Promise((resolve) =>
+      this.clock.after(seconds, () => page.isOpen && resolve("paid")),
+    );
   }
 
   async #fetchToken(page, { signal }) {

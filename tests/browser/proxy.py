@@ -43,6 +43,10 @@ class Late:
     release: threading.Event = field(default_factory=threading.Event)
 
 
+class Lost:
+    """The request never reaches the gateway, and the browser hears nothing."""
+
+
 class Proxy(LocalServer):
     """It has a plan for each request: a page of its own, a fault, or the gateway's answer."""
 
@@ -100,6 +104,9 @@ class _Handler(StreamRequestHandler):
         self._answer(head, body, self.server.plan_for(*head.decode().split()[:2]))
 
     def _answer(self, head, body, plan):
+        if isinstance(plan, Lost):
+            self.rfile.read()
+            return
         if isinstance(plan, Reply):
             head = f"HTTP/1.0 {plan.status} -\r\ncontent-type: {plan.media_type}\r\n"
             head += "access-control-allow-origin: *\r\ncache-control: no-store\r\n\r\n"

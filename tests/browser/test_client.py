@@ -6,6 +6,7 @@ from typing import get_args, get_type_hints
 
 import pytest
 
+from gateway.config.schema import StreamSettings
 from gateway.model.errors import Code
 from gateway.model.events import Event, Usage
 from gateway.model.request import ProviderTool, Request, StreamChunks
@@ -181,3 +182,14 @@ def test_the_event_source_helper_listens_for_every_event_of_the_server(script):
 
     sent = {name for event in get_args(Event) for name in get_args(get_type_hints(event)["type"])}
     assert set(listened) == sent - {"passthrough", "phase"} | {"ping"}  # Other formats have those.
+
+
+def test_without_the_headers_the_client_assumes_the_gateways_defaults(gateway):
+    defaults = StreamSettings()
+    assumed = dict(re.findall(r"DEFAULT_(\w+) = (\d+);", gateway.get("/client.js").text))
+
+    assert {name: int(seconds) for name, seconds in assumed.items()} == {
+        "HEARTBEAT_SECONDS": defaults.heartbeat_seconds,
+        "GRACE_SECONDS": defaults.disconnect_grace_seconds,
+        "RETENTION_SECONDS": defaults.retention_seconds,
+    }

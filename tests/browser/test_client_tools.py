@@ -188,25 +188,6 @@ def test_a_turn_that_was_cut_off_runs_no_tool(script, provider):
     assert result["messages"][-1]["content"] == "not run: the loop ended first"
 
 
-def test_stop_during_a_tool_ends_the_loop_without_waiting_for_it(script, provider):
-    provider.script(Answer(calls=[OSLO]))
-
-    result, aborted = script("""
-        let signal;
-        const run = (_, context) => {
-            signal = context.signal;
-            setTimeout(() => stream.stop());
-            return new Promise(() => {});
-        };
-        const stream = gateway.run({ ...request, tools: [{ name: "weather", run }] });
-        return [await stream.result, signal.aborted];
-    """)
-
-    assert (result["finishReason"], aborted) == ("cancelled", True)
-    assert [m.get("isError") for m in result["messages"]] == [None, True]
-    assert len(provider.requests) == 1
-
-
 def test_a_loop_that_was_read_to_its_end_aborts_no_tools_signal(script, provider):
     provider.script(Answer(calls=[OSLO]), Answer("Mild."))
 

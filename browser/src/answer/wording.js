@@ -16,6 +16,7 @@ const FAILURE_TITLES = {
   connection: "The gateway cannot be reached",
   context_length: "This chat is too long for the model",
   incomplete: "The answer broke off",
+  not_sent: "This message was not sent",
   overloaded: "The provider is overloaded",
   rate_limited: "Too many requests",
   superseded: "This answer went on in another tab",

@@ -17,8 +17,8 @@ export function newProgress({ request = null, ticket = {}, maxRounds = null }) {
     version: VERSION,
     id: randomId(),
     owner: null, // who began it, as `Api.identify` gives it
-    step: 0, // how many requests, tool results and approvals there have been
-    request: JSON.parse(JSON.stringify(request)), // a copy, since the page may change its own
+    step: 0, // how many requests, starts of tools, results and approvals there have been
+    request: JSON.parse(JSON.stringify(request && asSent(request))), // The page may change its own.
     maxRounds,
     round: 1,
     messages: [], // the turns finished so far
@@ -31,6 +31,12 @@ export function newProgress({ request = null, ticket = {}, maxRounds = null }) {
   };
 }
 
+/** A request as the gateway takes it, without the fields of its tools that are for the client. */
+export function asSent(request) {
+  if (!Array.isArray(request.tools)) return request;
+  return { ...request, tools: request.tools.map((tool) => ({ ...tool, idempotent: undefined })) };
+}
+
 export function parseCheckpoint(checkpoint) {
   const version = Number(String(checkpoint).match(/^\{"version":(\d+),/)?.[1]);
   if (version === VERSION) return JSON.parse(checkpoint);
@@ -40,6 +46,12 @@ export function parseCheckpoint(checkpoint) {
 
 function fromVersion1({ version, produce, ...saved }) {
   const id = saved.ticket.key ?? saved.ticket.id ?? randomId();
+  if (saved.interlude) {
+    // This version saved a round's calls as their tools began, so any of them may have run.
+    saved.interlude.started = (saved.messages.findLast((turn) => turn.toolCalls)?.toolCalls ?? [])
+      .map((call) => call.id)
+      .filter((id) => !saved.interlude.asked.some(({ callId }) => callId === id));
+  }
   return { ...newProgress({}), ...saved, id, artifacts: produce ?? noArtifacts() };
 }
 
@@ -60,12 +72,12 @@ export class Checkpoints {
   constructor(progress, save) {
     this.#progress = progress;
     this.#save = save;
-    this.#locked = holdLock(`gateway client ${progress.id}`, this.#released.signal);
+    this.#locked = holdLock(this.#lockName, this.#released.signal);
   }
 
   /** Throws unless this copy of the run may send a request or run a tool. */
   async claim() {
-    if (!(await within(LOCK_TIMEOUT_SECONDS, this.#locked)) || this.#isBehind) {
+    if (!(await this.#hasLock()) || this.#isBehind) {
       const message = "this run has gone on in another tab, or further than this checkpoint";
       throw finalError("superseded", message);
     }
@@ -85,6 +97,17 @@ export class Checkpoints {
 
   release() {
     this.#released.abort();
+  }
+
+  async #hasLock() {
+    if (await within(LOCK_TIMEOUT_SECONDS, this.#locked)) return true;
+    // On a busy device the timer can also overtake a lock that nobody else wants.
+    const { pending } = await navigator.locks.query();
+    return !pending.some(({ name }) => name === this.#lockName) && this.#locked;
+  }
+
+  get #lockName() {
+    return `gateway client ${this.#progress.id}`;
   }
 
   get #isBehind() {

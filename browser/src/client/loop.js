@@ -9,6 +9,7 @@ import { addUsage, Transcript, turnsOf } from "./transcript.js";
 import { aborted, onHide } from "./waiting.js";
 
 const NOT_RUN = "not run: the loop ended first";
+const INTERRUPTED = "the tool was interrupted, and its outcome is not known; it was not run again";
 const RESETS = new Set(["reset", "agent.trip.reset"]);
 
 /** Runs generations and the page's tools in turn, until the model has answered. */
@@ -32,7 +33,7 @@ export class Loop {
     try {
       return await this.#runRounds();
     } catch (error) {
-      this.#closeCalls();
+      this.#closeCalls(error?.code === "superseded");
       throw error;
     }
   }
@@ -84,7 +85,7 @@ export class Loop {
       });
       this.#addEnding(ending, transcript);
       const { files, ...rest } = ending; // A checkpoint need not hold them twice.
-      return { ending: rest, asked, results: [], approvals: [] };
+      return { ending: rest, asked, started: [], results: [], approvals: [] };
     } catch (error) {
       if (this.#recordShown(transcript)) await this.#save();
       this.#keepShown();
@@ -142,7 +143,7 @@ export class Loop {
     if (checkpoints && !signal.aborted) await Promise.race([checkpoints.save(), aborted(signal)]);
   }
 
-  /** Saves after something that must not be done twice. */
+  /** Saves a step that no other copy of the run may take again. */
   #saveStep() {
     this.#progress.step++;
     return this.#save();
@@ -169,13 +170,17 @@ export class Loop {
     return [...calls.values()];
   }
 
-  /** Gives every call a result, run or not, so that `messages` can always be sent back. */
-  #closeCalls() {
+  /**
+   * Gives every call a result, run or not, so that `messages` can always be sent back. If this copy
+   * of the run is superseded, another may have run any of them.
+   */
+  #closeCalls(isSuperseded = false) {
     const { messages, approvals, ticket, interlude } = this.#progress;
     for (const call of this.#openCalls()) {
       const result = interlude?.results.find(({ callId }) => callId === call.id);
       const mayHaveRun = ticket.key && approvals.some((a) => a.callId === call.id && a.approved);
-      const content = mayHaveRun ? "approved, but its result never came" : NOT_RUN;
+      let content = mayHaveRun ? "approved, but its result never came" : NOT_RUN;
+      if (isSuperseded || interlude?.started.includes(call.id)) content = INTERRUPTED;
       messages.push(result ?? this.#report(call, { content, isError: true }));
     }
   }
@@ -187,9 +192,14 @@ export class Loop {
     const { asked, results, approvals } = interlude;
     const find = (list, call) => list.find(({ callId }) => callId === call.id);
     const calls = this.#openCalls().filter((call) => !find(asked, call));
-    const running = calls.map(async (call) => {
-      if (find(results, call)) return; // It ran before a reload.
-      results.push(this.#report(call, await this.#runTool(call)));
+    const unanswered = calls.filter((call) => !find(results, call));
+    const interrupted = new Set(interlude.started); // These began before a reload.
+    if (unanswered.some(({ id }) => !interrupted.has(id))) {
+      interlude.started = calls.map(({ id }) => id);
+      await this.#saveStep();
+    }
+    const running = unanswered.map(async (call) => {
+      results.push(this.#report(call, await this.#runTool(call, interrupted.has(call.id))));
       await this.#saveStep();
     });
     const deciding = (this.#page.approve ? asked : []).map(async (question) => {
@@ -201,11 +211,12 @@ export class Loop {
     messages.push(...calls.map((call) => find(results, call)));
   }
 
-  async #runTool({ id, name, input }) {
+  async #runTool({ id, name, input }, wasInterrupted) {
     const { signal } = this.#stream;
     try {
-      if (signal.aborted) throw new Error(NOT_RUN);
       const tool = this.#page.tools?.find((tool) => tool.name === name);
+      if (wasInterrupted && (signal.aborted || !tool?.idempotent)) throw new Error(INTERRUPTED);
+      if (signal.aborted) throw new Error(NOT_RUN);
       if (!tool?.run) throw new Error(`this page has no tool named ${name} to run`);
       // A copy, since the call goes back to the provider as it came.
       const output = await this.#unlessStopped(

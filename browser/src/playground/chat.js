@@ -8,6 +8,8 @@ import { clearEvents, listEvent } from "./inspector.js";
 import { clearExchanges, loadExchanges, saveExchange } from "./storage.js";
 
 const GO_ON = "Go on from where you stopped.";
+// The client sends nothing before its first checkpoint, for which it has to reach the gateway.
+const NOT_SENT = { type: "error", code: "not_sent", message: "The page was reloaded first." };
 const CLIENT_STATES = new Set(["reconnected", "resumed"]);
 
 /** The exchanges on screen, and the stream that is answering the last of them. */
@@ -41,7 +43,14 @@ export class Chat {
     }
     const last = this.#exchanges.at(-1);
     if (!last || last.ending) return;
-    this.#follow(last, (options) => this.#gateway.resume(last.checkpoint, options));
+    if (last.checkpoint) {
+      this.#follow(last, (options) => this.#gateway.resume(last.checkpoint, options));
+    } else {
+      record(last, NOT_SENT);
+      conclude(last, { ...NOT_SENT, messages: [] });
+      this.#save();
+      this.#redraw(last);
+    }
   }
 
   send(prompt) {

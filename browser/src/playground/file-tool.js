@@ -8,6 +8,7 @@ export const FILE_TOOL = {
     properties: { path: { type: "string" }, content: { type: "string" } },
     required: ["path", "content"],
   },
+  idempotent: true,
   run(input) {
     const missing = this.parameters.required.filter((key) => typeof input[key] !== "string");
     if (missing.length) throw new Error(`Give ${missing.join(" and ")} as text.`);

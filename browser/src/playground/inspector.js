@@ -1,5 +1,6 @@
 // The side panel: the request as a curl line, and the raw events.
 
+import { asSent } from "../client/checkpoint.js";
 import { $, element } from "../page/dom.js";
 import { withoutFiles } from "./storage.js";
 
@@ -49,7 +50,7 @@ export function showCurl(request, needsKey) {
 
 function curlCommand(request, needsKey) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const body = spaced(request, withoutFiles);
+  const body = spaced(asSent(request), withoutFiles);
   return [
     `curl -N ${quoted(new URL("v1/stream", location.href).href)}`,
     ...(needsKey ? ['-H "Authorization: Bearer $GATEWAY_KEY"'] : []),

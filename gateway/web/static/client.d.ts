@@ -257,6 +257,11 @@ export interface Tool {
 export interface PageTool extends Tool {
   /** What it returns, or the message of what it throws, goes to the model. */
   run(input: any, context: { callId: string; signal: AbortSignal }): unknown;
+  /**
+   * Whether a call that a reload interrupted may run again, with the same `callId`. By default it
+   * does not, and the model is told that its outcome is not known.
+   */
+  idempotent?: boolean;
 }
 
 export type Part =

@@ -744,9 +744,9 @@ function newProgress({ request = null, ticket = {}, maxRounds = null }) {
     owner: null,
     // who began it, as `Api.identify` gives it
     step: 0,
-    // how many requests, tool results and approvals there have been
-    request: JSON.parse(JSON.stringify(request)),
-    // a copy, since the page may change its own
+    // how many requests, starts of tools, results and approvals there have been
+    request: JSON.parse(JSON.stringify(request && asSent(request))),
+    // The page may change its own.
     maxRounds,
     round: 1,
     messages: [],
@@ -763,6 +763,10 @@ function newProgress({ request = null, ticket = {}, maxRounds = null }) {
     // once it has ended: what the loop waits for, and the answers so far
   };
 }
+function asSent(request) {
+  if (!Array.isArray(request.tools)) return request;
+  return { ...request, tools: request.tools.map((tool) => ({ ...tool, idempotent: void 0 })) };
+}
 function parseCheckpoint(checkpoint) {
   const version = Number(String(checkpoint).match(/^\{"version":(\d+),/)?.[1]);
   if (version === VERSION) return JSON.parse(checkpoint);
@@ -771,6 +775,9 @@ function parseCheckpoint(checkpoint) {
 }
 function fromVersion1({ version, produce, ...saved }) {
   const id = saved.ticket.key ?? saved.ticket.id ?? randomId();
+  if (saved.interlude) {
+    saved.interlude.started = (saved.messages.findLast((turn) => turn.toolCalls)?.toolCalls ?? []).map((call) => call.id).filter((id2) => !saved.interlude.asked.some(({ callId }) => callId === id2));
+  }
   return { ...newProgress({}), ...saved, id, artifacts: produce ?? noArtifacts() };
 }
 var Checkpoints = class {
@@ -782,11 +789,11 @@ var Checkpoints = class {
   constructor(progress, save) {
     this.#progress = progress;
     this.#save = save;
-    this.#locked = holdLock(`gateway client ${progress.id}`, this.#released.signal);
+    this.#locked = holdLock(this.#lockName, this.#released.signal);
   }
   /** Throws unless this copy of the run may send a request or run a tool. */
   async claim() {
-    if (!await within(LOCK_TIMEOUT_SECONDS, this.#locked) || this.#isBehind) {
+    if (!await this.#hasLock() || this.#isBehind) {
       const message = "this run has gone on in another tab, or further than this checkpoint";
       throw finalError("superseded", message);
     }
@@ -803,6 +810,14 @@ var Checkpoints = class {
   }
   release() {
     this.#released.abort();
+  }
+  async #hasLock() {
+    if (await within(LOCK_TIMEOUT_SECONDS, this.#locked)) return true;
+    const { pending } = await navigator.locks.query();
+    return !pending.some(({ name }) => name === this.#lockName) && this.#locked;
+  }
+  get #lockName() {
+    return `gateway client ${this.#progress.id}`;
   }
   get #isBehind() {
     return loadSteps().get(this.#progress.id) > this.#progress.step;
@@ -905,6 +920,7 @@ async function* recordsOf(body) {
 
 // src/client/loop.js
 var NOT_RUN = "not run: the loop ended first";
+var INTERRUPTED = "the tool was interrupted, and its outcome is not known; it was not run again";
 var RESETS = /* @__PURE__ */ new Set(["reset", "agent.trip.reset"]);
 var Loop = class {
   #progress;
@@ -924,7 +940,7 @@ var Loop = class {
     try {
       return await this.#runRounds();
     } catch (error) {
-      this.#closeCalls();
+      this.#closeCalls(error?.code === "superseded");
       throw error;
     }
   }
@@ -973,7 +989,7 @@ var Loop = class {
       });
       this.#addEnding(ending, transcript);
       const { files, ...rest } = ending;
-      return { ending: rest, asked, results: [], approvals: [] };
+      return { ending: rest, asked, started: [], results: [], approvals: [] };
     } catch (error) {
       if (this.#recordShown(transcript)) await this.#save();
       this.#keepShown();
@@ -1024,7 +1040,7 @@ var Loop = class {
     const { checkpoints, signal } = this.#stream;
     if (checkpoints && !signal.aborted) await Promise.race([checkpoints.save(), aborted(signal)]);
   }
-  /** Saves after something that must not be done twice. */
+  /** Saves a step that no other copy of the run may take again. */
   #saveStep() {
     this.#progress.step++;
     return this.#save();
@@ -1047,13 +1063,17 @@ var Loop = class {
     }
     return [...calls.values()];
   }
-  /** Gives every call a result, run or not, so that `messages` can always be sent back. */
-  #closeCalls() {
+  /**
+   * Gives every call a result, run or not, so that `messages` can always be sent back. If this copy
+   * of the run is superseded, another may have run any of them.
+   */
+  #closeCalls(isSuperseded = false) {
     const { messages, approvals, ticket, interlude } = this.#progress;
     for (const call of this.#openCalls()) {
       const result = interlude?.results.find(({ callId }) => callId === call.id);
       const mayHaveRun = ticket.key && approvals.some((a) => a.callId === call.id && a.approved);
-      const content = mayHaveRun ? "approved, but its result never came" : NOT_RUN;
+      let content = mayHaveRun ? "approved, but its result never came" : NOT_RUN;
+      if (isSuperseded || interlude?.started.includes(call.id)) content = INTERRUPTED;
       messages.push(result ?? this.#report(call, { content, isError: true }));
     }
   }
@@ -1064,9 +1084,14 @@ var Loop = class {
     const { asked, results, approvals } = interlude;
     const find = (list, call) => list.find(({ callId }) => callId === call.id);
     const calls = this.#openCalls().filter((call) => !find(asked, call));
-    const running = calls.map(async (call) => {
-      if (find(results, call)) return;
-      results.push(this.#report(call, await this.#runTool(call)));
+    const unanswered = calls.filter((call) => !find(results, call));
+    const interrupted = new Set(interlude.started);
+    if (unanswered.some(({ id }) => !interrupted.has(id))) {
+      interlude.started = calls.map(({ id }) => id);
+      await this.#saveStep();
+    }
+    const running = unanswered.map(async (call) => {
+      results.push(this.#report(call, await this.#runTool(call, interrupted.has(call.id))));
       await this.#saveStep();
     });
     const deciding = (this.#page.approve ? asked : []).map(async (question) => {
@@ -1077,11 +1102,12 @@ var Loop = class {
     await Promise.all([...running, ...deciding]);
     messages.push(...calls.map((call) => find(results, call)));
   }
-  async #runTool({ id, name, input }) {
+  async #runTool({ id, name, input }, wasInterrupted) {
     const { signal } = this.#stream;
     try {
-      if (signal.aborted) throw new Error(NOT_RUN);
       const tool = this.#page.tools?.find((tool2) => tool2.name === name);
+      if (wasInterrupted && (signal.aborted || !tool?.idempotent)) throw new Error(INTERRUPTED);
+      if (signal.aborted) throw new Error(NOT_RUN);
       if (!tool?.run) throw new Error(`this page has no tool named ${name} to run`);
       const output = await this.#unlessStopped(
         tool.run(structuredClone(input), { callId: id, signal })

@@ -1,5 +1,5 @@
 """Every test here runs as a real page does: on another origin, with a `token` function whose
-requests share the gateway's outages."""
+requests share the gateway's outages. Each runs on every route."""
 
 import pytest
 
@@ -15,9 +15,8 @@ TOKEN_FUNCTION = """
 """
 
 
-@pytest.fixture(params=ROUTES[:2], ids=str)
+@pytest.fixture(params=ROUTES, ids=str)
 def route(request):
-    """The first two routes have each browser, each HTTP version, and latency, between them."""
     return request.param
 
 
@@ -54,5 +53,12 @@ def serve(serve, proxy, network, cleanup):
 
 
 @pytest.fixture
-def script(open_script_page, network, gateway):
-    return open_script_page(network.site, network.gateway, TOKEN_FUNCTION)
+def timers():
+    """`without_spares` overrides it."""
+    return ""
+
+
+@pytest.fixture
+def script(open_script_page, network, gateway, timers):
+    setup = f'window.gatewayOrigin = "{network.gateway}";{TOKEN_FUNCTION}{timers}'
+    return open_script_page(network.site, network.gateway, setup)

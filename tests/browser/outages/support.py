@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.browser.network import Outage
+from tests.support.servers import eventually
 
 REAL_TIME = bool(os.environ.get("REAL_TIME"))
 
@@ -34,8 +35,15 @@ ROUTES = [
     Route("chromium", http2=True, latency=0.03),
     Route("firefox", http2=False, latency=0.03),
 ]
-on_every_route = pytest.mark.parametrize("route", ROUTES, ids=str)
-in_chromium = pytest.mark.parametrize("route", ROUTES[:1], ids=str)
+
+# The client sends a spare request beside one that is slow, as any can be on a busy machine. For a
+# test that counts requests or plans the fate of each, the timers for that never fire.
+_NO_LONG_TIMERS = """
+    const startTimer = setTimeout;
+    window.setTimeout = (then, milliseconds = 0) =>
+        milliseconds < 2000 && startTimer(then, milliseconds);
+"""
+without_spares = pytest.mark.parametrize("timers", [_NO_LONG_TIMERS], ids=["no spares"])
 
 
 def in_outages(*kinds):
@@ -46,6 +54,12 @@ def sit_out_a_long_outage():
     time.sleep(300 if REAL_TIME else 4.5)
 
 
-def mint(gateway, subject):
-    grant = {"models": ["*/*"], "agents": ["*"], "subject": subject, "ttlSeconds": 3600}
+def mint(gateway, subject, seconds=3600):
+    grant = {"models": ["*/*"], "agents": ["*"], "subject": subject, "ttlSeconds": seconds}
+    grant |= {"restart": True, "providerTools": True}
     return gateway.post("/v1/tokens", json=grant).raise_for_status()
+
+
+def wait_until_expired(gateway, token):
+    bearer = {"authorization": f"Bearer {token}"}
+    eventually(lambda: gateway.get("/v1/models", headers=bearer).status_code == 401)

@@ -1,6 +1,5 @@
 """/client.js: an outage costs nothing, whenever it begins."""
 
-import re
 from itertools import chain, repeat
 
 import pytest
@@ -9,12 +8,11 @@ from gateway.config.schema import StreamSettings
 from tests.browser.network import Outage
 from tests.browser.outages.support import (
     TIMINGS,
-    in_chromium,
     in_outages,
-    on_every_route,
     sit_out_a_long_outage,
+    without_spares,
 )
-from tests.browser.proxy import Cut, Late, Reply
+from tests.browser.proxy import Cut, Late, Lost, Reply
 from tests.support.provider import Held
 from tests.support.servers import eventually
 from tests.support.wires import Answer, Call
@@ -24,9 +22,10 @@ DEFAULTS = StreamSettings()
 AGENT = '[agents.helper]\nmodel = "fake/m"\n'
 
 # Only the first wait after a drop, which is 0.1 s at most, ever ends by itself.
-NO_LONG_TIMERS = """
-    const wait = setTimeout;
+FREEZE_TIMERS = """
+    const wait = setTimeout.bind(window);
     window.setTimeout = (then, milliseconds) => milliseconds <= 100 && wait(then, milliseconds);
+    window.thawTimers = () => (window.setTimeout = wait);
 """
 
 
@@ -42,7 +41,6 @@ def finish(script, held):
     return script("return (await stream.result).text")
 
 
-@on_every_route
 @in_outages(Outage.DROP, Outage.STALL)
 def test_an_answer_outlasts_a_long_outage(script, network, route, provider, kind):
     held = provider.script(Held(Answer("One two"), "One"))
@@ -99,7 +97,6 @@ def test_so_does_a_question_that_is_asked_during_it(script, network, provider, k
     assert len(provider.requests) == 1
 
 
-@in_chromium
 def test_on_a_slow_link_it_comes_back_from_a_cut_and_then_a_stall(script, network, provider):
     held = provider.script(Held(Answer("One two"), "One"))
     script("await next((window.stream = gateway.stream(request)), 'delta')")
@@ -145,43 +142,36 @@ def test_it_is_reconnected_without_waiting_for_a_heartbeat(script, serve, networ
     assert finish(script, held) == "One two"
 
 
-def test_a_slow_answer_to_a_resume_is_waited_for(script, proxy, provider):
+def test_a_slow_answer_to_a_resume_is_waited_for(script, serve, proxy, provider):
     """Only the first attempt ever gets one, and only after later ones have been given up."""
-    proxy.inject([Cut(200, "ends"), slow := Late(), *[Reply(502)] * 99])
-    script("window.stream = gateway.stream(request)")
+    serve(
+        f"{RARE_HEARTBEATS}disconnect_grace_seconds = 15\n{provider.section('anthropic', 'fake')}"
+    )
+    held = provider.script(Held(Answer("One two"), "One"))
+    script("await next((window.stream = gateway.stream(request)), 'delta')")
+    proxy.inject(chain([slow := Late()], repeat(Lost())))
+    earlier = len(proxy.methods)
 
-    eventually(lambda: len(proxy.methods) > 5)
+    script("dispatchEvent(new Event('online'))")
+    eventually(lambda: len(proxy.methods) - earlier >= 5)
+    held.resume()
     slow.release.set()
 
-    assert script("return (await stream.result).text") == "Hello there."
-    assert len(proxy.methods) < 99
+    assert script("return (await stream.result).text") == "One two"
 
 
-@in_chromium
-def test_without_the_headers_the_client_assumes_the_gateways_defaults(gateway):
-    assumed = dict(re.findall(r"DEFAULT_(\w+) = (\d+);", gateway.get("/client.js").text))
-
-    assert {name: int(seconds) for name, seconds in assumed.items()} == {
-        "HEARTBEAT_SECONDS": DEFAULTS.heartbeat_seconds,
-        "GRACE_SECONDS": DEFAULTS.disconnect_grace_seconds,
-        "RETENTION_SECONDS": DEFAULTS.retention_seconds,
-    }
-
-
-@in_chromium
 @pytest.mark.parametrize("breaks", [[], [Cut(200, "ends")]], ids=["a request", "a resume"])
-def test_it_gives_up_in_the_end(script, serve, network, proxy, provider, breaks):
+def test_it_gives_up_in_the_end(script, serve, proxy, provider, breaks):
     serve(provider.section("anthropic", "fake"))
-    network.latency = 0
     proxy.inject(chain(breaks, repeat(Reply(502))))
 
     error, waited = script("""
-        // A clock on which only the waits between attempts take time.
+        // A clock on which only the waits between attempts take time, three times their own.
         let now = 0, latestTimer;
-        Date.now = () => now;
+        window.Date.now = () => now;
         window.setTimeout = (then, milliseconds) => void (latestTimer = [then, milliseconds]);
         const skipWait = () => {
-            now += latestTimer[1];
+            now += 3 * latestTimer[1];
             latestTimer[0]();
         };
         const stream = gateway.stream(request).on({ reconnecting: skipWait });
@@ -198,21 +188,30 @@ def test_it_gives_up_in_the_end(script, serve, network, proxy, provider, breaks)
     ids=["online", "visible"],
 )
 @in_outages(Outage.DROP, Outage.STALL)
-def test_it_comes_back_at_once_when_the_page_wakes(script, serve, network, provider, kind, wake):
+def test_it_tries_at_once_when_the_page_wakes(script, serve, network, provider, kind, wake):
     serve(provider.section("anthropic", "fake"))
     held = provider.script(Held(Answer("One two"), "One"))
-    script(f"{NO_LONG_TIMERS} await next((window.stream = gateway.stream(request)), 'delta')")
+    script(f"{FREEZE_TIMERS} await next((window.stream = gateway.stream(request)), 'delta')")
 
     with network.outage(kind):
         if kind is Outage.DROP:
             script(
                 "await new Promise((got) => stream.on({ '*': (e) => e.attempt === 2 && got() }))"
             )
-    script(f"const later = Date.now() + 60_000; window.Date.now = () => later; {wake}")
+        script(f"""
+            const later = Date.now() + 60_000;
+            window.Date.now = () => later;
+            const send = fetch.bind(window);
+            await new Promise((tried) => {{
+                window.fetch = (...request) => (thawTimers(), tried(), send(...request));
+                {wake};
+            }});
+        """)
 
     assert finish(script, held) == "One two"
 
 
+@without_spares
 def test_showing_the_tab_leaves_a_live_connection_alone(script, serve, proxy, provider):
     serve(RARE_HEARTBEATS + provider.section("anthropic", "fake"))
     held = provider.script(Held(Answer("One two"), "One"))

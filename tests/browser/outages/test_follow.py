@@ -1,18 +1,18 @@
 """/follow.js: the helper for a page that reads with EventSource."""
 
+from itertools import chain, repeat
 from urllib.parse import urlencode
 
 import pytest
 
 from tests.browser.network import Outage
 from tests.browser.outages.support import (
-    TIMINGS,
-    in_chromium,
+    REAL_TIME,
     in_outages,
     mint,
     sit_out_a_long_outage,
 )
-from tests.browser.proxy import Cut, Late, Reply
+from tests.browser.proxy import Cut, Late, Lost, Reply
 from tests.support.provider import Held
 from tests.support.servers import eventually
 from tests.support.wires import Answer, Call
@@ -52,7 +52,9 @@ ENDING = "await until('done', 'error', 'agent.completed'); return [events.at(-1)
 
 @pytest.fixture
 def gateway(serve, provider):
-    return serve(TIMINGS + provider.section("anthropic", "fake") + AGENT)
+    """It abandons no stream in a test's time, so only Stop can close an upstream socket."""
+    heartbeats = "" if REAL_TIME else "[streams]\nheartbeat_seconds = 0.5\n"
+    return serve(heartbeats + provider.section("anthropic", "fake") + AGENT)
 
 
 @pytest.fixture
@@ -64,7 +66,7 @@ def follow(script, network, gateway):
     return start
 
 
-@in_outages(Outage.DROP, Outage.HALF_OPEN)
+@in_outages()
 def test_it_outlasts_a_long_outage_and_says_so(script, follow, network, provider, kind):
     held = provider.script(Held(Answer("One two"), "One"))
     follow(model="fake/m")
@@ -90,9 +92,8 @@ def test_a_drop_before_start_and_a_proxys_error_cost_nothing(script, follow, pro
     assert len(provider.requests) == 1
 
 
-@in_chromium
 def test_a_slow_first_response_is_waited_for(script, follow, proxy, provider):
-    proxy.inject([slow := Late(), *[Reply(502)] * 99])
+    proxy.inject(chain([slow := Late()], repeat(Lost())))
     follow(model="fake/m")
 
     eventually(lambda: len(proxy.methods) > 1)  # That is three seconds later.
@@ -113,7 +114,6 @@ def test_a_stop_in_an_outage_arrives_after_it(script, follow, network, provider)
     assert provider.request().hung_up.wait(20)
 
 
-@in_chromium
 def test_it_shows_an_agent(script, follow, provider):
     provider.script(Answer("Hm.", calls=[Call("c1", "count", '{"content":"a"}')]), Answer("One."))
 
@@ -134,7 +134,6 @@ def test_a_refusal_ends_it_with_the_cause(script, follow, query, code):
     assert script(ENDING)[0]["code"] == code
 
 
-@in_chromium
 def test_it_resumes_and_stops_a_back_ends_stream(script, gateway, network, proxy, provider):
     provider.script(Held(Answer("One two"), "One"))
     url = gateway.post("/v1/streams", json={"model": "fake/m", "prompt": "Hi"}).json()["url"]

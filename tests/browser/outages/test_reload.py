@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.browser.outages.support import in_chromium, mint
+from tests.browser.outages.support import mint, without_spares
 from tests.browser.proxy import Late, Reply
 from tests.support.provider import Held
 from tests.support.servers import eventually
@@ -29,6 +29,19 @@ START = (
 )
 RESUME = SAVING + "window.stream = gateway.resume(sessionStorage.saved, { tools, save });"
 
+# The first payment never returns.
+PAYMENT = """
+    const save = (checkpoint) => (sessionStorage.saved = checkpoint);
+    const { promise: paying, resolve: begin } = Promise.withResolvers();
+    const pay = (_, { callId }) => {
+        localStorage.ran = (localStorage.ran ?? "") + callId;
+        begin();
+        return localStorage.ran === callId ? new Promise(() => {}) : "paid";
+    };
+    const tools = [{ name: "pay", run: pay, idempotent }];
+"""
+INTERRUPTED = "the tool was interrupted, and its outcome is not known; it was not run again"
+
 
 def results_sent(request):
     blocks = [block for turn in request.body["messages"] for block in turn["content"]]
@@ -40,6 +53,7 @@ def results_sent(request):
     [{"prompt": "Hi"}, {"messages": [{"role": "user", "content": "Hi"}]}],
     ids=["prompt", "messages"],
 )
+@without_spares
 def test_a_loop_that_is_reloaded_at_every_step_sends_each_result_once(
     script, page, provider, history
 ):
@@ -52,7 +66,8 @@ def test_a_loop_that_is_reloaded_at_every_step_sends_each_result_once(
             if (!hasLeft) sessionStorage.ran = (sessionStorage.ran ?? "") + n;
             return `f${n}`;
         };
-        const tools = [{ name: "step", run: step }];
+        // The page also leaves between the checkpoint that says a tool begins and the tool itself.
+        const tools = [{ name: "step", run: step, idempotent: true }];
         const save = (checkpoint) => {
             if (hasLeft) return never;
             if (checkpoint === sessionStorage.loop) return;
@@ -93,6 +108,7 @@ def test_a_reload_before_start_pays_once(script, page, proxy, provider):
     assert len(provider.requests) == 1
 
 
+@without_spares
 def test_a_tool_may_wait_for_longer_than_its_round_is_kept(script, page, serve, provider):
     forgetful = serve("[streams]\nretention_seconds = 0\n" + provider.section("anthropic", "fake"))
     provider.script(Answer(calls=[Call("c1", "quick"), Call("c2", "slow")]), Answer("End"))
@@ -112,7 +128,8 @@ def test_a_tool_may_wait_for_longer_than_its_round_is_kept(script, page, serve, 
     result = script("""
         const tomorrow = Date.now() + 86_400_000;
         window.Date.now = () => tomorrow;
-        const tools = ["quick", "slow"].map((name) => ({ name, run: () => "after" }));
+        const run = () => "after";
+        const tools = ["quick", "slow"].map((name) => ({ name, run, idempotent: true }));
         return gateway.resume(sessionStorage.saved, { tools }).result;
     """)
 
@@ -120,7 +137,56 @@ def test_a_tool_may_wait_for_longer_than_its_round_is_kept(script, page, serve, 
     assert [results_sent(request) for request in provider.requests] == [[], ["before", "after"]]
 
 
-@in_chromium
+@pytest.mark.parametrize(
+    ("idempotent", "runs", "outcome"),
+    [(False, "c1", INTERRUPTED), (True, "c1c1", "paid")],
+    ids=["by default", "idempotent"],
+)
+def test_a_tool_that_a_reload_interrupts_runs_again_only_if_it_is_idempotent(
+    script, page, provider, idempotent, runs, outcome
+):
+    provider.script(Answer(calls=[Call("c1", "pay")]), Answer("End"))
+    script(
+        f"{PAYMENT} gateway.run({{ ...request, tools }}, {{ save }}); await paying",
+        idempotent=idempotent,
+    )
+
+    page.reload()
+    result = script(
+        f"{PAYMENT} return gateway.resume(sessionStorage.saved, {{ tools, save }}).result",
+        idempotent=idempotent,
+    )
+
+    assert (result["text"], script("return localStorage.ran")) == ("End", runs)
+    assert [results_sent(request) for request in provider.requests] == [[], [outcome]]
+    assert result["messages"][1].get("isError", False) is not idempotent
+
+
+def test_a_tool_whose_start_could_not_be_saved_does_not_run_again(script, page, provider):
+    provider.script(Answer(calls=[Call("c1", "pay")]), Answer("End"))
+    script(
+        f"""{PAYMENT}
+        addEventListener("error", (event) => event.preventDefault());
+        const saveUntilFull = (checkpoint) => {{
+            if (checkpoint.includes('"started":["c1"]')) throw new Error("full");
+            save(checkpoint);
+        }};
+        gateway.run({{ ...request, tools }}, {{ save: saveUntilFull }});
+        await paying;
+        """,
+        idempotent=False,
+    )
+
+    page.reload()
+    error = script(
+        f"{PAYMENT} return failure(gateway.resume(sessionStorage.saved, {{ tools, save }}))",
+        idempotent=False,
+    )
+
+    assert (error["code"], script("return localStorage.ran")) == ("superseded", "c1")
+    assert error["messages"][-1]["content"] == INTERRUPTED
+
+
 @pytest.mark.parametrize("checkpoint", [None, "s_abc", '{"version": 99}'])
 def test_anything_but_a_checkpoint_fails_and_starts_nothing(script, proxy, checkpoint):
     error = script("return failure(gateway.resume(checkpoint))", checkpoint=checkpoint)
@@ -129,15 +195,18 @@ def test_anything_but_a_checkpoint_fails_and_starts_nothing(script, proxy, check
     assert "the string that `save` was given" in error["message"]
 
 
-@in_chromium
-def test_a_save_that_throws_is_reported_and_the_stream_goes_on(script, uncaught):
-    text = script("""
+def test_a_save_that_throws_is_reported_and_the_stream_goes_on(script):
+    text, reported = script("""
+        const reported = [];
+        addEventListener("error", (event) => {
+            event.preventDefault();
+            reported.push(event.error.message);
+        });
         const save = () => { throw new Error("full"); };
-        return (await gateway.stream(request, { save }).result).text;
+        return [(await gateway.stream(request, { save }).result).text, reported];
     """)
 
-    assert (text, set(uncaught)) == ("Hello there.", {"full"})
-    uncaught.clear()
+    assert (text, set(reported)) == ("Hello there.", {"full"})
 
 
 def test_run_can_attach_to_a_round_with_the_earlier_turns_beside_its_prompt(script, provider):
@@ -167,6 +236,7 @@ def test_a_token_that_fails_after_a_reload_is_asked_for_again(script, page, prox
     assert len(provider.requests) == 1
 
 
+@without_spares
 def test_the_next_user_gets_nothing_of_a_checkpoint(script, page, gateway, proxy, provider):
     provider.script(ROUNDS[0], Held(Answer("One two"), "One"))
     script(START)
@@ -194,6 +264,33 @@ def test_two_copies_of_a_run_pay_and_run_tools_once(script, provider):
     assert script("return (await stream.result).text") == "End"
     assert script("return failure(copy)")["code"] == "superseded"
     assert (script("return localStorage.ran"), len(provider.requests)) == ("1", 2)
+
+
+def test_a_copy_gives_way_to_one_that_is_still_going(script, provider):
+    provider.script(Answer(calls=[Call("c1", "pay")]))
+
+    error = script(
+        f"""{PAYMENT}
+        gateway.run({{ ...request, tools }}, {{ save }});
+        await paying;
+        return failure(gateway.resume(sessionStorage.saved, {{ tools }}));
+        """,
+        idempotent=True,
+    )
+
+    assert (error["code"], script("return localStorage.ran")) == ("superseded", "c1")
+
+
+def test_a_browser_that_is_slow_to_give_the_lock_does_not_end_the_run(script):
+    text = script("""
+        const { locks } = window.navigator;
+        const requestLock = locks.request.bind(locks);
+        locks.request = (name, options, hold) =>
+            requestLock(name, options, () => new Promise((go) => setTimeout(go, 2500)).then(hold));
+        return (await gateway.stream(request, { save() {} }).result).text;
+    """)
+
+    assert text == "Hello there."
 
 
 def test_a_checkpoint_that_a_failed_save_left_behind_repeats_nothing(script, page, provider):

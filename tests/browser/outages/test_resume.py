@@ -5,10 +5,13 @@ from itertools import chain, repeat
 
 import pytest
 
+from tests.browser.outages.support import without_spares
 from tests.browser.proxy import Cut, Reply
 from tests.support.client import of_type, text_of
 from tests.support.provider import Paced
 from tests.support.wires import Answer
+
+pytestmark = without_spares
 
 TEXT = " ".join(f"wörd{n}🙂\u2028" for n in range(30))
 PORTAL = Reply(200, "<style>\n:root { color: red }\n</style>\nSign in to this network\n")

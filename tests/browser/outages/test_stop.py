@@ -3,7 +3,7 @@
 import pytest
 
 from tests.browser.network import Outage
-from tests.browser.outages.support import in_chromium, in_outages, on_every_route
+from tests.browser.outages.support import in_outages, without_spares
 from tests.browser.proxy import Cut, Late, Reply
 from tests.support.provider import Held
 from tests.support.wires import Answer, Call
@@ -72,6 +72,7 @@ def test_stop_before_the_request_is_sent_sends_nothing(script, proxy):
     assert proxy.methods == []
 
 
+@without_spares
 def test_a_stop_that_is_lost_is_sent_again(script, proxy, provider):
     provider.script(Held(Answer("One two"), "One"))
     proxy.inject([None, Reply(502)])
@@ -140,7 +141,6 @@ def test_stop_reaches_a_generation_whose_id_was_lost(script, proxy, provider):
     assert len(provider.requests) == 1
 
 
-@on_every_route
 @in_outages(Outage.DROP, Outage.STALL)
 def test_stop_in_an_outage_ends_the_stream_now_and_the_generation_later(
     script, network, provider, kind
@@ -218,17 +218,38 @@ def test_an_agent_stopped_in_an_outage_keeps_what_its_tools_did(script, gateway,
     assert gateway.ending(agent="helper", messages=history)["finishReason"] == "stop"
 
 
-@in_chromium
-def test_a_request_that_was_stopped_while_offline_is_never_sent(script, page, proxy, cleanup):
-    cleanup.callback(page.context.set_offline, False)
-    page.context.set_offline(True)
-    result = script("""
-        const stream = gateway.stream(request);
-        return stream.on({ reconnecting: () => stream.stop() }).result;
+@without_spares
+def test_a_request_that_was_stopped_while_offline_is_never_sent(script, network, proxy):
+    script("""
+        window.gateway = new Gateway({ token: await token() });
+        Object.defineProperty(window.navigator, "onLine", { value: false, configurable: true });
     """)
 
-    page.context.set_offline(False)
-    script("await gateway.stream(request).result")
+    with network.outage(Outage.DROP):
+        result = script("""
+            const stream = gateway.stream(request);
+            return stream.on({ reconnecting: () => stream.stop() }).result;
+        """)
+    script("delete window.navigator.onLine; await gateway.stream(request).result")
 
     assert result["finishReason"] == "cancelled"
     assert proxy.methods == ["POST"]
+
+
+def test_stop_during_a_tool_ends_the_loop_without_waiting_for_it(script, provider):
+    provider.script(Answer(calls=[Call("c1", "weather")]))
+
+    result, aborted = script("""
+        let signal;
+        const run = (_, context) => {
+            signal = context.signal;
+            setTimeout(() => stream.stop());
+            return new Promise(() => {});
+        };
+        const stream = gateway.run({ ...request, tools: [{ name: "weather", run }] });
+        return [await stream.result, signal.aborted];
+    """)
+
+    assert (result["finishReason"], aborted) == ("cancelled", True)
+    assert [m.get("isError") for m in result["messages"]] == [None, True]
+    assert len(provider.requests) == 1

@@ -218,6 +218,7 @@ def test_escape_in_an_input_method_does_not_stop_the_answer(playground, provider
 def test_a_long_chats_command_is_shown_short_and_runs_whole(playground, provider):
     provider.script(Answer("Fine."))
     prompt = "it's $HOME `id` \\ é\nEOF\n" + "word " * 30_000 + "end"
+    playground.get_by_label("File tool").check()  # Some of its fields are not for the gateway.
     message = playground.get_by_label("Message")
     message.evaluate("(field, text) => { field.value = text }", prompt)  # `fill` takes minutes.
     message.press("Enter")

@@ -4,8 +4,9 @@ from playwright.sync_api import expect
 
 from tests.browser.engines import expect_text, in_both_browsers
 from tests.browser.playground.support import WRITE, choose, expect_finish, send, texts_sent
-from tests.browser.proxy import Late
+from tests.browser.proxy import Late, Lost
 from tests.support.provider import Held
+from tests.support.servers import API_KEY, KEYS
 from tests.support.wires import Answer, Call
 
 
@@ -73,6 +74,28 @@ def test_a_message_that_has_had_no_start_is_kept_and_paid_for_once(page, proxy, 
     expect_finish(page, "Finished")
     expect(page.locator(".prompt, .text")).to_have_text(["Still there?", "Hello there."])
     assert len(provider.requests) == 1
+
+
+def test_a_message_that_a_reload_kept_from_being_sent_can_be_retried(
+    page, serve, proxy_to, provider
+):
+    proxy = proxy_to(serve(provider.section("anthropic", "fake", models=["m"]), **KEYS))
+    page.goto(proxy.url)
+    page.get_by_label("API key").fill(API_KEY)
+    page.keyboard.press("Enter")
+    choose(page, "fake/m")
+    proxy.pages["/v1/caller"] = Lost()
+    send(page, "Still there?")
+    expect(page.locator(".prompt")).to_have_text("Still there?")
+
+    page.reload()
+    del proxy.pages["/v1/caller"]
+
+    expect(page.get_by_role("alert")).to_contain_text("This message was not sent")
+    choose(page, "fake/m")
+    page.get_by_role("button", name="Retry").click()
+    expect_finish(page, "Finished")
+    assert [texts_sent(request) for request in provider.requests] == [["Still there?"]]
 
 
 def test_an_answer_that_the_gateway_has_lost_stays_and_can_go_on(page, serve, proxy, provider):

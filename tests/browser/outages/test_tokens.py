@@ -2,37 +2,27 @@
 
 import pytest
 
+from tests.browser.outages.support import mint, wait_until_expired, without_spares
 from tests.support.provider import Held
-from tests.support.servers import KEYS, eventually
 from tests.support.wires import Answer
 
 
-def mint(gateway, seconds):
-    grant = {"ttlSeconds": seconds, "models": ["fake/m"], "subject": "ada"}
-    return gateway.post("/v1/tokens", json=grant).json()["token"]
-
-
-@pytest.fixture
-def gateway(serve, provider):
-    return serve(provider.section("anthropic", "fake"), **KEYS)
-
-
 @pytest.mark.parametrize("action", ["resume", "stop"])
-def test_a_token_that_expires_after_a_reload_is_replaced(script, gateway, provider, action):
+def test_a_token_that_expires_after_a_reload_is_replaced(script, page, gateway, provider, action):
     held = provider.script(Held(Answer("One two"), "One"))
-    first, brief, fresh = (mint(gateway, seconds) for seconds in (60, 2, 60))
+    stream_id = script("return (await next(gateway.stream(request), 'start')).id")
+    page.reload()
+    brief = mint(gateway, "ada", seconds=2).json()["token"]
     script(
         """
-        const before = new Gateway({ token: first }).stream(request);
-        const { id } = await next(before, "start");
-        window.stream = new Gateway({ token: () => tokens.shift() }).attach(id);
+        const tokens = [brief];
+        window.stream = new Gateway({ token: () => tokens.pop() ?? token() }).attach(id);
         await next(stream, "delta");
         """,
-        first=first,
-        tokens=[brief, fresh],
+        id=stream_id,
+        brief=brief,
     )
-    bearer = {"authorization": f"Bearer {brief}"}
-    eventually(lambda: gateway.get("/v1/models", headers=bearer).status_code == 401)
+    wait_until_expired(gateway, brief)
 
     if action == "stop":
         script("stream.stop()")
@@ -43,6 +33,7 @@ def test_a_token_that_expires_after_a_reload_is_replaced(script, gateway, provid
         assert script("return (await stream.result).text") == "One two"
 
 
+@without_spares
 def test_a_token_that_is_refused_again_is_not_asked_for_a_third_time(script):
     error, asked = script("""
         let asked = 0;

@@ -13,7 +13,10 @@ TEXT = " ".join(f"wörd{n}🙂\u2028" for n in range(80))
 
 # It never calls close(), so it returns only if the browser stops by itself.
 LISTEN = """
-    window.source = new EventSource(url);
+    const address = new URL(url, gatewayOrigin);
+    const bearer = await token();
+    address.searchParams.set("token", bearer);
+    window.source = new EventSource(address);
     window.listening = new Promise((resolve) => {
         const events = [];
         for (const type of ["start", "delta", "done", "error"]) {
@@ -75,7 +78,10 @@ def test_stop_by_event_id_closes_the_upstream_socket(script, provider):
     provider.script(Held(Answer("One two three"), "One"))
     stop = """
         source.addEventListener("delta", ({ lastEventId }) =>
-            fetch(`/v1/streams/${lastEventId}`, { method: "DELETE" }));
+            fetch(`${gatewayOrigin}/v1/streams/${lastEventId}`, {
+                method: "DELETE",
+                headers: { authorization: `Bearer ${bearer}` },
+            }));
     """
 
     *_, done = script(LISTEN + stop + "return listening", url=URL)

@@ -1,4 +1,4 @@
-"""/client.js: the sources, citations and files of a result."""
+"""/client.js: the sources, citations and files of a result, also after Stop and a reload."""
 
 import pytest
 
@@ -91,9 +91,9 @@ def test_after_stop_the_result_has_only_what_the_page_was_shown(script, provider
 
     result, types = script("""
         const stream = gateway.stream(request);
-        const parse = JSON.parse; // Stop comes in mid-read, with the rest already on its way
+        const { parse } = window.JSON; // Stop comes in mid-read, with the rest already on its way
         const stopping = { get type() { stream.stop(); return "provider-tool"; } };
-        JSON.parse = (text) => (text.includes('"provider-tool"') ? stopping : parse(text));
+        window.JSON.parse = (text) => (text.includes('"provider-tool"') ? stopping : parse(text));
         return [await stream.result, (await collect(stream)).map(({ type }) => type)];
     """)
 
