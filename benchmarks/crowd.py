@@ -26,7 +26,7 @@ from benchmarks.poller import Poller
 from benchmarks.processes import BenchmarkError
 from benchmarks.provider import LOOPBACK
 from benchmarks.subjects import Server
-from benchmarks.wires import STAMP, TOKEN, elapsed_ms, now
+from benchmarks.wires import STAMP, WORD, elapsed_ms, now
 
 ANSWER_TOKENS = 300
 ANSWER_SECONDS = ANSWER_TOKENS / TOKENS_A_SECOND
@@ -36,7 +36,7 @@ RETRY_SECONDS = 1
 TIMED_STREAMS = 100
 UNTIMED_READ_BYTES = 2048
 
-_TOKEN_BYTES = len(TOKEN % 0)
+_TOKEN_BYTES = len(WORD % 0)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """What the fake provider says: two wire formats, with the fields and sizes of the real services.
 
-The frames are written, not recorded. A token is a tilde and its send time, as eight hex digits.
+The frames are written, not recorded. A token holds its send time, as eight hex digits.
 """
 
 import re
@@ -14,7 +14,9 @@ Wire = Literal["openai-chat", "anthropic"]
 Content = Literal["text", "tool"]
 
 TOKEN = "~%08x"
-STAMP = re.compile(rb"~([0-9a-f]{8})")
+# The paced provider's token is one word after a space, which a filter holds back and lets go whole.
+WORD = " q%08xq"
+STAMP = re.compile(rb"q([0-9a-f]{8})q")
 CLOCK_WRAPS_AT = 2**32
 TOOL = "take_note"
 ARGUMENTS_OPEN, ARGUMENTS_CLOSE = '{"note": "', '"}'
@@ -124,16 +126,15 @@ _CHAT_CALL = {
     "function": {"name": TOOL, "arguments": ""},
 }
 
-# As a model's do, these tokens begin with a space. A filter would hold back one endless word.
 WORDS: dict[Wire, Frames] = {
     "openai-chat": Frames.of(
         [_chat_delta(role="assistant", content="", refusal=None)],
-        _chat_delta(content=f" {TOKEN}"),
+        _chat_delta(content=WORD),
         _chat_ending("stop"),
     ),
     "anthropic": Frames.of(
         _claude_opening(type="text", text=""),
-        _claude_delta(type="text_delta", text=f" {TOKEN}"),
+        _claude_delta(type="text_delta", text=WORD),
         _claude_ending("end_turn"),
     ),
 }

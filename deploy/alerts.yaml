@@ -26,14 +26,15 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "A process cannot use its store, so its streams would not survive it."
+      # A new process may count before its first scrape, which `increase` alone would miss.
       - alert: GatewayRecoveriesFailing
-        expr: sum by (cause) (increase(gateway_recoveries_total{result="failed"}[15m])) / sum by (cause) (increase(gateway_recoveries_total[15m])) > 0.2
+        expr: sum(increase(gateway_recoveries_total{cause!="provider",result="failed"}[15m])) > 0 or sum(gateway_recoveries_total{cause!="provider",result="failed"} unless gateway_recoveries_total{cause!="provider",result="failed"} offset 15m) > 0
         for: 0m
         labels: { severity: warning }
         annotations:
-          summary: "Over a fifth of the answers interrupted by a {{ $labels.cause }} could not go on."
+          summary: "Answers that a deploy or a crash interrupted could not go on."
       - alert: GatewayProcessLost
-        expr: sum(increase(gateway_recoveries_total{cause="crash"}[15m])) > 0
+        expr: sum(increase(gateway_recoveries_total{cause="crash"}[15m])) > 0 or sum(gateway_recoveries_total{cause="crash"} unless gateway_recoveries_total{cause="crash"} offset 15m) > 0
         for: 0m
         labels: { severity: warning }
         annotations:
