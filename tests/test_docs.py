@@ -1,5 +1,7 @@
 """The manual's examples run, its generated parts are fresh, and its links lead somewhere."""
 
+import functools
+import io
 import os
 import re
 import subprocess
@@ -10,7 +12,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from docs import generate
+from gateway.auth.browser_tokens import TokenRequest
 from gateway.config.loading import load_config
+from gateway.model.request import Request
 from tests.support.servers import API_KEY, KEYS, program
 
 ROOT = Path(__file__).parent.parent
@@ -27,11 +31,11 @@ def examples(page, language, heading=""):
     return re.findall(rf"```{language}\n(.*?)```", text, re.S)
 
 
-def run_python_example(page, heading, gateway):
-    (code,), names = examples(page, "python", heading), {}
-    exec(re.sub(r"http://(127\.0\.0\.1|localhost):8080", gateway.url, code), names)
-    if "client" in names:
-        names["client"].close()
+def execute(code):
+    """The names that the code defines, and what it prints, apart from the gateway's own log."""
+    printed = io.StringIO()
+    exec(code, names := {"print": functools.partial(print, file=printed)})
+    return names, printed
 
 
 def relative(page):
@@ -80,17 +84,20 @@ def test_the_curl_examples(serve, page, expected):
         ("application.md", "Call it from Python", "You said: “Hi”"),
     ],
 )
-def test_the_python_examples(serve, capsys, monkeypatch, page, heading, expected):
+def test_the_python_examples(serve, monkeypatch, page, heading, expected):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (code,) = examples(f"docs/guides/{page}", "python", heading)
 
-    run_python_example(f"docs/guides/{page}", heading, serve(**QUICK))
+    names, printed = execute(re.sub(r"http://[\w.]+:8080", serve(**QUICK).url, code))
 
-    assert expected in capsys.readouterr().out
+    if "client" in names:
+        names["client"].close()
+    assert expected in printed.getvalue()
 
 
-def test_the_mounted_example(capsys):
+def test_the_mounted_example():
     (code,) = examples("docs/guides/application.md", "python", "Mount it in FastAPI or Starlette")
-    exec(code, names := {})
+    names, printed = execute(code)
 
     async def signed_in(scope, receive, send):
         await names["app"](scope | {"session": {"user": "ann"}}, receive, send)
@@ -100,7 +107,7 @@ def test_the_mounted_example(capsys):
         ending = client.post("/llm/v1/complete", json=request).json()
 
     assert ending["finishReason"] == "length"
-    assert " ann done\n" in capsys.readouterr().out
+    assert " ann done\n" in printed.getvalue()
 
 
 def gateway_configuration(page):
@@ -127,6 +134,17 @@ def test_the_generated_reference_is_fresh_and_complete(page):
 
     assert re.findall(r"^\| (\S+).*\|  \|$", fresh, re.M) == [], "describe these in the source"
     assert (generate.REFERENCE / page).read_text("utf-8") == fresh, "run `make docs`"
+
+
+@pytest.mark.parametrize(
+    ("page", "model"), [("reference/request.md", Request), ("guides/access.md", TokenRequest)]
+)
+def test_every_field_of_a_request_is_described(page, model):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+
+    fields = [field.alias for field in model.model_fields.values() if not field.exclude]
+
+    assert [field for field in fields if f"`{field}`" not in text] == []
 
 
 def anchors(page):

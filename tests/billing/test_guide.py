@@ -4,10 +4,13 @@ import os
 import subprocess
 import sysconfig
 
+import pytest
+
 from tests.support.servers import BASE_ENV, free_port, program
 from tests.test_docs import ROOT, examples
 
 
+@pytest.mark.slow
 def test_from_no_keys_to_two_teams_with_budgets(tmp_path):
     program("curl"), program("openssl")
     port = free_port()
