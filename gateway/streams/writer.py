@@ -5,7 +5,9 @@ after an outage or a loss of data the copy catches up by itself.
 
 Readers get a stream's ending only once it is stored. If the stream could be taken over, that goes
 for every record, so no client has text that a successor lacks. While the back end is down or
-stalled, nothing is withheld, and readers here are served from memory.
+stalled, readers here are served from memory. Only a background stream's readers go on waiting,
+until it ends: a Responses client resumes by a bare number, which cannot show that it has read
+records that a successor lacks.
 
 A round gives each stream that is behind one batch. On a full core that can take many slow writes,
 so the streams that someone follows from another process go in every write, out of turn.
@@ -393,9 +395,12 @@ class Writer:
         log = copy.stream.log
         if self._is_withholding:
             log.withholds = "all" if copy.can_move else "ending"
+            return
+        _wake_flushes(copy)
+        if copy.can_move and log.retention.is_background and not (log.ended or copy.hands_over):
+            log.withholds = "all"
         else:
             log.withholds = "nothing"
-            _wake_flushes(copy)
             self._stop_waiting(copy)
 
     def _stop_waiting(self, copy: Copy) -> None:

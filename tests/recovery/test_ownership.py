@@ -153,6 +153,23 @@ async def test_a_reader_that_is_ahead_of_the_store_gets_an_error(site):
         assert text_of(await events_of(node, job, later)) == " words"
 
 
+async def test_in_an_outage_a_background_streams_reader_does_not_get_ahead_of_the_store(site):
+    owner = await site.start()
+    ordinary = await owner.open()
+    background = await owner.open(retention=Retention(86_400, is_background=True))
+    ahead, waiting = Reader(ordinary.log, 1), Reader(background.log, 1)
+
+    site.refuse_records()
+    background.say("One")
+    ordinary.say("One")
+
+    await site.until(ahead.take)
+    assert waiting.take() == []
+    background.may_end.set()
+    await site.until(lambda: len(owner.endings) == 1)
+    assert [event["type"] for event in await read_all(waiting)] == ["delta", "done"]
+
+
 async def test_a_stream_that_was_stopped_without_an_owner_stays_stopped(site):
     owner, other = await site.start(paused=True), await site.start(paused=True)
     job = await owner.open()

@@ -1,9 +1,10 @@
 """Gateways in the test's own loop that share a back end and a clock, as in a deployment."""
 
 import asyncio
+import sqlite3
 import time
 from collections import Counter
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, closing
 
 from redis import Redis
 
@@ -56,6 +57,14 @@ class Site:
         self.clock.advance(seconds)
         if self.redis:
             self.redis.eval(_AGE_KEYS, 0, round(seconds * 1000))
+
+    def refuse_records(self):
+        """Makes every write of a stream's records fail from now on."""
+        if self.redis:
+            self.redis.acl_setuser("default", enabled=True, commands=["-xadd"])
+        else:
+            with closing(sqlite3.connect(self.folder / "streams.db")) as db:
+                db.execute("ALTER TABLE journal RENAME TO away")
 
     async def until(self, condition):
         """Waits for a condition while time passes."""
