@@ -21,6 +21,7 @@ from gateway.model.config_fields import (
 from gateway.model.errors import FieldError
 from gateway.model.request import portable_name
 from gateway.model.validation import Model, unknown
+from gateway.util.extras import needs_extra
 from gateway.util.jsonio import JsonObject
 
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -178,7 +179,7 @@ class ToolSettings(Model):
         if self.is_mcp and not self.allow:
             raise ValueError("list the server's tools that agents may call in `allow`")
         if self.is_mcp and not find_spec("mcp"):
-            raise ValueError("MCP needs the `mcp` extra; install it")
+            raise ValueError(needs_extra("MCP", "mcp"))
         return self
 
     @model_validator(mode="after")

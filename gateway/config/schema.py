@@ -32,6 +32,7 @@ from gateway.model.limits import MIB, Limits
 from gateway.model.owner import DEFAULT_KEY
 from gateway.model.validation import Model, unknown
 from gateway.providers.registry import ProviderSection
+from gateway.util.extras import needs_extra
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
 
@@ -154,7 +155,7 @@ class StreamSettings(Model):
                 f'should be "memory" or a redis:// URL, or "sqlite" or {_SQLITE_URL}PATH'
             )
         if not find_spec("redis"):
-            raise ValueError("Redis needs the `redis` extra; install it")
+            raise ValueError(needs_extra("Redis", "redis"))
         check_redis_url(store)
         return store
 

@@ -14,6 +14,7 @@ from gateway.model.ledger import LedgerEntry, sum_usage
 from gateway.telemetry.activity import StreamActivity, StreamLabels
 from gateway.telemetry.logs import ThrottledLogger, logger
 from gateway.telemetry.metrics import Metrics
+from gateway.util.extras import needs_extra
 from gateway.util.jsonio import JsonObject, drop_none
 
 if TYPE_CHECKING:
@@ -218,7 +219,7 @@ def _traces_if_wanted(env: Mapping[str, str]) -> "Traces | None":
     try:
         from gateway.telemetry.traces import Traces  # the `otel` extra
     except ImportError:
-        logger.warning("traces need the `otel` extra; install it")
+        logger.warning(needs_extra("tracing", "otel"))
         return None
     if (protocol := otlp("PROTOCOL")) not in (None, "", "http/protobuf"):
         logger.warning(

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -174,3 +175,21 @@ def test_the_example_files_commented_keys_work_too(run, write_config):
     env = {name: f"secret-of-{name}" for name in re.findall(r'"([A-Z_]{6,})"', text)}
 
     assert "provider claude" in run("check", write_config(text), **env).output
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "toml"),
+    [
+        ("redis", "redis", '[streams]\nstore = "redis://127.0.0.1"'),
+        ("botocore", "bedrock", '[providers.aws]\ntype = "bedrock"\nregion = "us-east-1"'),
+    ],
+)
+def test_a_missing_extra_is_named_with_its_command(
+    run, write_config, monkeypatch, module, extra, toml
+):
+    monkeypatch.setitem(sys.modules, module, None)
+
+    result = run("check", write_config(toml))
+
+    assert result.exit_code != 0
+    assert f'pip install ".[{extra}]"' in result.output

@@ -11,6 +11,7 @@ from gateway.model.config_fields import one_of
 from gateway.providers.bedrock.profiles import FAMILIES
 from gateway.providers.profiles.profile import Families
 from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
+from gateway.util.extras import needs_extra
 from gateway.util.jsonio import JsonObject
 
 _ENDPOINT_VARIABLE = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
@@ -54,7 +55,7 @@ class BedrockSettings(ProviderSettings):
         if not self.region and not (self.base_url and self.api_key):
             raise ValueError("bedrock needs a region; set `region` or export AWS_REGION")
         if not self.api_key and not find_spec("botocore"):
-            raise ValueError("SigV4 needs the `bedrock` extra; install it, or set api_key_env")
+            raise ValueError(needs_extra("SigV4", "bedrock") + ", or set api_key_env")
         return self
 
 

@@ -10,6 +10,7 @@ from gateway.model.config_fields import one_of
 from gateway.providers.gemini.profiles import FAMILIES
 from gateway.providers.profiles.profile import Families
 from gateway.providers.settings import URL_WORD, ProviderSettings, section_if_set
+from gateway.util.extras import needs_extra
 from gateway.util.jsonio import JsonObject
 
 
@@ -58,5 +59,5 @@ class GeminiSettings(ProviderSettings):
         if not self.project:
             raise ValueError("Vertex needs a `project`, or an api_key_env")
         if not (find_spec("google") and find_spec("google.auth")):
-            raise ValueError("Vertex needs the `vertex` extra; install it, or set api_key_env")
+            raise ValueError(needs_extra("Vertex", "vertex") + ", or set api_key_env")
         return self
