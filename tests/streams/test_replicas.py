@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import time
+from functools import partial
 
 import pytest
 from redis import Redis
@@ -81,7 +82,8 @@ def test_streams_outlive_a_restart_of_redis_that_loses_everything(serve, config,
     assert text_of(remote.events) == "One two three"
     eventually(lambda: is_ready(owner) and is_ready(other))
     for events in finished, begun_in_outage:
-        assert other.replay(events[0]["id"]) == events
+        # Until the owner has written it again, a reader is told to come back.
+        assert eventually(partial(other.replay, events[0]["id"])) == events
         assert events[-1]["type"] == "done"
 
 
