@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
 
 from gateway.auth.browser_tokens import check_subject
-from gateway.auth.keyless import check_site
+from gateway.auth.keyless_guard import check_site
 from gateway.config.schema import Config
 from gateway.model.errors import Code, GatewayError
 from gateway.telemetry.logs import logger

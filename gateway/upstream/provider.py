@@ -19,7 +19,7 @@ from gateway.providers.registry import adapter_for
 from gateway.providers.replay.recordings import Recorder
 from gateway.providers.replay.replayer import Replayer, ReplaySettings
 from gateway.providers.settings import ProviderSettings
-from gateway.upstream.override_cache import OverrideCache
+from gateway.upstream.profile_override_cache import OverrideCache
 from gateway.upstream.transport import JSON_HEADERS, Transport
 from gateway.util import jsonio
 

@@ -8,7 +8,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.auth import keyless
+from gateway.auth import keyless_guard
 from gateway.formats.registry import FORMATS, format_of
 from gateway.http.requests import prefix_of, route_path
 from gateway.http.responses import error_response
@@ -90,9 +90,9 @@ class _KeylessGuard:
             return None
         try:
             if config.needs_guarding and path not in _HEALTH_PATHS:
-                keyless.check_local(http.headers)
+                keyless_guard.check_local(http.headers)
             if path not in ("/", "/console"):  # a link to a page is harmless
-                keyless.check_site(http.headers, config.server.cors_origins)
+                keyless_guard.check_site(http.headers, config.server.cors_origins)
         except GatewayError as error:
             return _error_response_for(http, error)
         return None

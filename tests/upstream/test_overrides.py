@@ -5,7 +5,7 @@ import pytest
 from gateway.model.request import Request
 from gateway.providers.profiles.overrides import ProfileOverride
 from gateway.providers.profiles.profile import Profile
-from gateway.upstream.override_cache import OverrideCache
+from gateway.upstream.profile_override_cache import OverrideCache
 from tests.support.provider import Raw
 from tests.support.wires import Answer
 
