@@ -2,6 +2,7 @@
 
 import csv
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -140,6 +141,7 @@ def test_the_timeline_and_the_targets_explain_a_slow_answer(page, open_console, 
     provider.script(Raw(status=529), held)
     with app.start(model="chat") as stream:
         stream.until("delta")
+    time.sleep(1.1)  # Only a silence of over a second is a gap.
     open_console(f"stream?id={stream.id}")
     expect(rows(page, "Timeline").last).to_contain_text("A reader dropped")
     expect(page.locator(".facts")).to_contain_text(re.compile(r"Duration[\d.]+ s"))
