@@ -20,7 +20,8 @@ from gateway.util.lag_tolerant_timers import lag_tolerant_timeout
 
 _SCOPE, _NAME = Scope("operators"), "suspensions"
 _LASTS_SECONDS = 100 * 365 * 86_400
-_TRUST_SECONDS = 0.25
+_TRUST_SECONDS = 1
+_REFRESH_SECONDS = 0.4  # so early that on a full core, too, only the request that reads must wait
 _WAIT_SECONDS = 1
 _MAX_COUNT = 10_000
 
@@ -42,13 +43,17 @@ class Suspensions:
         self._key_values = key_values
         self._stored: bytes | None = None
         self._suspensions: dict[_Whom, Suspension] = {}
-        self._trusted_until = -math.inf
-        self._reading = asyncio.Lock()
+        self._read_at = -math.inf
+        # A lock would let one request through in each turn of the loop, and a full core has few.
+        self._refreshed: asyncio.Event | None = None
 
     async def check(self, caller: Caller) -> None:
         """Refuse a suspended caller. While the store is away, the last known list holds."""
-        if (asked_at := time.monotonic()) > self._trusted_until:
-            await self._refresh(asked_at)
+        asked_at = time.monotonic()
+        while self._refreshed and asked_at > self._read_at + _TRUST_SECONDS:
+            await self._refreshed.wait()
+        if not self._refreshed and asked_at > self._read_at + _REFRESH_SECONDS:
+            await self._refresh()
         for subject in None, caller.subject:
             if (caller.key_name, subject) in self._suspensions:
                 whom = "user" if subject else "key"
@@ -72,14 +77,15 @@ class Suspensions:
             await asyncio.sleep(_TRUST_SECONDS)
             await self._read()
 
-    async def _refresh(self, asked_at: float) -> None:
-        async with self._reading:
-            if asked_at <= self._trusted_until:  # the request before this one has read it
-                return
-            try:
-                await self._read()
-            except GatewayError:
-                self._trusted_until = time.monotonic() + _TRUST_SECONDS
+    async def _refresh(self) -> None:
+        self._refreshed = refreshed = asyncio.Event()
+        try:
+            await self._read()
+        except GatewayError:
+            self._read_at = time.monotonic()
+        finally:
+            self._refreshed = None
+            refreshed.set()
 
     async def _read(self) -> None:
         asked_at = time.monotonic()
@@ -91,7 +97,7 @@ class Suspensions:
         if stored != self._stored:
             entries: list[Suspension] = jsonio.loads(stored or b"[]")
             self._suspensions = {(entry["key"], entry["subject"]): entry for entry in entries}
-        self._stored, self._trusted_until = stored, asked_at + _TRUST_SECONDS
+        self._stored, self._read_at = stored, asked_at
 
     async def _write(self, entries: list[Suspension]) -> None:
         if len(entries) > _MAX_COUNT:

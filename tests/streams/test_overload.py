@@ -113,6 +113,28 @@ def test_a_lagging_loop_refuses_only_new_streams(write_config):
     assert "gateway_loop_lag_seconds 0.0\n" not in metrics.text
 
 
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_a_burst_of_requests_is_not_admitted_one_in_each_turn(write_config, request, store):
+    url = request.getfixturevalue("redis").url if store == "redis" else store
+    config = f'[streams]\nstore = "{url}"\n[limits]\nmax_lag_seconds = 60'
+    service = Service(load_config(write_config(config), {}))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app_for(service)), base_url="http://x")
+    body = {"model": "sandbox/demo", "prompt": "Hi"}
+
+    async def turns_for(count):
+        async with service.running():
+            burst = asyncio.gather(*(client.post("/v1/streams", json=body) for _ in range(count)))
+            turns = 0
+            while not burst.done():
+                time.sleep(0.01)  # noqa: ASYNC251 - on a full core, every turn is long
+                await asyncio.sleep(0)
+                turns += 1
+            assert {response.status_code for response in burst.result()} == {201}
+            return turns
+
+    assert asyncio.run(turns_for(150)) < 150
+
+
 def test_a_loop_that_has_passed_its_limit_must_recover_to_half_of_it():
     lag = LoopLag()
 

@@ -16,12 +16,18 @@ class GoogleCredentials:
         self._refreshing = asyncio.Lock()
 
     async def headers(self) -> dict[str, str]:
-        async with self._refreshing:
-            if self._credentials is None or not self._credentials.valid:
-                await asyncio.to_thread(self._refresh)
+        # A queue at the lock moves by one in each turn of the loop, so few must join it.
+        if not self._is_valid:
+            async with self._refreshing:
+                if not self._is_valid:
+                    await asyncio.to_thread(self._refresh)
         headers: dict[str, str] = {}
         self._credentials.apply(headers)
         return headers
+
+    @property
+    def _is_valid(self) -> bool:
+        return self._credentials is not None and self._credentials.valid
 
     def _refresh(self) -> None:
         import google.auth  # the `vertex` extra
