@@ -11,7 +11,7 @@ import asyncio
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -28,6 +28,7 @@ _T = TypeVar("_T")
 
 _BUSY_SECONDS = 5
 _FLUSH_BUSY_SECONDS = 0.1  # writers wait for as long as a flush waits for readers
+_URGENT_SECONDS = 0.01
 _EXPIRED_ROWS_A_SWEEP = 500
 _TRIAL_BYTES = 256 * 1024
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -68,7 +69,7 @@ class Database(Health):
         with self.raising_outage():
             return await self._reader.run(work, *arguments)
 
-    async def write(self, work: Callable[..., _T], *arguments: object) -> _T:
+    async def write(self, work: Callable[..., _T], *arguments: object, urgent: bool = False) -> _T:
         """Run `work(connection, *arguments)` for a request, which fails at once in an outage."""
 
         def unless_down(db: Connection) -> _T:
@@ -78,11 +79,15 @@ class Database(Health):
 
         if not self.is_up:
             raise UnreachableError
-        return await self.write_regardless(unless_down)
+        return await self.write_regardless(unless_down, urgent=urgent)
 
-    async def write_regardless(self, work: Callable[..., _T], *arguments: object) -> _T:
+    async def write_regardless(
+        self, work: Callable[..., _T], *arguments: object, urgent: bool = False
+    ) -> _T:
+        """Write even in an outage. The loop waits a moment for an `urgent` write."""
+        run = self._writer.run_urgently if urgent else self._writer.run
         with self.raising_outage():
-            return await self._writer.run(work, *arguments)
+            return await run(work, *arguments)
 
     async def sweep(self) -> None:
         """Delete what has expired, and notice if the file has been removed or replaced."""
@@ -193,16 +198,32 @@ class _Thread:
         self._busy_seconds = busy_seconds
         self._executor = ThreadPoolExecutor(1, "sqlite")
         self._db: Connection | None = None
+        self._latest: Future[Any] | None = None
 
-    def run(self, work: Callable[..., _T], *arguments: object) -> asyncio.Future[_T]:
-        loop = asyncio.get_running_loop()
-        return loop.run_in_executor(self._executor, self._call, work, arguments)
+    async def run(self, work: Callable[..., _T], *arguments: object) -> _T:
+        return await asyncio.wrap_future(self._submit(work, arguments))
+
+    async def run_urgently(self, work: Callable[..., _T], *arguments: object) -> _T:
+        """Like `run`, but block the loop for a moment, in which most statements finish.
+
+        Awaiting a thread takes three turns of the loop, and on a full core that doubles the delay
+        of every token. A thread that is still busy may be stuck on the disk, and is not waited for.
+        """
+        is_idle = self._latest is None or self._latest.done()
+        future = self._submit(work, arguments)
+        with suppress(TimeoutError):
+            future.exception(_URGENT_SECONDS if is_idle else 0)
+        return future.result() if future.done() else await asyncio.wrap_future(future)
 
     async def disconnect(self) -> None:
         await asyncio.get_running_loop().run_in_executor(self._executor, self._close)
 
     def stop(self) -> None:
         self._executor.shutdown(wait=False)
+
+    def _submit(self, work: Callable[..., _T], arguments: Sequence[object]) -> Future[_T]:
+        self._latest = future = self._executor.submit(self._call, work, arguments)
+        return future
 
     def _call(self, work: Callable[..., _T], arguments: Sequence[object]) -> _T:
         self._db = self._db or _connect(self._path, self._busy_seconds)

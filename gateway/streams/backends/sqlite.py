@@ -155,10 +155,10 @@ class SqliteBackend:
         self._drop_lease()
 
     async def create(self, start: Batch, spec: bytes | None) -> None:
-        await self._database.write(self._create, start, spec)
+        await self._database.write(self._create, start, spec, urgent=True)
 
     async def append(self, batches: Sequence[Batch]) -> list[Outcome]:
-        outcomes, evicted = await self._database.write_regardless(self._append, batches)
+        outcomes, evicted = await self._database.write_regardless(self._append, batches, urgent=True)
         for key_name in evicted:
             self._on_eviction(key_name)
         return outcomes
