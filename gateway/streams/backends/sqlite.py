@@ -158,7 +158,9 @@ class SqliteBackend:
         await self._database.write(self._create, start, spec, urgent=True)
 
     async def append(self, batches: Sequence[Batch]) -> list[Outcome]:
-        outcomes, evicted = await self._database.write_regardless(self._append, batches, urgent=True)
+        outcomes, evicted = await self._database.write_regardless(
+            self._append, batches, urgent=True
+        )
         for key_name in evicted:
             self._on_eviction(key_name)
         return outcomes
@@ -334,22 +336,21 @@ class SqliteBackend:
             for batch, update in updates:
                 if update.creates:
                     self._insert_anew(db, batch, update)
-            if _add_to_journal(db, batches) == len(batches) and not updates:
-                return [batch.end for batch in batches], []  # tokens take this one statement
+            # If every batch of records was taken, only the other batches need to be looked up.
+            are_taken = _add_to_journal(db, batches) == sum(bool(b.records) for b in batches)
+            to_check = [b for b in batches if b.update or not (are_taken and b.records)]
             sql = f"SELECT id, number, epoch, final_count FROM streams WHERE {_AMONG}"
-            rows = {
-                row[0]: row[1:] for row in _rows(db, sql, _json([b.header.id for b in batches]))
-            }
-            outcomes = [_outcome(batch, rows.get(batch.header.id)) for batch in batches]
+            found = _rows(db, sql, _json([b.header.id for b in to_check])) if to_check else ()
+            rows = {row[0]: row[1:] for row in found}
+            outcomes = {b.header.id: _outcome(b, rows.get(b.header.id)) for b in to_check}
             accepted = [
-                (rows[batch.header.id][0], batch, batch.update)
-                for batch, outcome in zip(batches, outcomes, strict=True)
-                if batch.update and isinstance(outcome, int)
+                (rows[batch.header.id][0], batch, update)
+                for batch, update in updates
+                if isinstance(outcomes[batch.header.id], int)
             ]
             evicted = self._update(db, accepted) if accepted else []
-        ended = {batch.header.id for _, batch, update in accepted if update.ends}
-        pairs = zip(batches, outcomes, strict=True)
-        return ["ended" if b.header.id in ended else outcome for b, outcome in pairs], evicted
+        outcomes |= {batch.header.id: "ended" for _, batch, update in accepted if update.ends}
+        return [outcomes.get(batch.header.id, batch.end) for batch in batches], evicted
 
     def _insert_anew(self, db: Connection, batch: Batch, update: Update) -> None:
         """Write the row of a stream that began in an outage, or that a damaged file has lost."""
