@@ -223,3 +223,20 @@ def test_a_url_names_the_file_or_says_what_is_wrong(write_config, tmp_path, monk
     assert file_of("sqlite:///a.db") == file_of(f"sqlite:///{tmp_path}/a.db") == tmp_path / "a.db"
     with pytest.raises(ConfigError, match="sqlite:////absolute/file"):
         file_of(f"sqlite://{tmp_path}/a.db")
+
+
+async def test_the_loop_runs_while_another_process_holds_the_file(site, file):
+    owner = await site.start(paused=True)
+    job = await owner.open()
+    reader = Reader(job.log, 1)
+
+    with closing(sqlite3.connect(file, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        job.say("One")
+        opening = asyncio.gather(*(owner.open() for _ in range(20)))
+        for _ in range(100):
+            await asyncio.sleep(0.001)
+        assert (reader.take(), opening.done(), owner.store.is_up) == ([], False, True)
+
+    assert len(await opening) == 20
+    assert len(await until(reader.take)) == 1

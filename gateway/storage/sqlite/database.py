@@ -10,8 +10,9 @@ A failure takes the store down, and the gateway goes on from memory until `conne
 import asyncio
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -28,7 +29,7 @@ _T = TypeVar("_T")
 
 _BUSY_SECONDS = 5
 _FLUSH_BUSY_SECONDS = 0.1  # writers wait for as long as a flush waits for readers
-_URGENT_SECONDS = 0.01
+_SHORTEST_BLOCK_SECONDS, _LONGEST_BLOCK_SECONDS = 0.005, 0.15
 _EXPIRED_ROWS_A_SWEEP = 500
 _TRIAL_BYTES = 256 * 1024
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -84,7 +85,7 @@ class Database(Health):
     async def write_regardless(
         self, work: Callable[..., _T], *arguments: object, urgent: bool = False
     ) -> _T:
-        """Write even in an outage. The loop waits a moment for an `urgent` write."""
+        """Write even in an outage. The loop is blocked for a moment for an `urgent` write."""
         run = self._writer.run_urgently if urgent else self._writer.run
         with self.raising_outage():
             return await run(work, *arguments)
@@ -98,10 +99,10 @@ class Database(Health):
         with self.raising_outage():
             await self._flusher.run(self._sync)
 
-    async def flush(self) -> None:
-        """Copy the write-ahead log to the file and empty it, which also erases deleted rows."""
+    async def flush(self, over_bytes: int = 0) -> None:
+        """Move a write-ahead log of over this size into the file, which erases deleted rows."""
         with self.raising_outage():
-            await self._flusher.run(self._flush)
+            await self._flusher.run(self._flush, over_bytes)
 
     async def disconnect(self) -> None:
         for thread in self._reader, self._flusher, self._writer:
@@ -182,9 +183,9 @@ class Database(Health):
         with suppress(FileNotFoundError), self._wal.open("rb+") as wal:
             os.fsync(wal.fileno())
 
-    def _flush(self, db: Connection) -> None:
+    def _flush(self, db: Connection, over_bytes: int) -> None:
         with suppress(FileNotFoundError):
-            if self._wal.stat().st_size:
+            if self._wal.stat().st_size > over_bytes:
                 # The first does most of the work, while writers go on. The second holds them up.
                 db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
@@ -198,21 +199,23 @@ class _Thread:
         self._busy_seconds = busy_seconds
         self._executor = ThreadPoolExecutor(1, "sqlite")
         self._db: Connection | None = None
-        self._latest: Future[Any] | None = None
+        self._block_seconds = _SHORTEST_BLOCK_SECONDS
+        self._overdue: Future[Any] | None = None
 
     async def run(self, work: Callable[..., _T], *arguments: object) -> _T:
-        return await asyncio.wrap_future(self._submit(work, arguments))
+        return await asyncio.wrap_future(self._executor.submit(self._call, work, arguments))
 
     async def run_urgently(self, work: Callable[..., _T], *arguments: object) -> _T:
-        """Like `run`, but block the loop for a moment, in which most statements finish.
+        """Like `run`, but first block the loop for as long as two of its turns have been taking.
 
-        Awaiting a thread takes three turns of the loop, and on a full core that doubles the delay
-        of every token. A thread that is still busy may be stuck on the disk, and is not waited for.
+        Awaiting a thread takes three turns, which on a full core doubles the delay of every token.
+        While an earlier call is overdue, as on a stalled disk, the loop is not blocked again.
         """
-        is_idle = self._latest is None or self._latest.done()
-        future = self._submit(work, arguments)
-        with suppress(TimeoutError):
-            future.exception(_URGENT_SECONDS if is_idle else 0)
+        future = self._executor.submit(self._call, work, arguments)
+        if self._overdue is None or self._overdue.done():
+            _, unfinished = wait([future], self._block_seconds)
+            self._overdue = future if unfinished else None
+            asyncio.get_running_loop().call_soon(self._note_turn, time.monotonic())
         return future.result() if future.done() else await asyncio.wrap_future(future)
 
     async def disconnect(self) -> None:
@@ -221,9 +224,9 @@ class _Thread:
     def stop(self) -> None:
         self._executor.shutdown(wait=False)
 
-    def _submit(self, work: Callable[..., _T], arguments: Sequence[object]) -> Future[_T]:
-        self._latest = future = self._executor.submit(self._call, work, arguments)
-        return future
+    def _note_turn(self, began_at: float) -> None:
+        two_turns = 2 * (time.monotonic() - began_at)
+        self._block_seconds = min(max(two_turns, _SHORTEST_BLOCK_SECONDS), _LONGEST_BLOCK_SECONDS)
 
     def _call(self, work: Callable[..., _T], arguments: Sequence[object]) -> _T:
         self._db = self._db or _connect(self._path, self._busy_seconds)

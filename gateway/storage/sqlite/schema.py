@@ -1,7 +1,7 @@
 """The tables of the embedded store. A later release must open them, or migrate them.
 
 A new record goes to the end of `journal`, so that one write for many streams touches a page or two.
-Every second the journal's records are moved to `chunks`, where each stream's are together.
+Twice a second the journal's records are moved to `chunks`, where each stream's are together.
 
 Finished streams and values each belong to a pool that has a limit of bytes. Triggers keep count of
 what every key and user holds in each pool, for fair eviction.

@@ -15,6 +15,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from gateway.config.schema import StreamSettings
+from gateway.model.limits import MIB
 from gateway.storage.eviction import OnEviction
 from gateway.storage.health import UnreachableError
 from gateway.storage.sqlite.database import Database, evict, execute_with, scalar, transaction
@@ -40,8 +41,8 @@ from gateway.util.clock import Clock
 
 _FOLLOW_POLL_SECONDS = 0.01
 _INBOX_POLL_SECONDS = 0.1
-_COMPACT_SECONDS = 1
 _FLUSH_SECONDS = 5
+_FLUSH_BYTES = 8 * MIB
 _STALE_FILE_SECONDS = 7 * 86_400
 _RECORDS_A_CHUNK = 500  # and at most one batch more
 _RECORDS_A_READ = _RECORDS_A_CHUNK + MAX_RECORDS_A_BATCH
@@ -124,7 +125,7 @@ class SqliteBackend:
         self._clock = clock
         self._folder = Path(f"{database.path}-leases")
         self._lease: int | None = None
-        self._compacted_at = self._flushed_at = clock.monotonic()
+        self._flushed_at = clock.monotonic()
         self._may_have_more = False
         self._woken = asyncio.Event()
 
@@ -141,21 +142,20 @@ class SqliteBackend:
             return await asyncio.to_thread(self._touch_lease)
 
     async def maintain(self) -> None:
-        now = self._clock.monotonic()
-        if now >= self._compacted_at + _COMPACT_SECONDS:
-            self._compacted_at = now
-            await self._database.sweep()
-            await self._database.write(_compact)
-        if now >= self._flushed_at + _FLUSH_SECONDS:
+        # Tokens wait while the journal is compacted or the file is flushed, so each does little.
+        await self._database.sweep()
+        await self._database.write(_compact)
+        if is_due := (now := self._clock.monotonic()) >= self._flushed_at + _FLUSH_SECONDS:
             self._flushed_at = now
-            await self._database.flush()
+        await self._database.flush(over_bytes=0 if is_due else _FLUSH_BYTES)
 
     async def aclose(self) -> None:
         await self._database.aclose()
         self._drop_lease()
 
     async def create(self, start: Batch, spec: bytes | None) -> None:
-        await self._database.write(self._create, start, spec, urgent=True)
+        is_small = len(spec or b"") < jsonio.LARGE_BYTES
+        await self._database.write(self._create, start, spec, urgent=is_small)
 
     async def append(self, batches: Sequence[Batch]) -> list[Outcome]:
         outcomes, evicted = await self._database.write_regardless(
