@@ -102,6 +102,7 @@ class GenerationManager:
         self._observer = observer
         self._on_lost = on_lost
         self._generations: set[Generation] = set()
+        self._claiming = asyncio.Lock()
 
     async def start(self, job: Job, options: StreamOptions, resources: ExitStack) -> Log:
         """Start a stream. If it starts, `resources` are given back when it ends, and not before."""
@@ -168,6 +169,8 @@ class GenerationManager:
         """
         self.draining = True
         deadline = time.monotonic() + seconds
+        async with self._claiming:
+            pass  # A claim that is under way could take back what we are about to hand over.
         while (self.open_count or self._store.has_readers) and time.monotonic() < deadline:
             for generation in self._generations:
                 generation.host.drain()
@@ -242,7 +245,8 @@ class GenerationManager:
             await self._store.lease_renewed()
             with suppress(UnreachableError):
                 while not self.draining and has_room():
-                    claimed = await self._store.claim(_CLAIMS_AT_A_TIME)
+                    async with self._claiming:
+                        claimed = await self._store.claim(_CLAIMS_AT_A_TIME)
                     self.open_count += len(claimed)  # so that a drain waits for them
                     try:
                         await asyncio.gather(*(self._take_over(c, resume) for c in claimed))
