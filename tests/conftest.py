@@ -42,8 +42,15 @@ def pytest_itemcollected(item):
         item.add_marker("slow")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection would visit the vendors' SDKs
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from visiting the vendors' SDKs, as they load and afterwards."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

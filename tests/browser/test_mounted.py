@@ -15,9 +15,10 @@ from tests.support.wires import Answer
 
 
 @pytest.fixture
-def site(cleanup, monkeypatch, provider, write_config):
+def site(cleanup, monkeypatch, provider, write_config, tmp_path):
+    environ = {"PROVIDER_KEY": PROVIDER_KEY, "GATEWAY_DATA_DIR": str(tmp_path / "data")}
     with monkeypatch.context() as patch:
-        patch.setattr("os.environ", {"PROVIDER_KEY": PROVIDER_KEY})
+        patch.setattr("os.environ", environ)
         llm = create_app(write_config(provider.section("anthropic", "fake", models=["m"])))
     app = Starlette(
         routes=[Route("/", HTMLResponse(BLANK)), Mount("/llm", llm)],

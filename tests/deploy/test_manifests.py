@@ -33,9 +33,10 @@ def test_the_image_has_every_runtime_extra():
     assert set(installed) == project["optional-dependencies"].keys() - {"dev"}
 
 
-def test_the_images_command_serves_and_its_health_check_can_tell(cleanup):
+def test_the_images_command_serves_and_its_health_check_can_tell(cleanup, tmp_path):
     port = free_port()
     env = {"PATH": str(Path(sys.executable).parent), "GATEWAY_HTTP_PORT": str(port)}
+    env["GATEWAY_DATA_DIR"] = str(tmp_path)
 
     def is_healthy():
         check = command("HEALTHCHECK .* CMD")

@@ -21,6 +21,7 @@ def checks_of(run):
     return {check["check"]: check for check in json.loads(run.stdout)["checks"]}
 
 
+@pytest.mark.slow  # the sandbox writes at its default pace
 def test_the_sandbox_passes_with_no_configuration():
     run = probe("sandbox/demo", "--json")
 
