@@ -231,7 +231,7 @@ async def test_a_stream_without_a_spec_ends_in_an_error_that_every_process_gives
 
 
 async def test_a_drain_hands_a_run_over_between_its_steps(site):
-    owner, successor = await site.start(), await site.start()
+    owner, successor = await site.start(takes_over=False), await site.start()
     job = await owner.open()
     reader = Reader(job.log)
 
