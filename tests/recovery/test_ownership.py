@@ -99,6 +99,28 @@ async def test_a_process_that_hands_over_takes_nothing_while_it_drains(site):
     assert (owner.orphans, job.host.has_moved) == ({}, True)
 
 
+async def test_a_claim_that_began_before_a_drain_does_not_take_back_its_handover(site):
+    owner = await site.start()
+    job = await owner.open()
+    claim, claims, may_claim = owner.store.claim, [], asyncio.Event()
+    has_begun = asyncio.Event()
+
+    async def slow_claim(limit):
+        has_begun.set()
+        await may_claim.wait()
+        claims.append(await claim(limit))
+        return claims[-1]
+
+    owner.store.claim = slow_claim
+    await site.until(has_begun.is_set)
+    draining = asyncio.create_task(owner.manager.drain(0))
+    await asyncio.wait([draining], timeout=0.2)  # long enough for a drain that does not wait
+    may_claim.set()
+    await draining
+
+    assert (await until(lambda: claims), job.host.has_moved) == ([[]], True)
+
+
 async def test_a_process_whose_own_lease_lapsed_takes_handovers_but_blames_nobody_yet(site):
     woken, silent = await site.start(), await site.start(paused=True)
     await silent.open()
