@@ -18,7 +18,9 @@ async def taken_over(site, job, **options):
     """Lets every lease lapse, and gives a new node with the job that goes on."""
     site.advance(LEASE_SECONDS + 1)
     successor = await site.start(**options)
-    return successor, await until(lambda: successor.jobs.get(job.log.id))
+    continued = await until(lambda: successor.jobs.get(job.log.id))
+    await until(lambda: continued.has_begun.is_set() or continued.log.ended)
+    return successor, continued
 
 
 async def events_of(node, job, position=0):
@@ -193,7 +195,7 @@ async def test_in_an_outage_a_background_streams_reader_does_not_get_ahead_of_th
 
 
 async def test_a_stream_that_was_stopped_without_an_owner_stays_stopped(site):
-    owner, other = await site.start(paused=True), await site.start(paused=True)
+    owner, other = await site.start(paused=True), await site.start(paused=True, takes_over=False)
     job = await owner.open()
     await owner.kill()
 

@@ -48,9 +48,12 @@ def eventually(condition):
 
 
 def free_port():
-    """Below the range that the kernel hands out, so that it stays free while its server is down."""
+    """Below the range that the kernel hands out, so that it stays free while its server is down.
+
+    So is the port 10,000 above it, on which a Redis in cluster mode also listens.
+    """
     while True:
-        port = 10_000 + secrets.randbelow(22_000)
+        port = 10_000 + secrets.randbelow(10_000)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
